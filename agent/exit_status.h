@@ -1,0 +1,8 @@
+#pragma once
+
+enum exit_status {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2,
+    STATUS_SPOOLED = 75, /* EX_TEMPFAIL: kept in the spool, not yet delivered */
+};

@@ -1,0 +1,153 @@
+#include "agent/privilege/worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "agent/exit_status.h"
+#include "compat/file.h"
+#include "compat/log.h"
+#include "compat/syscalls.h"
+
+#ifndef PR_SET_NO_NEW_PRIVS
+#define PR_SET_NO_NEW_PRIVS 38
+#endif
+
+#define OVERFLOW_ID 65534
+
+/* A user namespace may map root alone, and then there is nobody else to be. */
+static bool is_mapped(uid_t uid)
+{
+    AUTO_BUFFER struct buffer map = {0};
+    if (!read_file(AT_FDCWD, "/proc/self/uid_map", 64 * KIB, &map))
+        return true;
+    for (char *at = map.data;;) {
+        unsigned long first = strtoul(at, &at, 10);
+        strtoul(at, &at, 10);
+        unsigned long count = strtoul(at, &at, 10);
+        if (count == 0 || uid - first < count)
+            return count != 0;
+    }
+}
+
+bool worker_user_find(const char *name, struct worker_user *user, struct error *error)
+{
+    *user = (struct worker_user){geteuid(), getegid()};
+    if (user->uid != 0)
+        return true;
+    const struct passwd *entry = getpwnam(name ? name : "oldflame");
+    if (!entry && name)
+        return FAIL(error, "there is no user '%s'; create it, or name another with --user", name);
+    if (!entry)
+        entry = getpwnam("nobody");
+    struct worker_user found = {entry ? entry->pw_uid : OVERFLOW_ID,
+                                entry ? entry->pw_gid : OVERFLOW_ID};
+    if (is_mapped(found.uid))
+        *user = found;
+    return true;
+}
+
+static void die_with(pid_t parent)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(STATUS_FAILED);
+}
+
+static void forbid_dumps(void)
+{
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+#ifndef SANITIZED /* LeakSanitizer must be able to trace the process */
+    /* A core pattern that pipes ignores the limit. This also keeps the worker user's other
+     * processes out of our memory. */
+    prctl(PR_SET_DUMPABLE, 0);
+#endif
+}
+
+pid_t worker_fork(const char *title)
+{
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child != 0)
+        return child;
+    die_with(parent);
+    forbid_dumps();
+    prctl(PR_SET_NAME, title);
+    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    return 0;
+}
+
+void worker_exit(int status)
+{
+    /* The parent's stdio buffers and exit handlers are not ours to run. */
+    _exit(status);
+}
+
+static bool is_listed(int fd, const int *fds, size_t count)
+{
+    while (count--)
+        if (fds[count] == fd)
+            return true;
+    return false;
+}
+
+void worker_keep_only(const int *fds, size_t count)
+{
+    /* 0 and 1 stay taken, so that no file lands where a library might print. */
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = STDIN_FILENO; null >= 0 && fd <= STDOUT_FILENO; fd++)
+        if (!is_listed(fd, fds, count))
+            dup2(null, fd);
+    close_fd(&null);
+    DIR *listing = opendir("/proc/self/fd");
+    if (!listing) {
+        log_warning("cannot list /proc/self/fd: %s; mount /proc", strerror(errno));
+        worker_exit(STATUS_FAILED);
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && fd != dirfd(listing) && !is_listed(fd, fds, count))
+            close(fd);
+    }
+    closedir(listing);
+}
+
+static bool become(const struct worker_user *user)
+{
+    return user->uid == geteuid() ||
+           (setgroups(0, NULL) == 0 && setresgid(user->gid, user->gid, user->gid) == 0 &&
+            setresuid(user->uid, user->uid, user->uid) == 0);
+}
+
+static bool drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[2] = {{0}};
+    return syscall(SYS_capset, &header, none) == 0;
+}
+
+void worker_confine(const struct worker_user *user, enum worker_kind kind)
+{
+    (void)kind;
+    pid_t parent = getppid();
+    if (!become(user) || !drop_capabilities()) {
+        log_warning("cannot switch to user %u: %s; allow CAP_SETUID and CAP_SETGID", user->uid,
+                    strerror(errno));
+        worker_exit(STATUS_FAILED);
+    }
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    /* A change of user resets both. */
+    die_with(parent);
+    forbid_dumps();
+}

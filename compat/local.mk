@@ -1,0 +1,17 @@
+liboldflame_a_SOURCES += \
+	compat/array.h \
+	compat/base.h \
+	compat/buffer.c compat/buffer.h \
+	compat/channel.c compat/channel.h \
+	compat/clock.h \
+	compat/cursor.h \
+	compat/error.c compat/error.h \
+	compat/file.c compat/file.h \
+	compat/hash.h \
+	compat/index.c compat/index.h \
+	compat/log.c compat/log.h \
+	compat/memory.c compat/memory.h \
+	compat/random.h \
+	compat/string_table.c compat/string_table.h \
+	compat/syscalls.h \
+	compat/text.c compat/text.h

@@ -1,0 +1,47 @@
+#include "compat/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "compat/log.h"
+
+void out_of_memory(void)
+{
+    log_warning("out of memory; raise the memory limit that oldflame runs under");
+    _exit(1);
+}
+
+static void *checked(void *memory)
+{
+    if (!memory)
+        out_of_memory();
+    return memory;
+}
+
+void *allocate(size_t count, size_t size)
+{
+    return checked(calloc(GREATER(count, 1), GREATER(size, 1)));
+}
+
+void *reallocate(void *memory, size_t count, size_t size)
+{
+    if (size && count > SIZE_MAX / size)
+        out_of_memory();
+    return checked(realloc(memory, GREATER(count * size, 1)));
+}
+
+char *copy_string(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *format_string(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return checked(length < 0 ? NULL : text);
+}

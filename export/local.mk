@@ -1,0 +1,2 @@
+liboldflame_a_SOURCES += \
+	export/profile.c export/profile.h
