@@ -1,0 +1,56 @@
+/* Turns a profile's addresses into functions, files and lines. */
+#pragma once
+
+#include "agent/naming/settings.h"
+#include "agent/state.h"
+#include "export/profile.h"
+
+struct naming;
+struct outbox;
+
+/* How an unprivileged process gets at files. Each call returns a descriptor for the caller to
+ * close, or -1. They also work in a child, so long as one process at a time uses them. */
+struct naming_files {
+    void *context;
+    /* The very file that was mapped. Its offset may be shared. */
+    int (*open_mapped)(void *context, uint32_t mapping);
+    /* An absolute path, inside that file's root and with its owner's rights. */
+    int (*open_near)(void *context, uint32_t mapping, const char *path);
+    /* /proc/kallsyms, /proc/modules, or a file under /usr/lib/debug or a debug folder. */
+    int (*open_host)(void *context, const char *path);
+};
+
+/* Each counts files, the kernel being one. */
+struct naming_tally {
+    uint64_t cache_hits, cache_misses, cache_damaged;
+    uint64_t stepped_to_symbols;   /* has lines and inlined calls, but they went unread */
+    uint64_t stepped_to_addresses; /* even its symbols went unread */
+    uint64_t over_memory, over_time, crashes;
+    int64_t cpu_ns; /* children included */
+};
+
+void naming_tally_add(struct naming_tally *sum, const struct naming_tally *more);
+
+/* For the supervisor. The arguments must outlive the result. Without a state directory there is no
+ * cache; `outbox` may be NULL. */
+struct naming *naming_open(const struct naming_settings *settings, const struct state *state,
+                           struct outbox *outbox);
+void naming_close(struct naming *naming);
+/* Lists what a worker must keep open, and returns how many. */
+size_t naming_descriptors(const struct naming *naming, int *fds, size_t capacity);
+/* Starts a worker that downloads the debug files which earlier windows lacked. Returns 0 if there
+ * are none. Run one at a time. */
+pid_t naming_start_fetcher(struct naming *naming);
+
+/* Names the locations that have a mapping and no lines, and sets the mappings' flags. Past the
+ * monotonic deadline it uses only the cache. Adds to `tally`. */
+void naming_name(struct naming *naming, struct profile *profile, const struct naming_files *files,
+                 int64_t deadline, struct naming_tally *tally);
+/* What need not delay the profile: puts symbols in the outbox, and trims the cache. */
+void naming_follow_up(struct naming *naming, const struct profile *profile,
+                      const struct naming_files *files);
+
+/* The verified separate debug file of the file mapped from `path`, or -1. Its addresses differ
+ * from those of a prelinked file by the distance between their .text sections. */
+int naming_open_debug_file(const struct naming *naming, const struct naming_files *files,
+                           uint32_t mapping, const char *path);
