@@ -1,0 +1,157 @@
+#include "unwind/image.h"
+
+#include <gelf.h>
+
+/* libdw inflates a compressed .debug_frame whole, in the sampler. */
+#define MAX_DEBUG_FRAME_SIZE (16 * MIB)
+#define MAX_SEGMENTS 256
+
+static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+{
+    size_t names;
+    const char *name = NULL;
+    if (elf_getshdrstrndx(elf, &names) == 0 && gelf_getshdr(section, header))
+        name = elf_strptr(elf, names, header->sh_name);
+    return name ? name : "";
+}
+
+static bool has_section(Elf *elf, const char *wanted)
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (strcmp(section_name(elf, section, &header), wanted) == 0)
+            return true;
+    return false;
+}
+
+bool image_init(struct image *image, uint32_t id, Elf *elf)
+{
+    GElf_Ehdr header;
+    if (!gelf_getehdr(elf, &header))
+        return false;
+    *image = (struct image){
+        .id = id,
+        .machine = machine_of_elf(header.e_machine),
+        .elf = elf,
+        .entry = header.e_entry,
+        .is_go = has_section(elf, ".go.buildinfo") || has_section(elf, ".gopclntab"),
+    };
+    return image->machine != NULL;
+}
+
+void image_release(struct image *image)
+{
+    if (image->eh_frame)
+        dwarf_cfi_end(image->eh_frame);
+    image->eh_frame = NULL;
+    image->has_read_eh_frame = false;
+    /* A search that found nothing is not worth repeating. */
+    image->has_read_debug_frame &= !image->dwarf;
+    dwarf_end(image->dwarf);
+    image->dwarf = NULL;
+}
+
+static bool next_load_segment(Elf *elf, int *position, GElf_Phdr *segment)
+{
+    while (*position < MAX_SEGMENTS && gelf_getphdr(elf, (*position)++, segment))
+        if (segment->p_type == PT_LOAD)
+            return true;
+    return false;
+}
+
+static uint64_t first_address(Elf *elf)
+{
+    GElf_Phdr segment;
+    int position = 0;
+    return next_load_segment(elf, &position, &segment) ? segment.p_vaddr : 0;
+}
+
+static uint64_t inflated_size(Elf_Scn *section, const GElf_Shdr *header)
+{
+    GElf_Chdr compression;
+    bool is_compressed = header->sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compression);
+    return is_compressed ? compression.ch_size : header->sh_size;
+}
+
+/* Hides the other debug sections from libdw, which would inflate them all. */
+static Dwarf *open_debug_frame(Elf *elf)
+{
+    bool found = false;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name = section_name(elf, section, &header);
+        if (!strstr(name, "debug_") || header.sh_type == SHT_NOBITS)
+            continue;
+        if (strstr(name, "debug_frame") && inflated_size(section, &header) <= MAX_DEBUG_FRAME_SIZE) {
+            found = true;
+        } else {
+            header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(section, &header);
+        }
+    }
+    return found ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+}
+
+static void read_debug_frame(struct image *image)
+{
+    image->has_read_debug_frame = true;
+    /* Go's says nothing of BP, which is what leads across its stack switches. */
+    if (image->is_go)
+        return;
+    image->debug_frame_shift = 0;
+    image->dwarf = open_debug_frame(image->elf);
+    if (image->dwarf || !image->open_debug_file)
+        return;
+    Elf *debug_file = image->open_debug_file(image->context);
+    if (debug_file) {
+        image->dwarf = open_debug_frame(debug_file);
+        /* prelink moves a file and leaves its debug file as it was. */
+        image->debug_frame_shift = first_address(debug_file) - first_address(image->elf);
+    }
+}
+
+Dwarf_Frame *image_frame(struct image *image, uint64_t address)
+{
+    Dwarf_Frame *frame;
+    if (!image->has_read_eh_frame) {
+        image->has_read_eh_frame = true;
+        image->eh_frame = dwarf_getcfi_elf(image->elf);
+    }
+    if (image->eh_frame && dwarf_cfi_addrframe(image->eh_frame, address, &frame) == 0)
+        return frame;
+    if (!image->has_read_debug_frame)
+        read_debug_frame(image);
+    Dwarf_CFI *debug_frame = image->dwarf ? dwarf_getcfi(image->dwarf) : NULL;
+    if (debug_frame &&
+        dwarf_cfi_addrframe(debug_frame, address + image->debug_frame_shift, &frame) == 0)
+        return frame;
+    return NULL;
+}
+
+struct memory image_code(const struct image *image, uint64_t address)
+{
+    size_t size;
+    const uint8_t *file = (const uint8_t *)elf_rawfile(image->elf, &size);
+    GElf_Phdr segment;
+    for (int position = 0; file && next_load_segment(image->elf, &position, &segment);)
+        if (segment.p_flags & PF_X && address - segment.p_vaddr < segment.p_filesz &&
+            segment.p_offset < size)
+            return (struct memory){segment.p_vaddr, file + segment.p_offset,
+                                   LESSER(segment.p_filesz, size - segment.p_offset)};
+    return (struct memory){0};
+}
+
+bool image_address_of(const struct image *image, uint64_t offset, uint64_t length,
+                      uint64_t *address)
+{
+    /* lld and mold let segments share a page of the file, so an offset alone fits several. */
+    GElf_Phdr segment;
+    for (int position = 0; next_load_segment(image->elf, &position, &segment);) {
+        if (segment.p_flags & PF_X && offset < segment.p_offset + segment.p_filesz &&
+            segment.p_offset < offset + length) {
+            *address = offset - segment.p_offset + segment.p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}

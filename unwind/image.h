@@ -1,0 +1,40 @@
+/* What the walker needs of one ELF file: its CFI and its code. Addresses are the file's own. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "unwind/machine.h"
+
+/* Returns the file's separate debug file, which stays the caller's, or NULL. */
+typedef Elf *debug_file_opener(void *context);
+
+struct image {
+    uint32_t id; /* never used twice, since rules are cached under it */
+    const struct machine *machine;
+    Elf *elf;
+    uint64_t entry;
+    bool is_go, is_c_library;
+
+    Dwarf_CFI *eh_frame;
+    bool has_read_eh_frame;
+
+    debug_file_opener *open_debug_file;
+    void *context;
+    Dwarf *dwarf; /* holds .debug_frame alone */
+    uint64_t debug_frame_shift;
+    bool has_read_debug_frame;
+};
+
+/* `elf` must be opened with ELF_C_READ_MMAP_PRIVATE, as must the debug file, and outlive the
+ * image. False if it is not for a machine that we know. */
+bool image_init(struct image *image, uint32_t id, Elf *elf);
+/* Frees the parsed CFI, which is read again when needed. */
+void image_release(struct image *image);
+
+/* The CFI row for an address, which the caller frees; or NULL. */
+Dwarf_Frame *image_frame(struct image *image, uint64_t address);
+/* The executable segment around an address; empty if there is none. */
+struct memory image_code(const struct image *image, uint64_t address);
+/* The address of the byte at `offset` in the file, for a mapping of code that starts there. */
+bool image_address_of(const struct image *image, uint64_t offset, uint64_t length,
+                      uint64_t *address);

@@ -1,0 +1,115 @@
+/* The seam between the walker and a CPU architecture. Registers go by their DWARF numbers. */
+#pragma once
+
+#include <string.h>
+
+#include "compat/base.h"
+
+#if defined(__aarch64__)
+#define MAX_REGISTERS 32
+#else
+#define MAX_REGISTERS 17
+#endif
+#define MAX_TRACKED 6
+
+struct registers {
+    uint64_t pc;
+    uint32_t known; /* bit n: value[n] can be trusted */
+    uint64_t value[MAX_REGISTERS];
+};
+
+/* Bytes of a stack or of a file's code, and the address of the first. */
+struct memory {
+    uint64_t address;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+enum rule_kind {
+    RULE_NONE,           /* no CFI, and the code does not tell */
+    RULE_NEVER_RETURNS,  /* no CFI, and no way back to read the frame's size from */
+    RULE_ROOT,           /* the outermost frame */
+    RULE_SIMPLE,         /* from CFI */
+    RULE_SCANNED,        /* like RULE_SIMPLE, but read off the code, so its result is checked */
+    RULE_GENERAL,        /* CFI with expressions; `cfa_offset` is its number in the cache */
+    RULE_SIGNAL_CONTEXT, /* a signal trampoline without CFI */
+};
+
+/* How to get from a frame to its caller. Slots count words from the CFA; 0 means "still in its
+ * register". */
+struct rule {
+    int32_t cfa_offset;
+    uint8_t kind;
+    uint8_t cfa_register;
+    int16_t return_slot;
+    int16_t saved_slot[MAX_TRACKED];
+};
+
+struct machine;
+
+struct scan_request {
+    const struct machine *machine;
+    struct memory code;
+    uint64_t pc;
+    bool is_return_address;
+    bool has_foreign_calls; /* Go: calls do not keep the C ABI's stack alignment */
+};
+
+/* What precedes a supposed return address. */
+enum call_kind {
+    NOT_A_CALL,
+    INDIRECT_CALL,
+    DIRECT_CALL,
+};
+
+struct machine {
+    uint16_t elf_machine;
+    uint8_t word_size;
+    uint8_t register_count;
+    uint8_t sp, return_column;
+    /* The callee-saved registers that a CFA may depend on. The first is the frame pointer. */
+    uint8_t tracked[MAX_TRACKED];
+    uint8_t tracked_count;
+    uint32_t tracked_mask;
+    uint64_t code_address_mask; /* clears signatures and other tags */
+
+    struct rule (*scan)(const struct scan_request *request);
+    enum call_kind (*call_before)(const struct memory *code, uint64_t pc, uint64_t *target);
+    /* For RULE_SIGNAL_CONTEXT. False if the context is not in the stack's bytes. */
+    bool (*restore_signal_context)(const struct memory *stack, struct registers *registers);
+};
+
+/* The registers to ask perf for. */
+extern const uint64_t perf_register_mask;
+/* Fills `registers` from a sample's, which follow that mask, and says which machine they are of.
+ * NULL if we cannot unwind that ABI. */
+const struct machine *machine_of_sample(bool is_32_bit, const uint64_t *sampled,
+                                        struct registers *registers);
+const struct machine *machine_of_elf(unsigned elf_machine);
+
+/* Written for little-endian machines, which all of ours are. */
+static inline bool memory_read(const struct memory *memory, uint64_t address, size_t size,
+                               uint64_t *value)
+{
+    uint64_t offset = address - memory->address;
+    if (offset >= memory->size || memory->size - offset < size)
+        return false;
+    if (size == sizeof *value) {
+        memcpy(value, memory->bytes + offset, sizeof *value);
+    } else {
+        *value = 0;
+        memcpy(value, memory->bytes + offset, size);
+    }
+    return true;
+}
+
+static inline bool register_is_known(const struct registers *registers, uint64_t number)
+{
+    return number < MAX_REGISTERS && registers->known >> number & 1;
+}
+
+static inline void register_set(struct registers *registers, unsigned number, uint64_t value)
+{
+    registers->value[number] = value;
+    registers->known |= 1U << number;
+}

@@ -1,0 +1,188 @@
+#include "unwind/rules.h"
+
+#include <dwarf.h>
+#include <sys/mman.h>
+
+enum {
+    MAX_GENERAL_RULES = 1024,
+    MAX_GENERAL_OPS = 256,
+    /* Entry stubs are shorter than this. RHEL 6's, musl's and the loader's have no CFI. */
+    ENTRY_STUB_SIZE = 96,
+};
+
+#define SETS_SIZE (RULE_SETS * 2 * sizeof(struct cached_rule))
+
+void rule_cache_init(struct rule_cache *cache)
+{
+    /* Mapped for the alignment, and so that sets never used cost nothing. */
+    void *sets = mmap(NULL, SETS_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (sets == MAP_FAILED)
+        out_of_memory();
+    /* Workers forked from here do not unwind. Shared with them, each page would fault anew. */
+    madvise(sets, SETS_SIZE, MADV_DONTFORK);
+    *cache = (struct rule_cache){.sets = sets};
+}
+
+static void forget_general_rules(struct rule_cache *cache)
+{
+    ARRAY_EACH (rule, cache->general)
+        free(*rule);
+    ARRAY_FREE(cache->general);
+    index_free(&cache->general_index);
+}
+
+void rule_cache_free(struct rule_cache *cache)
+{
+    forget_general_rules(cache);
+    munmap(cache->sets, SETS_SIZE);
+}
+
+/* How libdw describes a register: no operations and NULL for "same value", no operations and not
+ * NULL for "undefined". */
+struct column {
+    Dwarf_Op room[3];
+    Dwarf_Op *ops;
+    size_t count;
+};
+
+static bool read_column(Dwarf_Frame *frame, int number, struct column *column)
+{
+    return dwarf_frame_register(frame, number, column->room, &column->ops, &column->count) == 0;
+}
+
+/* An undefined register counts as unchanged: libdw's defaults call RBX undefined, though the ABI
+ * preserves it. */
+static bool reduce_column(const struct column *column, int word_size, int16_t *slot)
+{
+    *slot = 0;
+    if (column->count == 0)
+        return true;
+    if (column->count != 2 || column->ops[0].atom != DW_OP_call_frame_cfa ||
+        column->ops[1].atom != DW_OP_plus_uconst)
+        return false;
+    int64_t offset = (int64_t)column->ops[1].number;
+    *slot = (int16_t)(offset / word_size);
+    return *slot != 0 && *slot * word_size == offset;
+}
+
+static bool reduce(Dwarf_Frame *frame, const struct machine *machine, const struct column *returns,
+                   struct rule *rule)
+{
+    Dwarf_Op *cfa;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &cfa, &count) != 0 || count != 1 || cfa->atom != DW_OP_bregx ||
+        cfa->number >= machine->register_count || (int32_t)cfa->number2 != (int64_t)cfa->number2)
+        return false;
+    *rule = (struct rule){.kind = RULE_SIMPLE,
+                          .cfa_register = (uint8_t)cfa->number,
+                          .cfa_offset = (int32_t)cfa->number2};
+    struct column column;
+    for (size_t i = 0; i < machine->tracked_count; i++)
+        if (!read_column(frame, machine->tracked[i], &column) ||
+            !reduce_column(&column, machine->word_size, &rule->saved_slot[i]))
+            return false;
+    /* longjmp and its like give SP a rule other than "the CFA". */
+    bool sp_is_cfa = read_column(frame, machine->sp, &column) &&
+                     (column.count == 0 || (column.count == 2 &&
+                                            column.ops[0].atom == DW_OP_call_frame_cfa &&
+                                            column.ops[1].atom == DW_OP_stack_value));
+    return sp_is_cfa && reduce_column(returns, machine->word_size, &rule->return_slot);
+}
+
+static bool append_expression(struct general_rule *rule, size_t number, const Dwarf_Op *ops,
+                              size_t count)
+{
+    size_t start = rule->starts[number];
+    if (count > MAX_GENERAL_OPS - start)
+        return false;
+    /* Field by field, so that equal rules have equal padding too. */
+    for (size_t i = 0; i < count; i++) {
+        rule->ops[start + i].atom = ops[i].atom;
+        rule->ops[start + i].number = ops[i].number;
+        rule->ops[start + i].number2 = ops[i].number2;
+        rule->ops[start + i].offset = ops[i].offset;
+    }
+    rule->starts[number + 1] = (uint16_t)(start + count);
+    rule->size = (uint32_t)(sizeof *rule + (start + count) * sizeof *ops);
+    return true;
+}
+
+static int32_t keep_general_rule(struct rule_cache *cache, const struct general_rule *rule)
+{
+    uint64_t hash = hash_bytes(rule, rule->size);
+    INDEX_EACH_MATCH (match, &cache->general_index, hash) {
+        const struct general_rule *kept = cache->general.items[match.id];
+        if (kept->size == rule->size && memcmp((const void *)kept, rule, rule->size) == 0)
+            return (int32_t)match.id;
+    }
+    if (cache->general.count == MAX_GENERAL_RULES) {
+        forget_general_rules(cache);
+        memset(cache->sets, 0, SETS_SIZE);
+    }
+    index_insert(&cache->general_index, hash, (uint32_t)cache->general.count);
+    ARRAY_PUSH(cache->general, memcpy(allocate(1, rule->size), rule, rule->size));
+    return (int32_t)cache->general.count - 1;
+}
+
+static struct rule generalize(struct rule_cache *cache, Dwarf_Frame *frame,
+                              const struct machine *machine)
+{
+    AUTO_FREE struct general_rule *rule =
+        allocate(1, sizeof *rule + MAX_GENERAL_OPS * sizeof(Dwarf_Op));
+    rule->return_column = (uint8_t)dwarf_frame_info(frame, NULL, NULL, &rule->is_signal_frame);
+    struct column column;
+    bool fits = dwarf_frame_cfa(frame, &column.ops, &column.count) == 0 &&
+                append_expression(rule, 0, column.ops, column.count);
+    for (int number = 0; fits && number < machine->register_count; number++)
+        fits = read_column(frame, number, &column) &&
+               append_expression(rule, (size_t)number + 1, column.ops, column.count);
+    if (!fits)
+        return (struct rule){.kind = RULE_NONE};
+    return (struct rule){.kind = RULE_GENERAL, .cfa_offset = keep_general_rule(cache, rule)};
+}
+
+static struct rule rule_from_cfi(struct rule_cache *cache, Dwarf_Frame *frame,
+                                 const struct machine *machine)
+{
+    bool is_signal_frame;
+    int return_column = dwarf_frame_info(frame, NULL, NULL, &is_signal_frame);
+    struct column returns;
+    if (return_column < 0 || return_column >= machine->register_count ||
+        !read_column(frame, return_column, &returns))
+        return (struct rule){.kind = RULE_NONE};
+    if (returns.count == 0 && returns.ops)
+        return (struct rule){.kind = RULE_ROOT};
+    struct rule rule;
+    if (!is_signal_frame && return_column == machine->return_column &&
+        reduce(frame, machine, &returns, &rule))
+        return rule;
+    return generalize(cache, frame, machine);
+}
+
+struct rule rule_from_code(const struct image *image, uint64_t address, bool is_return_address)
+{
+    struct scan_request request = {
+        .machine = image->machine,
+        .code = image_code(image, address),
+        .pc = address + is_return_address,
+        .is_return_address = is_return_address,
+        .has_foreign_calls = image->is_go,
+    };
+    struct rule rule = image->machine->scan(&request);
+    bool has_no_caller = rule.kind == RULE_NONE || rule.kind == RULE_NEVER_RETURNS;
+    if (has_no_caller && image->entry && address - image->entry < ENTRY_STUB_SIZE)
+        rule.kind = RULE_ROOT;
+    return rule;
+}
+
+const struct rule *rule_cache_fill(struct rule_cache *cache, struct cached_rule *set,
+                                   struct image *image, uint64_t address, bool is_return_address)
+{
+    cache->misses++;
+    AUTO_FREE Dwarf_Frame *frame = image_frame(image, address);
+    struct rule rule = frame ? rule_from_cfi(cache, frame, image->machine)
+                             : rule_from_code(image, address, is_return_address);
+    set[1] = set[0];
+    set[0] = (struct cached_rule){address, image->id, rule};
+    return &set[0].rule;
+}

@@ -1,0 +1,74 @@
+/* Registers and stack bytes in; frames, and the reason why the walk ended, out. */
+#pragma once
+
+#include "unwind/rules.h"
+
+#define MAX_FRAMES 8192
+
+/* Executable memory of a process. */
+struct code_range {
+    uint64_t start, end;
+    uint64_t bias;       /* a runtime address less this is the file's */
+    struct image *image; /* NULL for generated code and for files that could not be read */
+    uint32_t file;       /* the caller's number for it, copied into frames */
+};
+
+struct frame {
+    uint64_t address; /* the file's; of a return address, less one */
+    uint32_t file;
+};
+
+enum walk_end {
+    WALK_ROOT,
+    WALK_COPY_ENDED,  /* the rest of the stack lies beyond the bytes that we have */
+    WALK_NO_CFI,      /* and neither the code nor a frame pointer led on */
+    WALK_NO_FILE,     /* generated code, or a file that could not be read */
+    WALK_BAD_CFI,     /* the rule could not be applied, or made no progress */
+    WALK_NOT_IN_CODE, /* the next address is in no known mapping */
+    WALK_TOO_DEEP,
+    WALK_END_COUNT,
+};
+
+/* Where a walk stands. It can go on from there with more of the stack. */
+struct walk_position {
+    const struct machine *machine;
+    struct registers registers;
+    bool is_return_address; /* else the thread was interrupted right at pc */
+};
+
+struct unwinder {
+    struct rule_cache rules;
+    bool uses_frame_pointers;
+    /* The result must last until the next call. */
+    const struct code_range *(*find_code)(void *context, uint64_t address);
+    void *context;
+};
+
+struct walk {
+    struct walk_position position; /* of the last frame that the stack's bytes gave */
+    enum walk_end end;
+    size_t count;
+    struct frame frames[MAX_FRAMES]; /* leaf first */
+};
+
+/* The first frame is that of `start` itself. */
+void walk_stack(struct unwinder *unwinder, const struct walk_position *start,
+                const struct memory *stack, struct walk *walk);
+
+/* The return addresses that the kernel found by frame pointers; the first entry is the pc. */
+struct pointer_chain {
+    const uint64_t *addresses;
+    size_t count;
+};
+
+/* Lengthens a walk that began at `start` and ran out of stack, as far as the chain provably is
+ * its continuation. */
+void walk_join_chain(struct unwinder *unwinder, const struct walk_position *start,
+                     const struct memory *stack, struct pointer_chain chain, struct walk *walk);
+/* For samples without a stack copy. */
+void walk_chain(struct unwinder *unwinder, struct pointer_chain chain, struct walk *walk);
+
+static inline bool frames_equal(struct frame a, struct frame b)
+{
+    return a.address == b.address && a.file == b.file;
+}
