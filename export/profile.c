@@ -117,3 +117,12 @@ void profile_add_sample(struct profile *profile, const uint32_t *locations, size
     for (size_t i = 0; i < profile->value_type_count; i++)
         ARRAY_PUSH(profile->values, values[i]);
 }
+
+uint32_t profile_label_text(const struct profile *profile, uint32_t label_set, const char *key)
+{
+    struct profile_label_set set = profile->label_sets.items[label_set];
+    for (uint32_t i = set.first_label; i < set.first_label + set.label_count; i++)
+        if (strcmp(profile_text(profile, profile->labels.items[i].key), key) == 0)
+            return profile->labels.items[i].text;
+    return 0;
+}

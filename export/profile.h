@@ -11,6 +11,21 @@
 #define MAPPING_KERNEL "[kernel.kallsyms]"
 #define MAPPING_VDSO "[vdso]"
 #define MAPPING_ANONYMOUS "[anon]"
+#define MAPPING_JVM "[jvm]"
+#define MAPPING_CPYTHON "[cpython]"
+#define MAPPING_JIT "[jit]"
+
+/* Keys of sample labels. */
+#define LABEL_HOST "host"
+#define LABEL_SERVICE "service_name"
+#define LABEL_UNIT "unit"
+#define LABEL_CONTAINER "container_id"
+#define LABEL_COMM "comm"
+#define LABEL_THREAD "thread_name"
+#define LABEL_PID "pid"
+#define LABEL_STACK "stack"
+#define LABEL_TRACE "trace_id"
+#define LABEL_SPAN "span_id"
 
 /* Frames that stand for no code. Their locations have no mapping and no address. */
 #define FRAME_TRUNCATED "[truncated]"
@@ -95,6 +110,9 @@ void profile_set_lines(struct profile *profile, uint32_t location, const struct 
 void profile_set_name(struct profile *profile, uint32_t location, const char *name);
 void profile_add_sample(struct profile *profile, const uint32_t *locations, size_t count,
                         uint32_t label_set, const int64_t *values);
+
+/* The text of a set's label, or 0. */
+uint32_t profile_label_text(const struct profile *profile, uint32_t label_set, const char *key);
 
 static inline const char *profile_text(const struct profile *profile, uint32_t string)
 {
