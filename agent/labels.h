@@ -1,0 +1,66 @@
+/* Which processes are profiled, and the labels that their samples get. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "agent/options/option.h"
+#include "export/profile.h"
+
+/* Pyroscope takes 30 labels a series, ours among them. */
+#define MAX_HOST_LABELS 18
+#define MAX_PROCESS_RULES 64
+#define LABEL_KEY_SIZE 64
+#define LABEL_VALUE_SIZE 128
+
+struct process_rule {
+    enum {
+        MATCH_NAME,
+        MATCH_USER,
+        MATCH_CGROUP,
+    } kind;
+    const char *pattern;
+    uid_t uid;
+    char service_name[LABEL_VALUE_SIZE];
+};
+
+struct process_rules {
+    struct process_rule items[MAX_PROCESS_RULES];
+    size_t count;
+};
+
+struct host_label {
+    char key[LABEL_KEY_SIZE];
+    const char *value;
+};
+
+struct label_settings {
+    const char *host;         /* NULL for the kernel's name */
+    const char *service_name; /* from --label: for processes that no rule names */
+    struct host_label labels[MAX_HOST_LABELS];
+    size_t label_count;
+    struct process_rules services, included, excluded;
+    int64_t max_values, max_series;
+};
+
+extern const struct option_group label_options;
+
+/* Any string may be "". */
+struct process_facts {
+    const char *comm, *executable;
+    const char *cgroup; /* the text of /proc/PID/cgroup */
+    const char *otel_service_name;
+    uid_t uid;
+};
+
+/* The unit and the container may be "". */
+struct process_labels {
+    char service_name[LABEL_VALUE_SIZE];
+    char unit[LABEL_VALUE_SIZE];
+    char container_id[65];
+};
+
+bool labels_admit(const struct label_settings *settings, const struct process_facts *facts);
+void labels_describe(const struct label_settings *settings, const struct process_facts *facts,
+                     struct process_labels *out);
+/* Adds the host's labels to every sample, and folds rare values into "[other]". */
+void labels_finish(const struct label_settings *settings, struct profile *profile);

@@ -1,0 +1,29 @@
+/* Cuts a profile into self-contained slices that fit a server's limits. The cuts depend only on
+ * the profile and the limits, so a delivery can resume at a slice's number. */
+#pragma once
+
+#include "export/profile.h"
+
+struct slice_limits {
+    size_t samples;
+    size_t bytes; /* as uncompressed pprof; a lone sample may pass it */
+    /* One service a slice, with the labels that name its series taken off the samples. */
+    bool by_series;
+};
+
+struct series_label {
+    const char *name, *value;
+};
+
+struct slice {
+    struct profile profile;
+    ARRAY(struct series_label) series; /* its text lives as long as the whole profile */
+    unsigned number;
+};
+
+struct slicer;
+
+struct slicer *slicer_create(const struct profile *whole, struct slice_limits limits);
+void slicer_destroy(struct slicer *slicer);
+/* The next slice, valid until the next call; or NULL. */
+const struct slice *slicer_next(struct slicer *slicer);

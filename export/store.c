@@ -1,0 +1,188 @@
+#include "export/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "compat/clock.h"
+#include "compat/file.h"
+#include "compat/text.h"
+#include "export/pprof.h"
+
+#define SUFFIX ".v1.pb.gz"
+#define ABANDONED_AFTER (3600 * NS_PER_SECOND)
+#define LATEST_SECOND (INT64_MAX / NS_PER_SECOND / 2)
+
+static uint32_t checksum_of(const void *bytes, size_t size)
+{
+    return (uint32_t)crc32(0, bytes, (uInt)size);
+}
+
+struct entry entry_for(const void *bytes, size_t size, int64_t time_ns, int64_t duration_ns)
+{
+    return (struct entry){.time_ns = time_ns / NS_PER_MS * NS_PER_MS,
+                          .duration_ns = duration_ns / NS_PER_MS * NS_PER_MS,
+                          .checksum = checksum_of(bytes, size)};
+}
+
+void entry_name(const struct entry *entry, char name[ENTRY_NAME_SIZE])
+{
+    time_t seconds = entry->time_ns / NS_PER_SECOND;
+    struct tm utc;
+    char start[32];
+    strftime(start, sizeof start, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
+    char progress[40] = "";
+    if (entry->pieces_sent || entry->strikes)
+        snprintf(progress, sizeof progress, "+%u+%u+%u", entry->pieces_sent, entry->pieces_refused,
+                 entry->strikes);
+    snprintf(name, ENTRY_NAME_SIZE, "%s.%03dZ-%" PRId64 "ms-%08" PRIx32 "%s%s%s" SUFFIX, start,
+             (int)(entry->time_ns / NS_PER_MS % 1000), entry->duration_ns / NS_PER_MS,
+             entry->checksum, entry->backend[0] ? "@" : "", entry->backend, progress);
+}
+
+void entry_plain_name(const struct entry *entry, char name[ENTRY_NAME_SIZE])
+{
+    entry_name(&(struct entry){entry->time_ns, entry->duration_ns, entry->checksum}, name);
+}
+
+bool entry_parse(const char *name, struct entry *entry)
+{
+    *entry = (struct entry){0};
+    struct tm utc = {0};
+    unsigned ms;
+    uint64_t duration_ms;
+    const char *rest = strptime(name, "%Y%m%dT%H%M%S", &utc);
+    if (!rest || sscanf(rest, ".%3uZ-%12" SCNu64 "ms-%8" SCNx32 "@%40[^+.]+%9u+%9u+%9u", &ms,
+                        &duration_ms, &entry->checksum, entry->backend, &entry->pieces_sent,
+                        &entry->pieces_refused, &entry->strikes) < 3)
+        return false;
+    time_t seconds = timegm(&utc);
+    if (seconds < 0 || seconds > LATEST_SECOND)
+        return false;
+    entry->time_ns = seconds * NS_PER_SECOND + ms * NS_PER_MS;
+    entry->duration_ns = (int64_t)(duration_ms * NS_PER_MS);
+    char expected[ENTRY_NAME_SIZE];
+    entry_name(entry, expected);
+    return strcmp(name, expected) == 0;
+}
+
+static int compare_times(const void *first, const void *second)
+{
+    return COMPARE(((const struct entry *)first)->time_ns, ((const struct entry *)second)->time_ns);
+}
+
+void store_list(int folder, const char *backend, entry_list *out)
+{
+    DIR *listing = list_folder(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *file; (file = readdir(listing));) {
+        struct entry entry;
+        if (entry_parse(file->d_name, &entry) && (!backend || strcmp(entry.backend, backend) == 0))
+            ARRAY_PUSH(*out, entry);
+    }
+    closedir(listing);
+    ARRAY_SORT(*out, compare_times);
+}
+
+uint64_t store_measure(int folder, entry_list *entries)
+{
+    uint64_t total = 0;
+    ARRAY_EACH (entry, *entries) {
+        char name[ENTRY_NAME_SIZE];
+        entry_name(entry, name);
+        struct stat status;
+        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            total += entry->size = (uint64_t)status.st_size;
+    }
+    return total;
+}
+
+bool store_write(int folder, const struct entry *entry, const void *bytes, size_t size)
+{
+    char name[ENTRY_NAME_SIZE];
+    entry_name(entry, name);
+    /* The state directory keeps others out. This lets a new worker user read the old one's. */
+    return write_file_atomically(folder, name, 0644, bytes, size);
+}
+
+int store_open_file(int folder, const char *name)
+{
+    AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat file;
+    struct stat parent;
+    if (fd < 0 && errno != ELOOP && errno != EACCES)
+        return -1;
+    if (fd >= 0 && fstat(fd, &file) == 0 && fstat(folder, &parent) == 0 && S_ISREG(file.st_mode) &&
+        (file.st_uid == parent.st_uid || file.st_mode & S_IROTH))
+        return take_fd(&fd);
+    errno = EBADMSG;
+    return -1;
+}
+
+bool store_read(int folder, const struct entry *entry, struct buffer *out)
+{
+    char name[ENTRY_NAME_SIZE];
+    entry_name(entry, name);
+    AUTO_CLOSE int fd = store_open_file(folder, name);
+    if (fd < 0)
+        return false;
+    if (read_all(fd, PPROF_MAX_SIZE, out) && checksum_of(out->data, out->size) == entry->checksum)
+        return true;
+    errno = EBADMSG;
+    return false;
+}
+
+bool store_move(int folder, const struct entry *entry, int new_folder, const struct entry *renamed)
+{
+    char name[ENTRY_NAME_SIZE];
+    char new_name[ENTRY_NAME_SIZE];
+    entry_name(entry, name);
+    entry_name(renamed, new_name);
+    return renameat(folder, name, new_folder, new_name) == 0;
+}
+
+bool store_remove(int folder, const struct entry *entry)
+{
+    char name[ENTRY_NAME_SIZE];
+    entry_name(entry, name);
+    return unlinkat(folder, name, 0) == 0;
+}
+
+void store_trim(int folder, struct store_bounds bounds, uint64_t incoming, drop_listener *listener,
+                void *context)
+{
+    store_remove_stale(folder, ATOMIC_FILE_PREFIX, ABANDONED_AFTER);
+    entry_list entries = {0};
+    store_list(folder, NULL, &entries);
+    uint64_t total = store_measure(folder, &entries) + incoming;
+    int64_t oldest_kept = unix_ns() - bounds.age;
+    ARRAY_EACH (entry, entries) {
+        bool too_old = entry->time_ns + entry->duration_ns < oldest_kept;
+        if (!too_old && total <= (uint64_t)bounds.size)
+            break;
+        total -= entry->size;
+        if (store_remove(folder, entry) && listener)
+            listener(context, entry, too_old);
+    }
+    ARRAY_FREE(entries);
+}
+
+void store_remove_stale(int folder, const char *part, int64_t age)
+{
+    DIR *listing = list_folder(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *file; (file = readdir(listing));) {
+        struct stat status;
+        if (strstr(file->d_name, part) &&
+            fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            timespec_ns(status.st_mtim) < unix_ns() - age)
+            unlinkat(folder, file->d_name, 0);
+    }
+    closedir(listing);
+}

@@ -1,0 +1,58 @@
+/* A folder of gzip pprof files: the spool, the history, or the refused profiles.
+ * All that is known of a file is in its name, so that a change of state is one rename:
+ *
+ *     START-DURATIONms-CRC32[@BACKEND[+SENT+REFUSED+STRIKES]].v1.pb.gz
+ */
+#pragma once
+
+#include "compat/array.h"
+#include "compat/buffer.h"
+
+#define BACKEND_NAME_SIZE 41
+#define ENTRY_NAME_SIZE 160
+
+struct entry {
+    int64_t time_ns, duration_ns; /* in whole milliseconds */
+    uint32_t checksum;
+    char backend[BACKEND_NAME_SIZE]; /* or "" */
+    /* Of a profile that goes in pieces: how many are dealt with, and of those, refused. */
+    unsigned pieces_sent, pieces_refused;
+    unsigned strikes; /* times that it failed while the server took others */
+    uint64_t size;    /* set by store_measure */
+};
+
+typedef ARRAY(struct entry) entry_list;
+
+struct entry entry_for(const void *bytes, size_t size, int64_t time_ns, int64_t duration_ns);
+void entry_name(const struct entry *entry, char name[ENTRY_NAME_SIZE]);
+/* The name without a backend or progress. */
+void entry_plain_name(const struct entry *entry, char name[ENTRY_NAME_SIZE]);
+/* False for other files, those of other format versions among them. */
+bool entry_parse(const char *name, struct entry *entry);
+
+/* Appends the entries, oldest first: those of one backend, or with NULL all. Free the array. */
+void store_list(int folder, const char *backend, entry_list *out);
+/* Fills in the sizes, and returns their sum. */
+uint64_t store_measure(int folder, entry_list *entries);
+
+/* These set errno. */
+bool store_write(int folder, const struct entry *entry, const void *bytes, size_t size);
+/* Fails with EBADMSG if the file is not what was written. */
+bool store_read(int folder, const struct entry *entry, struct buffer *out);
+bool store_move(int folder, const struct entry *entry, int new_folder, const struct entry *renamed);
+bool store_remove(int folder, const struct entry *entry);
+/* Opens a plain file that the folder's owner wrote. Root must not follow a worker's links. */
+int store_open_file(int folder, const char *name);
+
+struct store_bounds {
+    int64_t size, age;
+};
+
+typedef void drop_listener(void *context, const struct entry *entry, bool too_old);
+
+/* Removes the oldest entries until `incoming` more bytes fit the bounds, and what killed writers
+ * left. The listener may be NULL. */
+void store_trim(int folder, struct store_bounds bounds, uint64_t incoming, drop_listener *listener,
+                void *context);
+/* Removes files whose names have this part and that have not changed for this long. */
+void store_remove_stale(int folder, const char *part, int64_t age);
