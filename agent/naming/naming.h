@@ -5,6 +5,8 @@
 #include "agent/state.h"
 #include "export/profile.h"
 
+#define NAMING_MAX_DESCRIPTORS 2
+
 struct naming;
 struct outbox;
 

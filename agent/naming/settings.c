@@ -8,6 +8,7 @@
 
 #include "compat/clock.h"
 #include "compat/memory.h"
+#include "export/http.h"
 
 #define FIELD(name) offsetof(struct naming_settings, name)
 #define FOR_NAMING (FOR_CAPTURES | FOR_SYMBOLIZE)
@@ -31,14 +32,6 @@ static bool parse_url(const struct option_row *row, const char *text, void *fiel
     if (strncasecmp(text, "http://", 7) != 0 && strncasecmp(text, "https://", 8) != 0)
         return FAIL(error, "that is not a server's URL; start it with http:// or https://");
     return parse_text_list(row, text, field, error);
-}
-
-static void hide_password(const char *url, struct buffer *out)
-{
-    const char *slashes = strstr(url, "//");
-    const char *host = slashes ? slashes + 2 : url;
-    const char *at = memrchr(host, '@', strcspn(host, "/"));
-    buffer_printf(out, "%.*s%s%s", (int)(host - url), url, at ? "***" : "", at ? at : host);
 }
 
 static const struct option_row rows[] = {
@@ -73,7 +66,7 @@ static const struct option_row rows[] = {
      .repeats = OPTION_LIST,
      .parse = parse_url,
      .offset = FIELD(debuginfod_urls),
-     .redact = hide_password,
+     .redact = url_redact,
      .help = "download missing debug files from this server"},
     {.name = "symbolize-memory",
      .value_name = "SIZE",

@@ -1,0 +1,89 @@
+#include "agent/naming/capped.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "agent/privilege/worker.h"
+#include "compat/channel.h"
+#include "compat/clock.h"
+#include "compat/file.h"
+#include "compat/log.h"
+#include "symbolize/memory_cap.h"
+
+/* Exit statuses. out_of_memory() and libdw both end the process with 1. */
+enum {
+    CHILD_DONE,
+    CHILD_OUT_OF_MEMORY,
+    CHILD_GAVE_UP
+};
+
+/* The parent says what a failure means; what the child would say misleads. */
+static void silence(void)
+{
+#ifndef SANITIZED
+    AUTO_CLOSE int null = log_shows(LOG_DETAILS) ? -1 : open("/dev/null", O_WRONLY);
+    dup2(null, STDERR_FILENO);
+#endif
+}
+
+static NORETURN void run_child(bool (*job)(void *), void *context, int64_t memory_cap)
+{
+    silence();
+    /* If the host or the cgroup runs out first, the kernel should pick this process. */
+    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY);
+    write_all(score, "1000", 4);
+    close_fd(&score);
+    memory_cap_set((size_t)memory_cap);
+    worker_exit(job(context) ? CHILD_DONE : CHILD_GAVE_UP);
+}
+
+static enum capped_outcome outcome_of(int status)
+{
+    if (WIFSIGNALED(status))
+        return WTERMSIG(status) == SIGKILL ? CAPPED_OVER_MEMORY : CAPPED_CRASHED;
+    switch (WEXITSTATUS(status)) {
+    case CHILD_DONE:
+        return CAPPED_DONE;
+    case CHILD_OUT_OF_MEMORY:
+        return CAPPED_OVER_MEMORY;
+    case CHILD_GAVE_UP:
+        return CAPPED_GAVE_UP;
+    default:
+        return CAPPED_CRASHED;
+    }
+}
+
+enum capped_outcome run_capped(bool (*job)(void *context), void *context, int64_t memory_cap,
+                               int64_t deadline)
+{
+    if (monotonic_ns() >= deadline)
+        return CAPPED_OVER_TIME;
+    int ends[2];
+    if (!channel_create(ends))
+        return CAPPED_GAVE_UP;
+    AUTO_CLOSE int closes_at_exit = ends[0];
+    pid_t child = worker_fork("oldflame-names");
+    if (child == 0)
+        run_child(job, context, memory_cap);
+    close(ends[1]);
+    if (child < 0)
+        return CAPPED_GAVE_UP;
+    bool is_late = !channel_wait(closes_at_exit, deadline);
+    if (is_late)
+        kill(child, SIGKILL);
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    return is_late ? CAPPED_OVER_TIME : outcome_of(status);
+}
+
+int64_t cpu_with_children_ns(void)
+{
+    struct rusage children;
+    getrusage(RUSAGE_CHILDREN, &children);
+    return clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
+           (children.ru_utime.tv_sec + children.ru_stime.tv_sec) * NS_PER_SECOND +
+           (children.ru_utime.tv_usec + children.ru_stime.tv_usec) * 1000;
+}

@@ -1,0 +1,162 @@
+#include "agent/naming/fetcher.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "agent/exit_status.h"
+#include "compat/clock.h"
+#include "compat/file.h"
+#include "compat/log.h"
+#include "export/http.h"
+
+#define DOWNLOADED "%s.debug"
+#define MISS "%s.absent"
+#define ASK_AGAIN_AFTER (3600 * NS_PER_SECOND)
+#define LONGEST_SILENCE (60 * NS_PER_SECOND)
+
+enum answer {
+    ANSWER_FILE,
+    ANSWER_NO_FILE,
+    ANSWER_NONE
+};
+
+struct fetcher {
+    const struct naming *naming;
+    struct http_client *client;
+    bool is_down[MAX_LIST_ITEMS]; /* for each server; it is not asked again by this worker */
+};
+
+static void leave_mark(int folder_fd, const char *name)
+{
+    unlinkat(folder_fd, name, 0);
+    AUTO_CLOSE int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    (void)fd;
+}
+
+void fetcher_want(const struct naming *naming, const char *build_id)
+{
+    if (naming->wanted_fd < 0 || !*build_id)
+        return;
+    AUTO_FREE char *miss = format_string(MISS, build_id);
+    AUTO_CLOSE int downloaded = fetcher_open_downloaded(naming, build_id);
+    struct stat status;
+    bool is_known_miss = fstatat(naming->cache.folder_fd, miss, &status, 0) == 0 &&
+                         llabs(unix_ns() - timespec_ns(status.st_mtim)) < ASK_AGAIN_AFTER;
+    if (downloaded < 0 && !is_known_miss)
+        leave_mark(naming->wanted_fd, build_id);
+}
+
+void fetcher_forget_miss(const struct naming *naming, const char *build_id)
+{
+    AUTO_FREE char *miss = format_string(MISS, build_id);
+    if (is_build_id(build_id))
+        cache_remove(&naming->cache, miss);
+}
+
+int fetcher_open_downloaded(const struct naming *naming, const char *build_id)
+{
+    AUTO_FREE char *name = format_string(DOWNLOADED, build_id);
+    return cache_open_file(&naming->cache, name);
+}
+
+static bool has_build_id(int fd, const char *build_id)
+{
+    AUTO_ELF_FILE struct elf_file file = {0};
+    return elf_file_open_unmapped(&file, dup(fd)) && strcmp(file.build_id, build_id) == 0;
+}
+
+static enum answer download(const struct fetcher *fetcher, const char *server, const char *build_id,
+                            int fd)
+{
+    size_t length = strlen(server);
+    AUTO_FREE char *url = format_string("%s%sbuildid/%s/debuginfo", server,
+                                        server[length - 1] == '/' ? "" : "/", build_id);
+    struct http_request request = {
+        .method = "GET",
+        .url = url,
+        .anonymous = true,
+        .download_fd = fd,
+        .download_limit = (uint64_t)fetcher->naming->settings->cache_size / 2 + 1,
+    };
+    AUTO_REPLY struct http_reply reply = {0};
+    AUTO_BUFFER struct buffer shown = {0};
+    struct error error;
+    url_redact(url, &shown);
+    bool has_reply = http_perform(fetcher->client, &request, &reply, &error);
+    if (reply.too_large) {
+        log_warning("%s is larger than half the cache; raise --symbol-cache-size", shown.data);
+        return ANSWER_NO_FILE;
+    }
+    if (has_reply && reply.status == 404)
+        return ANSWER_NO_FILE;
+    if (has_reply && reply.status == 200) {
+        if (has_build_id(fd, build_id))
+            return ANSWER_FILE;
+        log_warning("%s is not the file with that build id; check --debuginfod", shown.data);
+        return ANSWER_NO_FILE;
+    }
+    if (has_reply)
+        error_set(&error, "HTTP status %ld; check --debuginfod", reply.status);
+    log_warning("cannot download %s: %s", shown.data, error.text);
+    return ANSWER_NONE;
+}
+
+static void fetch(struct fetcher *fetcher, const char *build_id)
+{
+    const struct naming *naming = fetcher->naming;
+    const struct text_list *servers = &naming->settings->debuginfod_urls;
+    AUTO_FREE char *name = format_string(DOWNLOADED, build_id);
+    size_t misses = 0;
+    for (size_t i = 0; i < servers->count; i++) {
+        struct atomic_file file;
+        if (fetcher->is_down[i] || !atomic_file_begin(&file, naming->cache.folder_fd, 0644))
+            continue;
+        enum answer answer = download(fetcher, servers->items[i], build_id, file.fd);
+        if (answer == ANSWER_FILE) {
+            atomic_file_commit(&file, name);
+            cache_trim(&naming->cache, naming->settings->cache_size);
+            return;
+        }
+        atomic_file_abandon(&file);
+        fetcher->is_down[i] = answer == ANSWER_NONE;
+        misses += answer == ANSWER_NO_FILE;
+    }
+    AUTO_FREE char *miss = format_string(MISS, build_id);
+    if (misses == servers->count)
+        leave_mark(naming->cache.folder_fd, miss);
+}
+
+static const char *next_wanted(DIR *listing)
+{
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (is_build_id(entry->d_name))
+            return entry->d_name;
+    return NULL;
+}
+
+static NORETURN void run_fetcher(const struct naming *naming)
+{
+    int fds[NAMING_MAX_DESCRIPTORS];
+    worker_keep_only(fds, naming_descriptors(naming, fds, COUNT_OF(fds)));
+    worker_confine(&naming->state->user, WORKER_NETWORK);
+    const struct http_options options = {.timeout = LONGEST_SILENCE};
+    struct fetcher fetcher = {naming, http_open(&options)};
+    DIR *listing = list_folder(naming->wanted_fd);
+    /* After an outage, the next window that lacks the file asks for it again. */
+    for (const char *build_id; (build_id = next_wanted(listing));)
+        if (unlinkat(naming->wanted_fd, build_id, 0) == 0)
+            fetch(&fetcher, build_id);
+    worker_exit(STATUS_DONE);
+}
+
+pid_t naming_start_fetcher(struct naming *naming)
+{
+    DIR *listing = naming->wanted_fd < 0 ? NULL : list_folder(naming->wanted_fd);
+    bool has_work = next_wanted(listing);
+    if (listing)
+        closedir(listing);
+    pid_t child = has_work ? worker_fork("oldflame-fetch") : -1;
+    if (child == 0)
+        run_fetcher(naming);
+    return GREATER(child, 0);
+}

@@ -1,0 +1,20 @@
+/* Names a subject's addresses from the cache alone. */
+#pragma once
+
+#include "agent/naming/subject.h"
+
+struct lookup {
+    struct profile *profile;
+    struct naming_tally *tally;
+    /* Name with what there is, rather than leave addresses until missing tables are made. */
+    bool is_final;
+};
+
+/* Takes the addresses that it settles out of `wanted`, and lists in `missing` the tables that the
+ * others need. What nothing names gets a placeholder. */
+void lookup_subject(struct subject *subject, const struct lookup *lookup);
+/* Sorts `wanted` by part, and sets `missing`. For a child that has just made the table of parts. */
+void lookup_missing_parts(struct subject *subject);
+
+/* What a failure to make a table depends on, so that raising a cap brings a new attempt. */
+uint64_t lookup_caps(const struct naming_settings *settings);

@@ -1,0 +1,75 @@
+/* One file whose addresses are being named, and the cached tables that name them:
+ *
+ *     KEY           its symbols
+ *     KEY.parts     for each address, which part has its details (file, line, inlined calls)
+ *     KEY.N         the details of part N
+ *
+ * Children make the tables; the closer only reads them. */
+#pragma once
+
+#include "agent/naming/cache.h"
+#include "agent/naming/naming.h"
+#include "symbolize/program.h"
+
+struct naming {
+    const struct naming_settings *settings;
+    const struct state *state;
+    struct outbox *outbox;
+    struct cache cache;
+    int wanted_fd; /* a folder with an empty file for each build id to download, or -1 */
+    int64_t opened_at;
+    bool has_grown; /* this process's children have added to the cache */
+};
+
+enum table_flag {
+    TABLE_FAILED = 1 << 0, /* stands in for a table that could not be made */
+    TABLE_HAS_DETAILS = 1 << 1,
+    TABLE_HAS_DWARF = 1 << 2, /* so no better debug file can turn up */
+    TABLE_LACKS_ALTERNATE = 1 << 3,
+};
+
+/* Besides the numbers of parts. */
+#define TABLE_SYMBOLS UINT32_MAX
+#define TABLE_PARTS (UINT32_MAX - 1)
+
+struct wanted_address {
+    uint64_t address;
+    uint32_t location;
+    uint32_t part; /* TABLE_SYMBOLS if it has no details, or while that is unknown */
+};
+
+struct subject {
+    struct naming *naming;
+    const struct naming_files *files;
+    uint32_t mapping;
+    const char *path, *build_id;
+    struct debug_places places;
+
+    bool is_kernel, is_gone, is_prelinked;
+    char key[CACHE_NAME_SIZE - sizeof ".4294967295"]; /* "" if nothing can name it */
+    /* Tells apart files that share a build id, or boots of the kernel. */
+    uint64_t identity;
+    /* Ties parts to the table of symbols that they were made with. */
+    uint64_t generation;
+
+    ARRAY(struct wanted_address) wanted; /* not yet named */
+    ARRAY(uint32_t) missing;             /* tables, in the order in which to make them */
+    bool is_checked;                     /* the cached symbols are known to be up to date */
+    bool has_details, has_stepped_down;
+};
+
+/* An id becomes part of paths and URLs, and a profile from elsewhere may hold anything. */
+bool is_build_id(const char *text);
+
+/* The subject must then stay where it is. */
+void subject_init(struct subject *subject, struct naming *naming, const struct naming_files *files,
+                  uint32_t mapping, const char *path, const char *build_id);
+void subject_free(struct subject *subject);
+/* Looks at the file, to set the key, the identity and the flags. */
+void subject_identify(struct subject *subject);
+/* Moves to a key of this file's own, when another with its build id has the plain one. */
+void subject_take_own_key(struct subject *subject);
+void subject_table_name(const struct subject *subject, uint32_t table, char name[CACHE_NAME_SIZE]);
+void subject_open_program(struct subject *subject, struct program *program);
+/* Appends one of the kernel's lists. What cannot be read is empty. */
+void subject_read_kernel_list(const struct subject *subject, const char *path, struct buffer *text);

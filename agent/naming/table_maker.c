@@ -1,0 +1,138 @@
+#include "agent/naming/table_maker.h"
+
+#include "agent/naming/capped.h"
+#include "agent/naming/fetcher.h"
+#include "agent/naming/lookup.h"
+#include "compat/clock.h"
+#include "compat/log.h"
+#include "symbolize/kallsyms.h"
+
+static bool store(const struct subject *subject, uint32_t table, struct table_builder *builder)
+{
+    char name[CACHE_NAME_SIZE];
+    subject_table_name(subject, table, name);
+    builder->origin.subject = table == TABLE_SYMBOLS ? subject->identity : subject->generation;
+    builder->origin.made_at = unix_ns();
+    return cache_store(&subject->naming->cache, name, builder);
+}
+
+static void read_kernel(const struct subject *subject, struct symbol_list *list)
+{
+    AUTO_BUFFER struct buffer kallsyms = {0}, modules = {0};
+    subject_read_kernel_list(subject, "/proc/kallsyms", &kallsyms);
+    subject_read_kernel_list(subject, "/proc/modules", &modules);
+    kallsyms_parse(kallsyms.data, modules.data, list);
+}
+
+static bool read_program(struct subject *subject, struct symbol_list *list,
+                         struct table_builder *builder)
+{
+    AUTO_PROGRAM struct program program;
+    subject_open_program(subject, &program);
+    if (!program.file.elf && !subject->is_gone)
+        return false;
+    char missing[BUILD_ID_TEXT_SIZE];
+    struct name_table_origin *origin = &builder->origin;
+    if (program_check_dwarf(&program, missing))
+        origin->flags = TABLE_HAS_DWARF | TABLE_HAS_DETAILS;
+    else if (strcmp(missing, subject->build_id) != 0)
+        origin->flags = TABLE_LACKS_ALTERNATE;
+    if (program.has_go)
+        origin->flags |= TABLE_HAS_DETAILS;
+    fetcher_want(subject->naming, missing);
+    origin->circumstances = debug_file_survey(&subject->places, &program.query);
+    origin->debug_link = table_add_text(builder, program.query.link);
+    symbol_list_read(list, &program);
+    return true;
+}
+
+static bool make_symbols(void *context)
+{
+    struct subject *subject = context;
+    AUTO_TABLE_BUILDER struct table_builder builder = {0};
+    AUTO_SYMBOL_LIST struct symbol_list list = {0};
+    if (subject->is_kernel)
+        read_kernel(subject, &list);
+    else if (!read_program(subject, &list, &builder))
+        return false;
+    symbol_list_tabulate(&list, &builder);
+    symbol_list_free(&list);
+    return store(subject, TABLE_SYMBOLS, &builder);
+}
+
+static bool make_table(struct subject *subject, struct program *program, uint32_t table)
+{
+    AUTO_TABLE_BUILDER struct table_builder builder = {0};
+    if (table == TABLE_PARTS)
+        program_tabulate_parts(program, &builder);
+    else
+        program_tabulate_part(program, table, &builder);
+    return store(subject, table, &builder);
+}
+
+static bool make_details(void *context)
+{
+    struct subject *subject = context;
+    AUTO_PROGRAM struct program program;
+    subject_open_program(subject, &program);
+    /* Without the file, the distance to its debug file's addresses is unknown. */
+    if (!program.file.elf && !subject->is_gone)
+        return false;
+    char missing[BUILD_ID_TEXT_SIZE];
+    if (!program_check_dwarf(&program, missing) && !program.has_go) {
+        fetcher_want(subject->naming, missing);
+        return false;
+    }
+    program_open_details(&program);
+    if (subject->missing.items[0] == TABLE_PARTS) {
+        if (!make_table(subject, &program, TABLE_PARTS))
+            return false;
+        lookup_missing_parts(subject);
+    }
+    ARRAY_EACH (table, subject->missing)
+        if (!make_table(subject, &program, *table))
+            return false;
+    return true;
+}
+
+static void report(const struct subject *subject, bool is_symbols, enum capped_outcome outcome,
+                   struct naming_tally *tally)
+{
+    const char *cause = "its reader crashed; check the file with eu-elflint";
+    if (outcome == CAPPED_OVER_MEMORY)
+        cause = "reading them needs more memory; raise --symbolize-memory";
+    if (outcome == CAPPED_OVER_TIME)
+        cause = "there was no time to read them all; capture again or raise --symbolize-time";
+    tally->over_memory += outcome == CAPPED_OVER_MEMORY;
+    tally->over_time += outcome == CAPPED_OVER_TIME;
+    tally->crashes += outcome == CAPPED_CRASHED;
+    log_note("%s lacks %s: %s", subject->path, is_symbols ? "names" : "lines", cause);
+}
+
+bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally *tally)
+{
+    const struct naming_settings *settings = subject->naming->settings;
+    uint32_t first = subject->missing.items[0];
+    bool is_symbols = first == TABLE_SYMBOLS;
+    int64_t own_deadline = monotonic_ns() + settings->time_per_file;
+    subject->naming->has_grown = true;
+    enum capped_outcome outcome = run_capped(is_symbols ? make_symbols : make_details, subject,
+                                             settings->memory_cap, LESSER(deadline, own_deadline));
+    subject->is_checked |= outcome == CAPPED_DONE;
+    if (outcome == CAPPED_DONE || outcome == CAPPED_GAVE_UP)
+        return outcome == CAPPED_DONE;
+    report(subject, is_symbols, outcome, tally);
+
+    /* The child was at work on the first table that is still missing. */
+    if (!is_symbols)
+        lookup_missing_parts(subject);
+    if (!subject->missing.count)
+        return true;
+    bool had_all_its_time = own_deadline <= deadline && subject->missing.items[0] == first;
+    if (outcome != CAPPED_OVER_TIME || had_all_its_time) {
+        AUTO_TABLE_BUILDER struct table_builder failure = {
+            .origin = {.flags = TABLE_FAILED, .circumstances = lookup_caps(settings)}};
+        store(subject, subject->missing.items[0], &failure);
+    }
+    return outcome != CAPPED_OVER_TIME;
+}

@@ -1,0 +1,9 @@
+/* Makes a subject's missing tables in a capped child. */
+#pragma once
+
+#include "agent/naming/subject.h"
+
+/* Makes either the symbols or the details, whichever `missing` starts with. A table that is past
+ * the caps is stored as failed, so that later windows do not pay for it again. Returns false if
+ * trying again in this window would be no use. */
+bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally *tally);

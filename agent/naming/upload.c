@@ -1,0 +1,93 @@
+#include "agent/naming/upload.h"
+
+#include "agent/naming/capped.h"
+#include "agent/shipping/outbox.h"
+#include "compat/clock.h"
+#include "compat/log.h"
+#include "symbolize/extract.h"
+
+bool upload_is_on(const struct naming *naming)
+{
+    return naming->settings->upload_symbols && naming->outbox &&
+           outbox_takes_symbols(naming->outbox);
+}
+
+/* Sheds code, then details, until the file fits. */
+static enum extract_result extract_what_fits(const struct naming *naming,
+                                             const struct program *program, int fd)
+{
+    struct extract_options options = {true, naming->settings->upload_code,
+                                      outbox_symbols_limit(naming->outbox)};
+    enum extract_result result = extract_symbols(program, &options, fd);
+    bool *const sheddable[] = {&options.with_code, &options.with_details};
+    for (size_t i = 0; result == EXTRACT_TOO_LARGE && i < COUNT_OF(sheddable); i++) {
+        *sheddable[i] = false;
+        result = extract_symbols(program, &options, fd);
+    }
+    return result;
+}
+
+static bool queue(const struct naming *naming, const struct program *program, const char *build_id)
+{
+    struct atomic_file file;
+    struct error error;
+    if (!outbox_begin_symbols(naming->outbox, &file, &error))
+        return false;
+    enum extract_result result = extract_what_fits(naming, program, file.fd);
+    if (result == EXTRACT_DONE)
+        return outbox_commit_symbols(naming->outbox, &file, build_id, &error);
+    atomic_file_abandon(&file);
+    if (result != EXTRACT_FAILED)
+        outbox_decline_symbols(naming->outbox, build_id);
+    return result == EXTRACT_NOTHING;
+}
+
+/* DWARF that went through dwz is of no use without the file that it shares with others. */
+static bool queue_alternate(const struct subject *subject, const struct elf_file *debug)
+{
+    char id[BUILD_ID_TEXT_SIZE];
+    AUTO_PROGRAM struct program shared = {0};
+    if (!debug_file_alternate_id(debug, id) || !outbox_wants_symbols(subject->naming->outbox, id) ||
+        !debug_file_find_alternate(&subject->places, subject->path, debug, &shared.file))
+        return true;
+    return elf_file_map(&shared.file) && queue(subject->naming, &shared, id);
+}
+
+static bool queue_subject(void *context)
+{
+    struct subject *subject = context;
+    AUTO_PROGRAM struct program program;
+    subject_open_program(subject, &program);
+    const struct elf_file *richest = program_richest_file(&program);
+    return !richest->header.e_shnum || (queue(subject->naming, &program, subject->build_id) &&
+                                        queue_alternate(subject, richest));
+}
+
+static void upload(struct subject *subject)
+{
+    const struct naming *naming = subject->naming;
+    enum capped_outcome outcome = run_capped(queue_subject, subject, naming->settings->memory_cap,
+                                             monotonic_ns() + naming->settings->time_per_file);
+    if (outcome == CAPPED_GAVE_UP) {
+        log_warning("cannot queue the symbols of %s; raise --upload-size or free some disk space",
+                    subject->path);
+    } else if (outcome != CAPPED_DONE) {
+        log_warning("cannot extract the symbols of %s; check the file, or raise --symbolize-%s",
+                    subject->path, outcome == CAPPED_OVER_TIME ? "time" : "memory");
+        outbox_decline_symbols(naming->outbox, subject->build_id);
+    }
+}
+
+void upload_unnamed_files(struct naming *naming, const struct profile *profile,
+                          const struct naming_files *files)
+{
+    for (uint32_t i = 0; i < profile->mappings.count; i++) {
+        const struct profile_mapping *mapping = &profile->mappings.items[i];
+        struct subject subject;
+        subject_init(&subject, naming, files, i, profile_text(profile, mapping->filename),
+                     profile_text(profile, mapping->build_id));
+        if (!mapping->has_functions && *subject.build_id &&
+            outbox_wants_symbols(naming->outbox, subject.build_id))
+            upload(&subject);
+    }
+}

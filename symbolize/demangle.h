@@ -1,0 +1,7 @@
+/* The name that a programmer would write for a linker's symbol. */
+#pragma once
+
+/* Demangles C++ and Rust without parameter lists, and drops the suffix of a compiler's clone
+ * (".cold", ".isra.0"), so that all of a function merges. Returns NULL if the symbol is already
+ * that name; otherwise the caller frees it. */
+char *demangle(const char *symbol);

@@ -1,0 +1,257 @@
+#include "symbolize/extract.h"
+
+#include "compat/text.h"
+#include "symbolize/memory_cap.h"
+
+#define GO_SECTION ".gopclntab"
+#define MAX_SECTIONS 4096
+#define ALIGNMENT 8
+
+struct output_section {
+    GElf_Shdr header;
+    const void *bytes; /* to copy, or NULL */
+};
+
+struct output {
+    const struct program *program;
+    const struct elf_file *source;
+    const struct extract_options *options;
+    Elf *elf;
+    ARRAY(struct output_section) sections; /* from number 1 */
+    struct buffer section_names, symbols;
+    uint64_t size, go_offset;
+};
+
+/* Returns its number. */
+static size_t add_section(struct output *output, const char *name, GElf_Shdr header,
+                          const void *bytes)
+{
+    header.sh_name = (GElf_Word)output->section_names.size;
+    buffer_append(&output->section_names, name, strlen(name) + 1);
+    header.sh_offset = output->size;
+    if (header.sh_type != SHT_NOBITS)
+        output->size += (header.sh_size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    ARRAY_PUSH(output->sections, (struct output_section){header, bytes});
+    return output->sections.count;
+}
+
+/* As stored, so what is compressed stays so. */
+static const void *stored_bytes(const struct elf_section *section)
+{
+    const Elf_Data *data = elf_rawdata(section->handle, NULL);
+    return data && data->d_size == section->header.sh_size ? data->d_buf : NULL;
+}
+
+static const void *loaded_bytes(const struct output *output, const struct elf_section *section)
+{
+    if (section->header.sh_type == SHT_NOTE && strstr(section->name, "build-id"))
+        return stored_bytes(section);
+    struct elf_section same;
+    bool is_wanted = output->options->with_code &&
+                     elf_file_find_section(&output->program->file, section->name, &same) &&
+                     same.header.sh_type == SHT_PROGBITS &&
+                     same.header.sh_size == section->header.sh_size;
+    return is_wanted ? stored_bytes(&same) : NULL;
+}
+
+static bool is_debug_section(const char *name)
+{
+    /* That one holds scripts for gdb to run. */
+    return (text_after(name, ".debug_") && strcmp(name, ".debug_gdb_scripts") != 0) ||
+           text_after(name, ".zdebug_") || strcmp(name, ".gnu_debugaltlink") == 0;
+}
+
+/* Readers place symbols by the headers of loaded sections, so those stay, without contents. */
+static void copy_sections(struct output *output)
+{
+    ELF_EACH_SECTION (section, output->source) {
+        GElf_Shdr header = section.header;
+        bool is_loaded = header.sh_flags & SHF_ALLOC;
+        bool is_detail = output->options->with_details && is_debug_section(section.name);
+        bool is_note = header.sh_type == SHT_NOTE && strstr(section.name, "build-id");
+        if (!(is_loaded || is_detail || is_note) || strstr(section.name, GO_SECTION) ||
+            output->sections.count == MAX_SECTIONS)
+            continue;
+        const void *bytes = is_loaded ? loaded_bytes(output, &section) : stored_bytes(&section);
+        header.sh_type = !bytes ? SHT_NOBITS : is_note ? SHT_NOTE : SHT_PROGBITS;
+        header.sh_flags &= ~(GElf_Xword)(SHF_INFO_LINK | SHF_LINK_ORDER);
+        header.sh_link = header.sh_info = 0;
+        add_section(output, section.name, header, bytes);
+    }
+}
+
+/* Not marked as loaded, or debuginfod would take the file for a program. */
+static void copy_go_table(struct output *output)
+{
+    const struct go_table *go = &output->program->go;
+    if (!output->program->has_go || !output->options->with_details)
+        return;
+    struct cursor bytes = elf_file_bytes_at(go->file, go->address);
+    output->go_offset = output->size;
+    add_section(output, GO_SECTION,
+                (GElf_Shdr){.sh_type = SHT_PROGBITS,
+                            .sh_addr = go->address,
+                            .sh_size = LESSER(go->size, bytes.left),
+                            .sh_addralign = 1},
+                bytes.at);
+}
+
+/* Newer releases leave the start of the code out of the table's header. */
+static bool complete_go_table(const struct output *output, int fd)
+{
+    const struct go_table *go = &output->program->go;
+    off_t field = (off_t)(output->go_offset + 8 + 2 * go->word_size);
+    return !output->go_offset || go->format == GO_1_16 ||
+           pwrite(fd, &go->text, go->word_size, field) == (ssize_t)go->word_size;
+}
+
+static uint16_t section_at(struct output *output, uint64_t address)
+{
+    ARRAY_EACH (section, output->sections)
+        if (section->header.sh_flags & SHF_EXECINSTR &&
+            address - section->header.sh_addr < section->header.sh_size)
+            return (uint16_t)(section - output->sections.items + 1);
+    return SHN_ABS;
+}
+
+/* Files of the other byte order are never opened, so entries are stored as they are in memory. */
+static void append_symbol(struct output *output, Elf64_Sym wide)
+{
+    Elf32_Sym narrow = {wide.st_name,
+                        (Elf32_Addr)wide.st_value,
+                        (Elf32_Word)wide.st_size,
+                        wide.st_info,
+                        wide.st_other,
+                        wide.st_shndx};
+    if (elf_file_word_size(output->source) == 4)
+        buffer_append(&output->symbols, &narrow, sizeof narrow);
+    else
+        buffer_append(&output->symbols, &wide, sizeof wide);
+}
+
+/* One symbol for each span, so that every reader makes the same choice among aliases. */
+static bool add_symbols(struct output *output, struct symbol_list *list)
+{
+    append_symbol(output, (Elf64_Sym){0});
+    size_t entry_size = output->symbols.size;
+    ARRAY_EACH (span, list->spans)
+        if (span->value != SYMBOL_UNNAMED)
+            append_symbol(output,
+                          (Elf64_Sym){.st_name = (Elf64_Word)list->symbols.items[span->value].name,
+                                      .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
+                                      .st_shndx = section_at(output, span->start),
+                                      .st_value = span->start,
+                                      .st_size = span->end - span->start});
+    if (output->symbols.size == entry_size)
+        return false;
+    size_t names = add_section(
+        output, ".strtab",
+        (GElf_Shdr){.sh_type = SHT_STRTAB, .sh_size = list->names.size, .sh_addralign = 1},
+        list->names.data);
+    add_section(output, ".symtab",
+                (GElf_Shdr){.sh_type = SHT_SYMTAB,
+                            .sh_size = output->symbols.size,
+                            .sh_link = (GElf_Word)names,
+                            .sh_info = 1,
+                            .sh_addralign = elf_file_word_size(output->source),
+                            .sh_entsize = entry_size},
+                output->symbols.data);
+    return true;
+}
+
+static void add_section_names(struct output *output)
+{
+    static const char name[] = ".shstrtab";
+    size_t number = add_section(output, name,
+                                (GElf_Shdr){.sh_type = SHT_STRTAB,
+                                            .sh_size = output->section_names.size + sizeof name,
+                                            .sh_addralign = 1},
+                                NULL);
+    output->sections.items[number - 1].bytes = output->section_names.data;
+}
+
+static size_t read_segments(const struct elf_file *file, GElf_Phdr *segments, size_t capacity)
+{
+    size_t count = 0;
+    for (int i = 0; count < capacity && gelf_getphdr(file->elf, i, &segments[count]); i++) {
+        segments[count].p_filesz = 0;
+        segments[count].p_offset = segments[count].p_vaddr % GREATER(segments[count].p_align, 1);
+        count += segments[count].p_type == PT_LOAD;
+    }
+    return count;
+}
+
+static bool write_headers(struct output *output, const GElf_Phdr *segments, size_t count)
+{
+    Elf *elf = output->elf;
+    GElf_Ehdr header = output->source->header;
+    header.e_phoff = count ? sizeof(Elf64_Ehdr) : 0;
+    header.e_phnum = (GElf_Half)count;
+    header.e_shoff = output->size;
+    header.e_shstrndx = (GElf_Half)output->sections.count;
+    bool is_good = gelf_newehdr(elf, header.e_ident[EI_CLASS]) && gelf_update_ehdr(elf, &header) &&
+                   (!count || gelf_newphdr(elf, count));
+    for (size_t i = 0; i < count; i++)
+        is_good = is_good && gelf_update_phdr(elf, (int)i, (GElf_Phdr *)&segments[i]);
+    ARRAY_EACH (section, output->sections)
+        is_good = is_good && gelf_update_shdr(elf_newscn(elf), &section->header);
+    elf_flagelf(elf, ELF_C_SET, ELF_F_LAYOUT | ELF_F_PERMISSIVE);
+    return is_good && elf_update(elf, ELF_C_WRITE) > 0;
+}
+
+/* libelf would write each section in one piece, and so make all of it resident. */
+static bool write_contents(const struct output_section *section, int fd)
+{
+    for (uint64_t done = 0; section->bytes && done < section->header.sh_size;) {
+        ssize_t written = pwrite(fd, (const char *)section->bytes + done,
+                                 LESSER(section->header.sh_size - done, MIB),
+                                 (off_t)(section->header.sh_offset + done));
+        if (written <= 0)
+            return false;
+        done += (uint64_t)written;
+        memory_cap_note_read((size_t)written);
+    }
+    return true;
+}
+
+static enum extract_result write_file(struct output *output, int fd)
+{
+    GElf_Phdr segments[16];
+    size_t segment_count = read_segments(output->source, segments, COUNT_OF(segments));
+    output->size = sizeof(Elf64_Ehdr) + segment_count * sizeof(Elf64_Phdr);
+    buffer_append(&output->section_names, "", 1);
+    copy_sections(output);
+    copy_go_table(output);
+    AUTO_SYMBOL_LIST struct symbol_list list = {0};
+    symbol_list_read(&list, output->program);
+    bool has_dwarf =
+        output->options->with_details && (elf_file_has_section(output->source, ".debug_info") ||
+                                          elf_file_has_section(output->source, ".debug_str"));
+    if (!add_symbols(output, &list) && !has_dwarf)
+        return EXTRACT_NOTHING;
+    add_section_names(output);
+    if (output->size + (output->sections.count + 1) * sizeof(Elf64_Shdr) >
+        output->options->size_limit)
+        return EXTRACT_TOO_LARGE;
+
+    output->elf = elf_begin(fd, ELF_C_WRITE, NULL);
+    bool is_written = output->elf && write_headers(output, segments, segment_count);
+    ARRAY_EACH (section, output->sections)
+        is_written = is_written && write_contents(section, fd);
+    return is_written && complete_go_table(output, fd) ? EXTRACT_DONE : EXTRACT_FAILED;
+}
+
+enum extract_result extract_symbols(const struct program *program,
+                                    const struct extract_options *options, int fd)
+{
+    struct output output = {program, program_richest_file(program), options};
+    /* An image without sections must not take the place of the real file on a server. */
+    if (!output.source->header.e_shnum)
+        return EXTRACT_FAILED;
+    enum extract_result result = write_file(&output, fd);
+    elf_end(output.elf);
+    ARRAY_FREE(output.sections);
+    buffer_free(&output.section_names);
+    buffer_free(&output.symbols);
+    return result;
+}

@@ -1,0 +1,69 @@
+#include "symbolize/frame_ranges.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "symbolize/memory_cap.h"
+
+static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, size_t word_size)
+{
+    switch (encoding & 0x0f) {
+    case DW_EH_PE_absptr:
+        return cursor_word(cursor, word_size);
+    case DW_EH_PE_udata4:
+        return cursor_u32(cursor);
+    case DW_EH_PE_sdata4:
+        return (uint64_t)(int32_t)cursor_u32(cursor);
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8:
+        return cursor_u64(cursor);
+    default:
+        cursor->failed = true;
+        return 0;
+    }
+}
+
+/* How the FDEs of the CIE at this offset encode addresses. */
+static uint8_t address_encoding(const struct elf_file *file, Elf_Data *data, Dwarf_Off offset)
+{
+    Dwarf_CFI_Entry entry;
+    if (dwarf_next_cfi(file->header.e_ident, data, true, offset, &offset, &entry) != 0 ||
+        !dwarf_cfi_cie_p(&entry))
+        return DW_EH_PE_omit;
+    struct cursor values =
+        cursor_over(entry.cie.augmentation_data, entry.cie.augmentation_data_size);
+    for (const char *letter = entry.cie.augmentation; *letter; letter++) {
+        if (*letter == 'R')
+            return cursor_u8(&values);
+        if (*letter == 'L')
+            cursor_u8(&values);
+        if (*letter == 'P')
+            read_encoded(&values, cursor_u8(&values), elf_file_word_size(file));
+    }
+    return DW_EH_PE_absptr;
+}
+
+void frame_ranges_read(const struct elf_file *file, span_list *ranges)
+{
+    struct elf_section section;
+    if (!elf_file_find_section(file, ".eh_frame", &section))
+        return;
+    Elf_Data *data = elf_rawdata(section.handle, NULL);
+    Dwarf_CFI_Entry entry;
+    for (Dwarf_Off offset = 0;
+         data && dwarf_next_cfi(file->header.e_ident, data, true, offset, &offset, &entry) == 0;) {
+        if (dwarf_cfi_cie_p(&entry))
+            continue;
+        uint8_t encoding = address_encoding(file, data, entry.fde.CIE_pointer);
+        struct cursor fields =
+            cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
+        memory_cap_note_read(fields.left);
+        uint64_t start = read_encoded(&fields, encoding, elf_file_word_size(file));
+        uint64_t size = read_encoded(&fields, encoding, elf_file_word_size(file));
+        if ((encoding & 0x70) == DW_EH_PE_pcrel)
+            start += section.header.sh_addr + (size_t)(entry.fde.start - (uint8_t *)data->d_buf);
+        if (!fields.failed && size <= UINT32_MAX)
+            ARRAY_PUSH(*ranges, (struct span){start, start + size});
+    }
+    spans_flatten(ranges);
+}

@@ -1,0 +1,127 @@
+#include "symbolize/go_lines.h"
+
+#define FUNCTIONS_PER_PART 8192
+#define NO_VALUE UINT32_MAX
+
+struct reader {
+    const struct go_table *table;
+    struct table_builder *builder;
+    struct go_function function;
+    struct cursor tree;
+    span_list files, lines, calls;
+};
+
+void go_lines_map_parts(const struct go_table *table, span_list *parts)
+{
+    struct go_function first, last;
+    for (uint64_t i = 0; go_table_function(table, i, &first); i += FUNCTIONS_PER_PART)
+        if (go_table_function(table, LESSER(i + FUNCTIONS_PER_PART, table->function_count) - 1,
+                              &last))
+            ARRAY_PUSH(*parts,
+                       (struct span){first.start, last.end,
+                                     .value = GO_PART | (uint32_t)(i / FUNCTIONS_PER_PART)});
+}
+
+/* Pairs of a zigzag change of value and a distance in instructions, up to a change of 0. */
+static void decode_values(const struct reader *reader, uint32_t offset, span_list *values)
+{
+    values->count = 0;
+    struct cursor pairs = cursor_from(reader->table->values, offset);
+    struct span span = {.end = reader->function.start, .value = NO_VALUE};
+    while (offset && span.end < reader->function.end) {
+        uint32_t change = (uint32_t)cursor_uleb128(&pairs);
+        span.value += change >> 1 ^ -(change & 1);
+        span.start = span.end;
+        span.end += (uint32_t)cursor_uleb128(&pairs) * reader->table->instruction_size;
+        if (pairs.failed || (!change && values->count))
+            break;
+        ARRAY_PUSH(*values, span);
+    }
+}
+
+/* Also lowers *end to where the value changes. */
+static uint32_t value_at(const span_list *values, uint64_t address, uint64_t *end)
+{
+    const struct span *span = spans_find(values, address);
+    if (span && end)
+        *end = LESSER(*end, span->end);
+    return span ? span->value : NO_VALUE;
+}
+
+static uint32_t file_at(struct reader *reader, uint64_t address)
+{
+    uint64_t position = (uint64_t)reader->function.unit + value_at(&reader->files, address, NULL);
+    struct cursor entry = cursor_from(reader->table->units, 4 * position);
+    struct cursor path = cursor_from(reader->table->files, cursor_u32(&entry));
+    return entry.failed ? 0 : table_add_text(reader->builder, cursor_string(&path));
+}
+
+static uint32_t line_at(const struct reader *reader, uint64_t address)
+{
+    uint32_t line = value_at(&reader->lines, address, NULL);
+    return line == NO_VALUE ? 0 : line;
+}
+
+/* FRAME_NONE for inlined code whose tree is missing: its line is not the outer function's. */
+static uint32_t frame_at(struct reader *reader, uint64_t address)
+{
+    struct go_call chain[MAX_INLINE_DEPTH];
+    size_t depth = 0;
+    const struct go_function *function = &reader->function;
+    for (uint64_t at = address;; at = function->start + chain[depth++].site) {
+        uint32_t position = value_at(&reader->calls, at, NULL);
+        if (position == NO_VALUE)
+            break;
+        if (depth == MAX_INLINE_DEPTH - 1 ||
+            !go_table_call(reader->table, function, reader->tree, position, &chain[depth]))
+            return FRAME_NONE;
+    }
+    chain[depth] = (struct go_call){function->name, function->start_line};
+    struct name_frame frame = {0};
+    for (size_t i = depth + 1; i--;) {
+        uint64_t at = i ? function->start + chain[i - 1].site : address;
+        frame.name = table_add_text(reader->builder, go_table_name(reader->table, chain[i].name));
+        frame.system_name = frame.name;
+        frame.file = file_at(reader, at);
+        frame.start_line = chain[i].start_line;
+        frame.caller = table_add_frame(reader->builder, frame);
+        frame.caller_line = line_at(reader, at);
+    }
+    return frame.caller;
+}
+
+static void add_function(struct reader *reader)
+{
+    const struct go_function *function = &reader->function;
+    decode_values(reader, function->file_values, &reader->files);
+    decode_values(reader, function->line_values, &reader->lines);
+    decode_values(reader, function->inline_values, &reader->calls);
+    reader->tree = go_table_inline_tree(reader->table, function);
+    uint64_t frame_end = 0;
+    struct table_piece piece = {0};
+    ARRAY_EACH (line, reader->lines) {
+        for (piece.start = line->start; piece.start < line->end; piece.start = piece.end) {
+            if (piece.start >= frame_end) {
+                frame_end = UINT64_MAX;
+                value_at(&reader->files, piece.start, &frame_end);
+                value_at(&reader->calls, piece.start, &frame_end);
+                piece.frame = frame_at(reader, piece.start);
+            }
+            piece.end = LESSER(line->end, frame_end);
+            piece.line = line_at(reader, piece.start);
+            table_add_piece(reader->builder, piece);
+        }
+    }
+}
+
+void go_lines_tabulate(const struct go_table *table, uint32_t part, struct table_builder *builder)
+{
+    struct reader reader = {table, builder};
+    uint64_t first = (uint64_t)(part & ~GO_PART) * FUNCTIONS_PER_PART;
+    for (uint64_t i = first;
+         i < first + FUNCTIONS_PER_PART && go_table_function(table, i, &reader.function); i++)
+        add_function(&reader);
+    ARRAY_FREE(reader.files);
+    ARRAY_FREE(reader.lines);
+    ARRAY_FREE(reader.calls);
+}

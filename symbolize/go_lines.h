@@ -1,0 +1,11 @@
+/* Files, lines and inlined calls from Go's table, a part of it at a time. */
+#pragma once
+
+#include "symbolize/go_table.h"
+
+/* Set in the numbers of Go's parts, which share a map with those of DWARF. */
+#define GO_PART (UINT32_C(1) << 31)
+
+/* Adds a span for each part, with its number as the value. */
+void go_lines_map_parts(const struct go_table *table, span_list *parts);
+void go_lines_tabulate(const struct go_table *table, uint32_t part, struct table_builder *builder);

@@ -1,0 +1,17 @@
+/* Address ranges that may nest or overlap, and how they become disjoint. */
+#pragma once
+
+#include "compat/array.h"
+
+struct span {
+    uint64_t start, end;
+    uint32_t priority, value;
+};
+
+typedef ARRAY(struct span) span_list;
+
+/* Leaves sorted, disjoint spans. An address goes to the span of highest priority, then to the
+ * one that starts last, ends first, and has the least value. */
+void spans_flatten(span_list *spans);
+/* In flattened spans, the one that covers an address, or NULL. */
+const struct span *spans_find(const span_list *spans, uint64_t address);

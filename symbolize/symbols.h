@@ -1,0 +1,45 @@
+/* The functions of a file, merged from every symbol table that it and its debug file have. */
+#pragma once
+
+#include "compat/buffer.h"
+#include "symbolize/elf_file.h"
+#include "symbolize/table_builder.h"
+
+/* The value of a span that only call frame information vouches for. */
+#define SYMBOL_UNNAMED UINT32_MAX
+
+struct program;
+
+struct symbol {
+    uint64_t start, end;
+    size_t name; /* offset in `names` */
+    uint8_t binding;
+    bool is_verbatim; /* Go's names are not mangled, whatever they look like */
+};
+
+/* A zeroed list is empty. */
+struct symbol_list {
+    ARRAY(struct symbol) symbols;
+    struct buffer names; /* in the form of an ELF string table */
+    span_list frames;    /* what call frame information covers; flattened */
+    span_list spans;     /* once settled: flattened, with positions in `symbols` as values */
+};
+
+#define AUTO_SYMBOL_LIST __attribute__((cleanup(symbol_list_free)))
+
+void symbol_list_free(struct symbol_list *list);
+/* The name is `length` bytes, followed by `suffix`. */
+void symbol_list_add(struct symbol_list *list, struct symbol symbol, const char *name,
+                     size_t length, const char *suffix);
+/* Chooses among aliases and fills `spans`. */
+void symbol_list_settle(struct symbol_list *list);
+/* Fills and settles the list. */
+void symbol_list_read(struct symbol_list *list, const struct program *program);
+/* Unnamed functions become FRAME_NUMBER ranges that hold how far before them the function
+ * starts. */
+void symbol_list_tabulate(struct symbol_list *list, struct table_builder *builder);
+
+static inline const char *symbol_name(const struct symbol_list *list, const struct symbol *symbol)
+{
+    return list->names.data + symbol->name;
+}
