@@ -11,6 +11,7 @@
 #define MAX_PROCESS_RULES 64
 #define LABEL_KEY_SIZE 64
 #define LABEL_VALUE_SIZE 128
+#define LABEL_OTHER "[other]"
 
 struct process_rule {
     enum {

@@ -28,3 +28,19 @@ static inline void proto_append(struct buffer *out, const ProtobufCMessage *mess
     char *room = buffer_reserve(out, protobuf_c_message_get_packed_size(message));
     buffer_commit(out, protobuf_c_message_pack(message, (uint8_t *)room));
 }
+
+/* NULL if the bytes are not such a message. Keep the result in an AUTO_MESSAGE variable. */
+static inline void *proto_unpack(const ProtobufCMessageDescriptor *type, const struct buffer *bytes)
+{
+    return protobuf_c_message_unpack(type, NULL, bytes->size, (const uint8_t *)bytes->data);
+}
+
+#define AUTO_MESSAGE __attribute__((cleanup(proto_free_at)))
+
+static inline void proto_free_at(void *address)
+{
+    ProtobufCMessage *message;
+    memcpy(&message, address, sizeof message);
+    if (message)
+        protobuf_c_message_free_unpacked(message, NULL);
+}

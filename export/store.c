@@ -14,7 +14,6 @@
 #include "export/pprof.h"
 
 #define SUFFIX ".v1.pb.gz"
-#define ABANDONED_AFTER (3600 * NS_PER_SECOND)
 #define LATEST_SECOND (INT64_MAX / NS_PER_SECOND / 2)
 
 static uint32_t checksum_of(const void *bytes, size_t size)
@@ -156,7 +155,7 @@ bool store_remove(int folder, const struct entry *entry)
 void store_trim(int folder, struct store_bounds bounds, uint64_t incoming, drop_listener *listener,
                 void *context)
 {
-    store_remove_stale(folder, ATOMIC_FILE_PREFIX, ABANDONED_AFTER);
+    store_remove_stale(folder, ATOMIC_FILE_PREFIX, STORE_ABANDONED_AFTER);
     entry_list entries = {0};
     store_list(folder, NULL, &entries);
     uint64_t total = store_measure(folder, &entries) + incoming;

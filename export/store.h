@@ -7,9 +7,12 @@
 
 #include "compat/array.h"
 #include "compat/buffer.h"
+#include "compat/clock.h"
 
 #define BACKEND_NAME_SIZE 41
 #define ENTRY_NAME_SIZE 160
+/* A temporary file that has not changed for this long is of a writer that was killed. */
+#define STORE_ABANDONED_AFTER (3600 * NS_PER_SECOND)
 
 struct entry {
     int64_t time_ns, duration_ns; /* in whole milliseconds */

@@ -1,0 +1,135 @@
+#include "agent/shipping/outbox_parts.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "compat/log.h"
+#include "compat/text.h"
+
+const char *const outbox_folder_names[FOLDER_COUNT] = {"spool", "refused", "history", "symbols"};
+
+void *allocate_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        out_of_memory();
+    return memory;
+}
+
+struct outbox *outbox_open(const struct shipping_settings *settings, const struct state *state,
+                           bool keep_history, struct error *error)
+{
+    struct outbox *outbox = NEW(struct outbox);
+    outbox->settings = settings;
+    outbox->state = state;
+    outbox->counts = allocate_shared(sizeof *outbox->counts);
+    bool opened = true;
+    for (size_t i = 0; opened && i < settings->backend_count; i++, outbox->backend_count++)
+        opened = backend_parse(settings->backends[i], &outbox->backends[i], error);
+    const bool used[FOLDER_COUNT] = {
+        [FOLDER_SPOOL] = outbox->backend_count,
+        [FOLDER_REFUSED] = outbox->backend_count,
+        [FOLDER_HISTORY] = !outbox->backend_count && keep_history,
+        [FOLDER_SYMBOLS] = opened && outbox_takes_symbols(outbox),
+    };
+    for (int i = 0; i < FOLDER_COUNT; i++) {
+        outbox->folders[i] = -1;
+        if (opened && used[i])
+            opened =
+                (outbox->folders[i] = state_open_folder(state, outbox_folder_names[i], error)) >= 0;
+    }
+    if (opened)
+        return outbox;
+    outbox_close(outbox);
+    return NULL;
+}
+
+void outbox_close(struct outbox *outbox)
+{
+    if (!outbox)
+        return;
+    for (int i = 0; i < FOLDER_COUNT; i++)
+        close_fd(&outbox->folders[i]);
+    for (size_t i = 0; i < outbox->backend_count; i++)
+        backend_free(&outbox->backends[i]);
+    munmap(outbox->counts, sizeof *outbox->counts);
+    free(outbox);
+}
+
+size_t outbox_descriptors(const struct outbox *outbox, int *fds, size_t capacity)
+{
+    size_t count = 0;
+    for (int i = 0; i < FOLDER_COUNT && count < capacity; i++)
+        if (outbox->folders[i] >= 0)
+            fds[count++] = outbox->folders[i];
+    return count;
+}
+
+size_t outbox_find_backend(const struct outbox *outbox, const char *name)
+{
+    size_t position = 0;
+    while (position < outbox->backend_count && strcmp(outbox->backends[position].name, name) != 0)
+        position++;
+    return position;
+}
+
+void outbox_count(const struct outbox *outbox, size_t backend, enum shipping_event event)
+{
+    __atomic_fetch_add(&outbox->counts->events[backend][event], 1, __ATOMIC_RELAXED);
+}
+
+static void report_drop(void *context, const struct entry *entry, bool too_old)
+{
+    const struct outbox *outbox = context;
+    if (!entry->backend[0])
+        return;
+    outbox_count(outbox, outbox_find_backend(outbox, entry->backend),
+                 too_old ? EVENT_DROPPED_FOR_AGE : EVENT_DROPPED_FOR_SIZE);
+    char name[ENTRY_NAME_SIZE];
+    entry_plain_name(entry, name);
+    log_warning("dropped %s from the spool before %s took it; mend the backend, or raise %s", name,
+                entry->backend, too_old ? "--spool-age" : "--spool-size");
+}
+
+/* On a full disk the oldest files make way, but only as far as the new one needs: if another
+ * program is what fills the disk, the past is then lost no faster than it was made. */
+static bool write_making_room(struct outbox *outbox, int folder, struct store_bounds bounds,
+                              const struct entry *entry, const void *pprof, size_t size)
+{
+    if (store_write(folder, entry, pprof, size))
+        return true;
+    if (errno != ENOSPC && errno != EDQUOT)
+        return false;
+    entry_list entries = {0};
+    store_list(folder, NULL, &entries);
+    bounds.size = (int64_t)store_measure(folder, &entries);
+    ARRAY_FREE(entries);
+    store_trim(folder, bounds, size, report_drop, outbox);
+    return store_write(folder, entry, pprof, size);
+}
+
+bool outbox_put(struct outbox *outbox, const void *pprof, size_t size, int64_t time_ns,
+                int64_t duration_ns, struct error *error)
+{
+    enum outbox_folder place = outbox->backend_count ? FOLDER_SPOOL : FOLDER_HISTORY;
+    int folder = outbox->folders[place];
+    if (folder < 0)
+        return true;
+    struct store_bounds bounds =
+        place == FOLDER_SPOOL ? outbox->settings->spool : outbox->settings->history;
+    size_t copies = GREATER(outbox->backend_count, 1);
+    store_trim(folder, bounds, size * copies, report_drop, outbox);
+    if (place == FOLDER_SPOOL)
+        store_trim(outbox->folders[FOLDER_REFUSED], outbox->settings->history, 0, NULL, NULL);
+    struct entry entry = entry_for(pprof, size, time_ns, duration_ns);
+    bool stored = true;
+    for (size_t i = 0; i < copies; i++) {
+        text_copy(entry.backend, sizeof entry.backend, outbox->backends[i].name);
+        if (!write_making_room(outbox, folder, bounds, &entry, pprof, size))
+            stored = FAIL(error,
+                          "cannot store the profile in %s/%s: %s; make room there, or choose "
+                          "another --state-dir",
+                          outbox->state->path, outbox_folder_names[place], strerror(errno));
+    }
+    return stored;
+}

@@ -1,0 +1,49 @@
+/* The outbox's insides, for the shippers and the metrics. */
+#pragma once
+
+#include "agent/shipping/outbox.h"
+#include "export/backends/backend.h"
+
+enum outbox_folder {
+    FOLDER_SPOOL,
+    FOLDER_REFUSED,
+    FOLDER_HISTORY,
+    FOLDER_SYMBOLS,
+    FOLDER_COUNT,
+};
+
+extern const char *const outbox_folder_names[FOLDER_COUNT];
+
+enum shipping_event {
+    EVENT_DELIVERED,
+    EVENT_REFUSED,
+    EVENT_DAMAGED,
+    EVENT_DROPPED_FOR_SIZE,
+    EVENT_DROPPED_FOR_AGE,
+    EVENT_FAILED_ATTEMPT,
+    EVENT_SYMBOLS_DELIVERED,
+    EVENT_SYMBOLS_REFUSED,
+    EVENT_COUNT,
+};
+
+/* In memory that all our processes share. Workers add, and health_write takes away. */
+struct shipping_counts {
+    /* The row after the last backend's is for queues of backends that are not configured. */
+    uint64_t events[MAX_BACKENDS + 1][EVENT_COUNT];
+    uint64_t shipper_cpu_ns;
+};
+
+struct outbox {
+    const struct shipping_settings *settings;
+    const struct state *state;
+    struct backend backends[MAX_BACKENDS];
+    size_t backend_count;
+    int folders[FOLDER_COUNT]; /* -1 where not in use */
+    struct shipping_counts *counts;
+};
+
+/* The position of the backend with this name, or backend_count. */
+size_t outbox_find_backend(const struct outbox *outbox, const char *name);
+void outbox_count(const struct outbox *outbox, size_t backend, enum shipping_event event);
+/* Zeroed memory that stays shared with children. Release it with munmap. */
+void *allocate_shared(size_t size);

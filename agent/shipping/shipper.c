@@ -1,0 +1,314 @@
+#include "agent/shipping/shipper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "agent/exit_status.h"
+#include "agent/shipping/symbol_queue.h"
+#include "compat/log.h"
+#include "export/backends/credentials.h"
+#include "export/pprof.h"
+
+#define MAX_STRIKES 3
+#define LONGEST_PAUSE (5 * NS_PER_SECOND)
+
+struct shipper {
+    const struct outbox *outbox;
+    size_t backend;
+    struct shipper_slate *slate;
+    struct courier courier;
+    unsigned requests_taken;
+    bool may_pause; /* the server took something since the last pause */
+};
+
+static const char *name_of(const struct shipper *shipper)
+{
+    return shipper->courier.backend->name;
+}
+
+static int spool_of(const struct shipper *shipper)
+{
+    return shipper->outbox->folders[FOLDER_SPOOL];
+}
+
+static bool must_stop(const struct shipper *shipper)
+{
+    return __atomic_load_n(&shipper->slate->should_stop, __ATOMIC_RELAXED);
+}
+
+/* A backlog soon meets a server's rate limit. While that lets requests through, keep its pace
+ * here, or a cron job would never catch up. */
+static enum outcome send_parcel(struct shipper *shipper, const struct parcel *parcel)
+{
+    struct courier *courier = &shipper->courier;
+    while (!must_stop(shipper)) {
+        courier->retry_after = 0;
+        enum outcome outcome = courier->backend->kind->send(courier, parcel);
+        if (outcome == OUTCOME_TAKEN) {
+            shipper->requests_taken++;
+            shipper->slate->made_progress = shipper->may_pause = true;
+        }
+        if (outcome != OUTCOME_THROTTLED || !shipper->may_pause ||
+            courier->retry_after > LONGEST_PAUSE)
+            return outcome;
+        shipper->may_pause = false;
+        sleep((unsigned)GREATER(courier->retry_after / NS_PER_SECOND, 1));
+    }
+    return OUTCOME_UNAVAILABLE;
+}
+
+static void save_progress(const struct shipper *shipper, struct entry *entry, struct entry changed)
+{
+    if (store_move(spool_of(shipper), entry, spool_of(shipper), &changed))
+        *entry = changed;
+}
+
+/* Resumes after the pieces that earlier runs dealt with. */
+static enum outcome send_slices(struct shipper *shipper, struct entry *entry, struct slicer *slicer)
+{
+    struct parcel parcel = {.entry = entry};
+    struct entry progress = *entry;
+    struct error refusal = {"part of it was refused earlier"};
+    while ((parcel.slice = slicer_next(slicer))) {
+        if (parcel.slice->number < progress.pieces_sent)
+            continue;
+        enum outcome outcome = send_parcel(shipper, &parcel);
+        if (outcome != OUTCOME_TAKEN && outcome != OUTCOME_REFUSED)
+            return outcome;
+        if (outcome == OUTCOME_REFUSED)
+            refusal = shipper->courier.error;
+        progress.pieces_refused += outcome == OUTCOME_REFUSED;
+        progress.pieces_sent++;
+        save_progress(shipper, entry, progress);
+    }
+    shipper->courier.error = refusal;
+    return progress.pieces_refused ? OUTCOME_REFUSED : OUTCOME_TAKEN;
+}
+
+static void set_aside(struct shipper *shipper, const struct entry *entry, enum shipping_event event)
+{
+    const struct outbox *outbox = shipper->outbox;
+    int refused = outbox->folders[FOLDER_REFUSED];
+    struct entry kept = *entry;
+    kept.pieces_sent = kept.pieces_refused = kept.strikes = 0;
+    if (event == EVENT_DAMAGED || !store_move(spool_of(shipper), entry, refused, &kept))
+        store_remove(spool_of(shipper), entry);
+    outbox_count(outbox, shipper->backend, event);
+    shipper->slate->lost_profiles = shipper->slate->made_progress = true;
+    char name[ENTRY_NAME_SIZE];
+    entry_name(&kept, name);
+    if (event == EVENT_DAMAGED)
+        log_warning("removed %s from the spool, as it is damaged; check the disk of %s", name,
+                    outbox->state->path);
+    else
+        log_warning("%s refused a profile: %s. It is kept as %s/%s/%s", name_of(shipper),
+                    shipper->courier.error.text, outbox->state->path,
+                    outbox_folder_names[FOLDER_REFUSED], name);
+}
+
+/* False if the content is not a profile. */
+static bool send_content(struct shipper *shipper, struct entry *entry, const struct buffer *pprof,
+                         enum outcome *outcome)
+{
+    struct slice_limits limits = shipper->courier.backend->kind->limits;
+    if (!limits.bytes) {
+        *outcome = send_parcel(shipper, &(struct parcel){entry, pprof});
+        return true;
+    }
+    struct profile profile = {0};
+    if (!pprof_decode(pprof->data, pprof->size, &profile, &shipper->courier.error))
+        return false;
+    struct slicer *slicer = slicer_create(&profile, limits);
+    *outcome = send_slices(shipper, entry, slicer);
+    slicer_destroy(slicer);
+    profile_free(&profile);
+    return true;
+}
+
+/* OUTCOME_TAKEN once the entry has left the spool, for whatever reason. */
+static enum outcome ship_entry(struct shipper *shipper, struct entry *entry)
+{
+    AUTO_BUFFER struct buffer pprof = {0};
+    bool is_read = store_read(spool_of(shipper), entry, &pprof);
+    if (!is_read && errno == ENOENT)
+        return OUTCOME_TAKEN;
+    if (!is_read && errno != EBADMSG) {
+        error_set(&shipper->courier.error, "cannot read the spool: %s", strerror(errno));
+        return OUTCOME_UNAVAILABLE;
+    }
+    enum outcome outcome;
+    if (!is_read || !send_content(shipper, entry, &pprof, &outcome)) {
+        set_aside(shipper, entry, EVENT_DAMAGED);
+    } else if (outcome == OUTCOME_REFUSED || outcome == OUTCOME_EXPIRED) {
+        set_aside(shipper, entry, EVENT_REFUSED);
+    } else if (outcome == OUTCOME_TAKEN) {
+        store_remove(spool_of(shipper), entry);
+        outbox_count(shipper->outbox, shipper->backend, EVENT_DELIVERED);
+    } else {
+        return outcome;
+    }
+    return OUTCOME_TAKEN;
+}
+
+/* An internal error may be the server's trouble or this entry's. The newest entry tells which,
+ * so an outage costs no profile and a bad profile blocks no others. */
+static bool is_entrys_fault(struct shipper *shipper, const struct entry *entry, entry_list *queue)
+{
+    struct error cause = shipper->courier.error;
+    struct entry *newest = &queue->items[queue->count - 1];
+    unsigned taken_before = shipper->requests_taken;
+    if (newest != entry && ship_entry(shipper, newest) == OUTCOME_TAKEN)
+        queue->count--;
+    shipper->courier.error = cause;
+    return shipper->requests_taken > taken_before;
+}
+
+/* True if that was its last chance. */
+static bool strike(struct shipper *shipper, struct entry *entry)
+{
+    struct entry struck = *entry;
+    if (++struck.strikes < MAX_STRIKES) {
+        save_progress(shipper, entry, struck);
+        return false;
+    }
+    set_aside(shipper, entry, EVENT_REFUSED);
+    return true;
+}
+
+static bool ship_profiles(struct shipper *shipper)
+{
+    entry_list queue = {0};
+    store_list(spool_of(shipper), name_of(shipper), &queue);
+    bool emptied = true;
+    ARRAY_EACH (entry, queue) {
+        enum outcome outcome = ship_entry(shipper, entry);
+        if (outcome == OUTCOME_DOUBTFUL && is_entrys_fault(shipper, entry, &queue)) {
+            emptied &= strike(shipper, entry);
+        } else if (outcome != OUTCOME_TAKEN) {
+            emptied = false;
+            break;
+        }
+    }
+    ARRAY_FREE(queue);
+    store_trim(shipper->outbox->folders[FOLDER_REFUSED], shipper->outbox->settings->history, 0,
+               NULL, NULL);
+    return emptied;
+}
+
+static enum outcome ship_symbol_file(struct shipper *shipper, const char *build_id)
+{
+    struct courier *courier = &shipper->courier;
+    AUTO_CLOSE int fd = symbol_queue_open(shipper->outbox, build_id);
+    if (fd < 0)
+        return OUTCOME_TAKEN;
+    struct symbol_file file = {build_id, fd, (uint64_t)lseek(fd, 0, SEEK_END)};
+    lseek(fd, 0, SEEK_SET);
+    enum outcome outcome = courier->backend->kind->send_symbols(courier, &file);
+    if (outcome != OUTCOME_TAKEN && outcome != OUTCOME_REFUSED)
+        return outcome;
+    if (outcome == OUTCOME_REFUSED)
+        log_warning("%s refused the symbols of %s: %s", name_of(shipper), build_id,
+                    courier->error.text);
+    outbox_count(shipper->outbox, shipper->backend,
+                 outcome == OUTCOME_TAKEN ? EVENT_SYMBOLS_DELIVERED : EVENT_SYMBOLS_REFUSED);
+    symbol_queue_settle(shipper->outbox, shipper->backend, build_id);
+    shipper->slate->made_progress = true;
+    return OUTCOME_TAKEN;
+}
+
+static bool ship_symbols(struct shipper *shipper)
+{
+    build_id_list queue = {0};
+    symbol_queue_list(shipper->outbox, shipper->backend, &queue);
+    bool claimed = false;
+    bool failed = false;
+    ARRAY_EACH (id, queue) {
+        enum outcome outcome =
+            must_stop(shipper) ? OUTCOME_UNAVAILABLE : ship_symbol_file(shipper, id->hex);
+        claimed |= outcome == OUTCOME_CLAIMED;
+        failed |= outcome != OUTCOME_TAKEN && outcome != OUTCOME_CLAIMED;
+        if (outcome == OUTCOME_UNAVAILABLE || outcome == OUTCOME_THROTTLED)
+            break;
+    }
+    ARRAY_FREE(queue);
+    shipper->slate->only_claimed = claimed && !failed;
+    return !claimed && !failed;
+}
+
+/* Runs that share a state directory take turns, so that nothing is sent twice. */
+static int lock_queue(struct shipper *shipper, enum cargo cargo)
+{
+    const struct state *state = shipper->outbox->state;
+    AUTO_FREE char *name =
+        format_string("%s.%s.lock", name_of(shipper), cargo == CARGO_SYMBOLS ? "symbols" : "spool");
+    AUTO_CLOSE int fd = openat(state->fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) == 0)
+        return take_fd(&fd);
+    error_set(&shipper->courier.error, "cannot lock %s/%s: %s; choose a local --state-dir",
+              state->path, name, strerror(errno));
+    return -1;
+}
+
+static bool ship(struct shipper *shipper, enum cargo cargo)
+{
+    const struct outbox *outbox = shipper->outbox;
+    struct courier *courier = &shipper->courier;
+    int kept[OUTBOX_MAX_DESCRIPTORS + 1] = {outbox->state->fd};
+    worker_keep_only(kept, 1 + outbox_descriptors(outbox, kept + 1, OUTBOX_MAX_DESCRIPTORS));
+    AUTO_CLOSE int lock = lock_queue(shipper, cargo);
+    close(outbox->state->fd);
+    struct credentials credentials = {0};
+    bool emptied = lock >= 0 && credentials_load(courier->backend, &credentials, &courier->error);
+    if (emptied && !courier->backend->kind->is_local) {
+        worker_confine(&outbox->state->user, WORKER_NETWORK);
+        courier->http = http_open(&credentials.options);
+    }
+    emptied = emptied && (cargo == CARGO_SYMBOLS ? ship_symbols(shipper) : ship_profiles(shipper));
+    http_close(courier->http);
+    credentials_free(&credentials);
+    return emptied;
+}
+
+static void report_setback(const struct shipper *shipper, enum cargo cargo)
+{
+    AUTO_BUFFER struct buffer place = {0};
+    url_redact(shipper->courier.backend->url, &place);
+    outbox_count(shipper->outbox, shipper->backend, EVENT_FAILED_ATTEMPT);
+    log_warning("%s for %s (%s) stay in the spool: %s",
+                cargo == CARGO_SYMBOLS ? "symbols" : "profiles", name_of(shipper), place.data,
+                shipper->courier.error.text);
+}
+
+bool shipper_has_work(const struct outbox *outbox, size_t backend, enum cargo cargo)
+{
+    entry_list entries = {0};
+    build_id_list files = {0};
+    if (cargo == CARGO_PROFILES)
+        store_list(outbox->folders[FOLDER_SPOOL], outbox->backends[backend].name, &entries);
+    else if (backend_takes_symbols(&outbox->backends[backend]))
+        symbol_queue_list(outbox, backend, &files);
+    bool found = entries.count || files.count;
+    ARRAY_FREE(entries);
+    ARRAY_FREE(files);
+    return found;
+}
+
+pid_t shipper_start(const struct outbox *outbox, size_t backend, enum cargo cargo,
+                    struct shipper_slate *slate)
+{
+    *slate = (struct shipper_slate){0};
+    pid_t child = worker_fork("oldflame-ship");
+    if (child != 0)
+        return child;
+    struct shipper shipper = {outbox, backend, slate,
+                              .courier = {.backend = &outbox->backends[backend],
+                                          .upload_rate = outbox->settings->upload_rate}};
+    bool emptied = ship(&shipper, cargo);
+    if (!emptied && !slate->only_claimed && !must_stop(&shipper))
+        report_setback(&shipper, cargo);
+    slate->retry_after = shipper.courier.retry_after;
+    __atomic_fetch_add(&outbox->counts->shipper_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID),
+                       __ATOMIC_RELAXED);
+    worker_exit(emptied ? STATUS_DONE : STATUS_SPOOLED);
+}

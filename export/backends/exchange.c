@@ -1,0 +1,145 @@
+#include "export/backends/exchange.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "compat/text.h"
+#include "export/pprof.h"
+
+#define MAX_QUOTED_WORDS 300
+
+char *url_join(const char *base, const char *path)
+{
+    size_t query = strcspn(base, "?");
+    size_t length = query;
+    while (length && base[length - 1] == '/')
+        length--;
+    return format_string("%.*s/%s%s", (int)length, base, path, base + query);
+}
+
+enum outcome courier_fail(struct courier *courier, enum outcome outcome, const char *status,
+                          const char *words, const char *remedy)
+{
+    AUTO_FREE char *copy = copy_string(words);
+    http_hide_secrets(courier->http, copy);
+    for (char *at = copy; *at; at++)
+        if (isspace((unsigned char)*at))
+            *at = ' ';
+    const char *quoted = text_trim(copy);
+    /* An HTML page adds nothing to its status. */
+    if (*quoted && *quoted != '<')
+        error_set(&courier->error, "%s (%.*s); %s", status, MAX_QUOTED_WORDS, quoted, remedy);
+    else
+        error_set(&courier->error, "%s; %s", status, remedy);
+    return outcome;
+}
+
+enum outcome courier_fail_garbled(struct courier *courier)
+{
+    error_set(&courier->error, "the reply is not that of a %s server; check the URL and its port",
+              courier->backend->kind->name);
+    return OUTCOME_UNAVAILABLE;
+}
+
+/* A status that says nothing about the profile must not cost it: settings get mended. */
+static const struct meaning {
+    long first, last;
+    enum outcome outcome;
+    const char *remedy;
+} meanings[] = {
+    {400, 400, OUTCOME_REFUSED, "see the server's log and limits"},
+    {401, 403, OUTCOME_UNAVAILABLE, "check the credentials and the tenant"},
+    {404, 405, OUTCOME_UNAVAILABLE, "check the URL, and that the server takes this data"},
+    {407, 407, OUTCOME_UNAVAILABLE, "check the proxy's credentials"},
+    {409, 410, OUTCOME_REFUSED, "see the server's log"},
+    {413, 413, OUTCOME_REFUSED, "raise the server's limit on the size of a request"},
+    {422, 422, OUTCOME_REFUSED, "see the server's log and limits"},
+    {429, 429, OUTCOME_THROTTLED, "if this lasts, raise the server's rate limit"},
+    {500, 500, OUTCOME_DOUBTFUL, "see the server's log"},
+    {300, 399, OUTCOME_UNAVAILABLE, "redirects are not followed, so give the final URL"},
+    {0, 999, OUTCOME_UNAVAILABLE, "check the server"},
+};
+
+enum outcome exchange(struct courier *courier, const struct http_request *request,
+                      struct http_reply *reply)
+{
+    if (!http_perform(courier->http, request, reply, &courier->error) && reply->status < 300) {
+        reply->status = 0;
+        return OUTCOME_UNAVAILABLE;
+    }
+    if (reply->status / 100 == 2)
+        return OUTCOME_TAKEN;
+    courier->retry_after = http_retry_after(reply);
+    const struct meaning *meaning = meanings;
+    while (meaning + 1 < meanings + COUNT_OF(meanings) &&
+           (reply->status < meaning->first || reply->status > meaning->last))
+        meaning++;
+    char status[32];
+    snprintf(status, sizeof status, "HTTP %ld", reply->status);
+    /* What nginx and Go say to plain HTTP on a TLS port, or to a missing client certificate. */
+    const char *words = reply->body.data;
+    if (reply->status == 400 && (strstr(words, "HTTPS") || strstr(words, "SSL certificate")))
+        return courier_fail(courier, OUTCOME_UNAVAILABLE, status, words,
+                            "use https://, and the cert-file= that the server asks for");
+    return courier_fail(courier, meaning->outcome, status, words, meaning->remedy);
+}
+
+enum outcome exchange_post(struct courier *courier, const char *path, const char *content_type,
+                           const struct buffer *body, struct http_reply *reply)
+{
+    AUTO_FREE char *url = url_join(courier->backend->url, path);
+    struct http_request request = {
+        "POST", url, {content_type}, .body = body->data, .body_size = body->size};
+    return exchange(courier, &request, reply);
+}
+
+struct http_request upload_request(const struct courier *courier, const char *method,
+                                   const char *url, struct symbol_file *file)
+{
+    return (struct http_request){.method = method,
+                                 .url = url,
+                                 .headers = {"Content-Type: application/octet-stream"},
+                                 .read = http_read_file,
+                                 .source = &file->fd,
+                                 .body_size = file->size,
+                                 .bytes_per_second = courier->upload_rate};
+}
+
+void pack_series_labels(const struct slice *slice, struct buffer *out)
+{
+    for (size_t i = 0; i < slice->series.count; i++) {
+        Series__Label label = SERIES__LABEL__INIT;
+        label.name = (char *)slice->series.items[i].name;
+        label.value = (char *)slice->series.items[i].value;
+        Series__Label *only = &label;
+        Series__Labels labels = SERIES__LABELS__INIT;
+        PROTO_LIST(labels, labels, &only, 1);
+        proto_append(out, &labels.base);
+    }
+}
+
+size_t pack_series_profile(const struct slice *slice, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer pprof = {0};
+    size_t plain_size = pprof_encode(&slice->profile, &pprof);
+    Series__RawProfile raw = SERIES__RAW_PROFILE__INIT;
+    raw.pprof = proto_bytes(pprof.data, pprof.size);
+    Series__Profiles profiles = SERIES__PROFILES__INIT;
+    profiles.profile = &raw;
+    proto_append(out, &profiles.base);
+    return plain_size;
+}
+
+enum outcome read_upload_answer(struct courier *courier, const struct buffer *reply, bool *wanted)
+{
+    AUTO_MESSAGE Series__Answer *answer = proto_unpack(&series__answer__descriptor, reply);
+    if (!answer)
+        return courier_fail_garbled(courier);
+    *wanted = answer->wanted;
+    if (!*wanted && strstr(answer->reason, "in-progress"))
+        return courier_fail(courier, OUTCOME_CLAIMED, "not wanted now", answer->reason, "wait");
+    if (!*wanted && strstr(answer->reason, "disabled"))
+        return courier_fail(courier, OUTCOME_REFUSED, "not wanted", answer->reason,
+                            "turn uploads on in the server, or drop --upload-symbols");
+    return OUTCOME_TAKEN;
+}

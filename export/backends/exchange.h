@@ -1,0 +1,32 @@
+/* What the HTTP backends share: one request, and what its status means. */
+#pragma once
+
+#include "export/backends/backend.h"
+#include "export/proto/series.pb-c.h"
+#include "export/protobuf.h"
+
+/* BASE/PATH, with the base's query kept at the end. The caller frees it. */
+char *url_join(const char *base, const char *path);
+
+/* Judges the reply by its HTTP status. */
+enum outcome exchange(struct courier *courier, const struct http_request *request,
+                      struct http_reply *reply);
+/* POSTs a body to a path under the backend's URL. */
+enum outcome exchange_post(struct courier *courier, const char *path, const char *content_type,
+                           const struct buffer *body, struct http_reply *reply);
+/* A request that streams the file at the upload rate. */
+struct http_request upload_request(const struct courier *courier, const char *method,
+                                   const char *url, struct symbol_file *file);
+
+/* Sets the courier's error from a server's words, and returns the outcome. */
+enum outcome courier_fail(struct courier *courier, enum outcome outcome, const char *status,
+                          const char *words, const char *remedy);
+/* For a 2xx reply that is not the message that it should be. */
+enum outcome courier_fail_garbled(struct courier *courier);
+
+/* Appends a slice's series labels, packed as a Labels message. */
+void pack_series_labels(const struct slice *slice, struct buffer *out);
+/* Appends its profile, packed as a Profiles message. Returns the uncompressed size. */
+size_t pack_series_profile(const struct slice *slice, struct buffer *out);
+/* Reads a server's Answer: OUTCOME_TAKEN with *wanted set, or why we cannot go on. */
+enum outcome read_upload_answer(struct courier *courier, const struct buffer *reply, bool *wanted);

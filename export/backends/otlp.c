@@ -1,0 +1,166 @@
+/* OTLP profiles over HTTP, with the exporter's OTEL_* variables as defaults. */
+#include <strings.h>
+
+#include "compat/text.h"
+#include "export/backends/exchange.h"
+#include "export/gzip.h"
+#include "export/otlp_encode.h"
+#include "export/proto/otlp.pb-c.h"
+
+#define ROUTE "v1development/profiles"
+#define DEFAULT_ENDPOINT "http://localhost:4318"
+
+static const char *variable(const char *prefix, const char *name)
+{
+    AUTO_FREE char *whole_name = format_string("%s%s", prefix, name);
+    const char *value = getenv(whole_name);
+    return value && *value ? value : NULL;
+}
+
+static const char *exporter_variable(const char *name)
+{
+    const char *value = variable("OTEL_EXPORTER_OTLP_PROFILES_", name);
+    return value ? value : variable("OTEL_EXPORTER_OTLP_", name);
+}
+
+static void default_to(const char **setting, const char *name)
+{
+    if (!*setting)
+        *setting = exporter_variable(name);
+}
+
+static void add_header(struct backend *backend, const char *name, const char *value)
+{
+    AUTO_FREE char *line = format_string("%s: %s", name, value);
+    ARRAY_EACH (given, backend->headers)
+        if (strncasecmp(*given, line, strlen(name) + 1) == 0)
+            return;
+    ARRAY_PUSH(backend->headers, backend_keep(backend, line));
+}
+
+static void add_attribute(struct backend *backend, const char *name, const char *value)
+{
+    struct series_label attribute = {backend_keep(backend, name), backend_keep(backend, value)};
+    ARRAY_PUSH(backend->resource_attributes, attribute);
+}
+
+/* Reads "key=value,key=value", whose values are percent-encoded. */
+static bool read_pairs(struct backend *backend, const char *list,
+                       void (*add)(struct backend *, const char *, const char *))
+{
+    AUTO_FREE char *copy = copy_string(list ? list : "");
+    for (char *rest = copy; rest;) {
+        char *value = text_trim(strsep(&rest, ","));
+        if (!*value)
+            continue;
+        char *key = text_trim(strsep(&value, "="));
+        if (!value || !*key)
+            return false;
+        url_unescape(value = text_trim(value));
+        text_make_utf8(key);
+        text_make_utf8(value);
+        add(backend, key, value);
+    }
+    return true;
+}
+
+static bool choose_url(struct backend *backend, struct error *error)
+{
+    const char *url = backend->url;
+    if (!*url) {
+        const char *protocol = exporter_variable("PROTOCOL");
+        if (protocol && strcasecmp(protocol, "http/protobuf") != 0)
+            return FAIL(error,
+                        "OTEL_EXPORTER_OTLP_PROTOCOL is %s, but only http/protobuf is spoken; "
+                        "write otlp=URL with the receiver's HTTP port, usually 4318",
+                        protocol);
+        if ((backend->url = variable("OTEL_EXPORTER_OTLP_PROFILES_", "ENDPOINT")))
+            return true;
+        url = exporter_variable("ENDPOINT");
+    }
+    url = url ? url : DEFAULT_ENDPOINT;
+    AUTO_FREE char *joined = url_join(url, ROUTE);
+    backend->url = backend_keep(backend, strstr(url, "/" ROUTE) ? url : joined);
+    return true;
+}
+
+static bool configure(struct backend *backend, struct error *error)
+{
+    const char *disabled = variable("OTEL_", "SDK_DISABLED");
+    backend->disabled = disabled && strcasecmp(disabled, "true") == 0;
+    default_to(&backend->ca_file, "CERTIFICATE");
+    default_to(&backend->cert_file, "CLIENT_CERTIFICATE");
+    default_to(&backend->key_file, "CLIENT_KEY");
+    default_to(&backend->compression, "COMPRESSION");
+    if (!backend->compression)
+        backend->compression = "gzip";
+    if (strcasecmp(backend->compression, "gzip") != 0 &&
+        strcasecmp(backend->compression, "none") != 0)
+        return FAIL(error, "the compression '%s' is unknown; use gzip or none",
+                    backend->compression);
+    const char *timeout = exporter_variable("TIMEOUT");
+    if (!backend->timeout && timeout && strcmp(timeout, "0") != 0) {
+        AUTO_FREE char *with_unit = format_string("%sms", timeout);
+        backend->timeout = backend_keep(backend, with_unit);
+    }
+    if (!read_pairs(backend, exporter_variable("HEADERS"), add_header))
+        return FAIL(error, "OTEL_EXPORTER_OTLP_HEADERS will not do; write key=value,key=value");
+    if (!read_pairs(backend, variable("OTEL_", "RESOURCE_ATTRIBUTES"), add_attribute))
+        return FAIL(error, "OTEL_RESOURCE_ATTRIBUTES will not do; write key=value,key=value");
+    return choose_url(backend, error);
+}
+
+static enum outcome judge_success(struct courier *courier, const struct http_reply *reply)
+{
+    AUTO_MESSAGE Otlp__Response *response = proto_unpack(&otlp__response__descriptor, &reply->body);
+    if (!response)
+        return reply->body.data[0] == '{' ? OUTCOME_TAKEN : courier_fail_garbled(courier);
+    const Otlp__PartialSuccess *partial = response->partial_success;
+    if (!partial || !partial->rejected_profiles)
+        return OUTCOME_TAKEN;
+    return courier_fail(courier, OUTCOME_REFUSED, "part of it was rejected", partial->words,
+                        "see the receiver's log");
+}
+
+/* The protocol forbids retrying a 500, and puts a failure's words in a message. */
+static enum outcome judge_refusal(struct courier *courier, const struct http_reply *reply)
+{
+    AUTO_MESSAGE Otlp__Status *status = proto_unpack(&otlp__status__descriptor, &reply->body);
+    AUTO_FREE char *title = format_string("HTTP %ld", reply->status);
+    return courier_fail(courier, OUTCOME_REFUSED, title, status ? status->words : reply->body.data,
+                        "see the receiver's log; a Collector must be 0.148 or later");
+}
+
+static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+{
+    const struct backend *backend = courier->backend;
+    AUTO_BUFFER struct buffer plain = {0};
+    AUTO_BUFFER struct buffer packed = {0};
+    otlp_encode(&parcel->slice->profile, backend->resource_attributes.items,
+                backend->resource_attributes.count, &plain);
+    struct http_request request = {"POST", backend->url, {"Content-Type: application/x-protobuf"}};
+    const struct buffer *body = &plain;
+    if (strcasecmp(backend->compression, "gzip") == 0) {
+        struct gzip_writer gzip;
+        gzip_begin(&gzip, &packed);
+        gzip_write(&gzip, plain.data, plain.size);
+        gzip_end(&gzip);
+        request.headers[1] = "Content-Encoding: gzip";
+        body = &packed;
+    }
+    request.body = body->data;
+    request.body_size = body->size;
+    AUTO_REPLY struct http_reply reply = {0};
+    enum outcome outcome = exchange(courier, &request, &reply);
+    if (outcome == OUTCOME_REFUSED || outcome == OUTCOME_DOUBTFUL)
+        return judge_refusal(courier, &reply);
+    return outcome == OUTCOME_TAKEN ? judge_success(courier, &reply) : outcome;
+}
+
+const struct backend_kind otlp_backend = {
+    .name = "otlp",
+    /* A Collector takes more, but may pass them on to Pyroscope. */
+    .limits = {.samples = 16000, .bytes = MIB},
+    .configure = configure,
+    .send = send_slice,
+};

@@ -1,0 +1,121 @@
+/* Any web server: the gzip pprof is the body of a POST or a PUT. */
+#include <inttypes.h>
+#include <strings.h>
+
+#include "compat/clock.h"
+#include "compat/text.h"
+#include "export/backends/exchange.h"
+#include "export/pprof.h"
+
+static void expand_label(const struct parcel *parcel, const char *key, struct buffer *out)
+{
+    struct profile profile = {0};
+    struct error ignored;
+    uint32_t value = 0;
+    if (parcel->pprof &&
+        pprof_decode(parcel->pprof->data, parcel->pprof->size, &profile, &ignored) &&
+        profile.label_sets.count)
+        value = profile_label_text(&profile, 0, key);
+    url_escape(value ? profile_text(&profile, value) : "unknown", out);
+    profile_free(&profile);
+}
+
+static bool expand_field(const struct parcel *parcel, const char *field, struct buffer *out)
+{
+    const struct entry *entry = parcel->entry;
+    char name[ENTRY_NAME_SIZE];
+    entry_plain_name(entry, name);
+    const char *label = strcmp(field, "host") == 0 ? LABEL_HOST : text_after(field, "label:");
+    if (label)
+        expand_label(parcel, label, out);
+    else if (strcmp(field, "name") == 0)
+        buffer_printf(out, "%s", name);
+    else if (strcmp(field, "date") == 0)
+        buffer_printf(out, "%.4s-%.2s-%.2s", name, name + 4, name + 6);
+    else if (strcmp(field, "start") == 0)
+        buffer_printf(out, "%" PRId64, entry->time_ns / NS_PER_SECOND);
+    else if (strcmp(field, "end") == 0)
+        buffer_printf(out, "%" PRId64, (entry->time_ns + entry->duration_ns) / NS_PER_SECOND);
+    else
+        return false;
+    return true;
+}
+
+static bool expand(const char *template, const struct parcel *parcel, struct buffer *url)
+{
+    AUTO_FREE char *copy = copy_string(template);
+    for (char *rest = copy;;) {
+        buffer_printf(url, "%s", strsep(&rest, "{"));
+        if (!rest)
+            return true;
+        const char *field = strsep(&rest, "}");
+        if (!rest || !expand_field(parcel, field, url))
+            return false;
+    }
+}
+
+/* The last folder of the URL that is the same for all profiles, or NULL. */
+static const char *fixed_folder(struct backend *backend)
+{
+    AUTO_FREE char *url = copy_string(backend->url);
+    url[strcspn(url, "{?")] = '\0';
+    char *slash = strrchr(url, '/');
+    if (!slash || slash == url || slash[-1] == '/')
+        return NULL;
+    *slash = '\0';
+    return backend_keep(backend, url);
+}
+
+static bool configure(struct backend *backend, struct error *error)
+{
+    bool is_put = backend->method && strcasecmp(backend->method, "PUT") == 0;
+    if (backend->method && !is_put && strcasecmp(backend->method, "POST") != 0)
+        return FAIL(error, "method=%s is not a choice; use POST or PUT", backend->method);
+    backend->method = is_put ? "PUT" : "POST";
+    AUTO_BUFFER struct buffer url = {0};
+    if (!expand(backend->url, &(struct parcel){.entry = &(struct entry){0}}, &url))
+        return FAIL(error, "the URL has an unknown {field}; use {name}, {host}, {date}, {start}, "
+                           "{end} or {label:KEY}");
+    if (is_put && !strstr(backend->url, "{name}") && !strstr(backend->url, "{start}") &&
+        !strstr(backend->url, "{end}"))
+        return FAIL(error, "each PUT would overwrite the last; put {name} in the URL");
+    if (is_put && !backend->symbols_url)
+        backend->symbols_url = fixed_folder(backend);
+    return true;
+}
+
+static enum outcome send_profile(struct courier *courier, const struct parcel *parcel)
+{
+    AUTO_BUFFER struct buffer url = {0};
+    expand(courier->backend->url, parcel, &url);
+    AUTO_BUFFER struct buffer key = {0};
+    expand("Idempotency-Key: \"{name}\"", parcel, &key);
+    struct http_request request = {.method = courier->backend->method,
+                                   .url = url.data,
+                                   .headers = {"Content-Type: application/octet-stream", key.data},
+                                   .body = parcel->pprof->data,
+                                   .body_size = parcel->pprof->size};
+    AUTO_REPLY struct http_reply reply = {0};
+    return exchange(courier, &request, &reply);
+}
+
+static enum outcome send_symbols(struct courier *courier, struct symbol_file *file)
+{
+    AUTO_FREE char *path = format_string("buildid/%s/debuginfo", file->build_id);
+    AUTO_FREE char *url = url_join(courier->backend->symbols_url, path);
+    AUTO_REPLY struct http_reply probe = {0};
+    enum outcome outcome = exchange(courier, &(struct http_request){"HEAD", url}, &probe);
+    /* A server that lets us write but not read cannot say whether it has the file. */
+    if (probe.status != 404 && probe.status != 403 && probe.status != 405 && probe.status != 501)
+        return outcome;
+    struct http_request request = upload_request(courier, "PUT", url, file);
+    AUTO_REPLY struct http_reply reply = {0};
+    return exchange(courier, &request, &reply);
+}
+
+const struct backend_kind http_backend = {
+    .name = "http",
+    .configure = configure,
+    .send = send_profile,
+    .send_symbols = send_symbols,
+};

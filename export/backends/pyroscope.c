@@ -1,0 +1,86 @@
+/* Grafana Pyroscope, through unary calls of the Connect protocol. */
+#include "export/backends/exchange.h"
+#include "export/proto/pyroscope.pb-c.h"
+
+#define SYMBOL_SERVICE "debuginfo.v1alpha1.DebuginfoService/"
+
+enum {
+    /* The server's defaults. It answers 429 to a profile past the burst size, however often. */
+    MOST_SAMPLES = 16000,
+    BURST_SIZE = 2 * MIB,
+    EXECUTABLE_WITHOUT_TEXT = 2,
+};
+
+static enum outcome call(struct courier *courier, const char *path, const ProtobufCMessage *message,
+                         struct http_reply *reply)
+{
+    AUTO_BUFFER struct buffer body = {0};
+    proto_append(&body, message);
+    enum outcome outcome =
+        exchange_post(courier, path, "Content-Type: application/proto", &body, reply);
+    /* A login page in front of the server would answer 200 as well. */
+    char type[64];
+    if (outcome == OUTCOME_TAKEN &&
+        http_find_header(reply->headers.data, "Content-Type", type, sizeof type) &&
+        strstr(type, "html"))
+        return courier_fail_garbled(courier);
+    return outcome;
+}
+
+static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+{
+    AUTO_BUFFER struct buffer series = {0};
+    pack_series_labels(parcel->slice, &series);
+    size_t plain_size = pack_series_profile(parcel->slice, &series);
+    Pyroscope__Push push = PYROSCOPE__PUSH__INIT;
+    push.series = proto_bytes(series.data, series.size);
+    AUTO_REPLY struct http_reply reply = {0};
+    enum outcome outcome = call(courier, "push.v1.PusherService/Push", &push.base, &reply);
+    if (outcome == OUTCOME_REFUSED && strstr(reply.body.data, "outside of ingestion window")) {
+        error_set(&courier->error, "its time is outside the server's ingestion window; raise "
+                                   "Pyroscope's -validation.reject-older-than, or set the clock");
+        return OUTCOME_EXPIRED;
+    }
+    return outcome == OUTCOME_THROTTLED && plain_size > BURST_SIZE ? OUTCOME_REFUSED : outcome;
+}
+
+static enum outcome offer(struct courier *courier, const struct symbol_file *file, bool *wanted)
+{
+    Pyroscope__File about = PYROSCOPE__FILE__INIT;
+    about.build_id = about.name = (char *)file->build_id;
+    about.type = EXECUTABLE_WITHOUT_TEXT;
+    Pyroscope__Offer message = PYROSCOPE__OFFER__INIT;
+    message.file = &about;
+    AUTO_REPLY struct http_reply reply = {0};
+    enum outcome outcome =
+        call(courier, SYMBOL_SERVICE "ShouldInitiateUpload", &message.base, &reply);
+    return outcome == OUTCOME_TAKEN ? read_upload_answer(courier, &reply.body, wanted) : outcome;
+}
+
+static enum outcome upload(struct courier *courier, struct symbol_file *file)
+{
+    AUTO_FREE char *path = format_string(SYMBOL_SERVICE "Upload/%s", file->build_id);
+    AUTO_FREE char *url = url_join(courier->backend->url, path);
+    struct http_request request = upload_request(courier, "POST", url, file);
+    AUTO_REPLY struct http_reply reply = {0};
+    return exchange(courier, &request, &reply);
+}
+
+static enum outcome send_symbols(struct courier *courier, struct symbol_file *file)
+{
+    bool wanted = false;
+    enum outcome outcome = offer(courier, file, &wanted);
+    if (!wanted || (outcome = upload(courier, file)) != OUTCOME_TAKEN)
+        return outcome;
+    Pyroscope__Finished finished = PYROSCOPE__FINISHED__INIT;
+    finished.build_id = (char *)file->build_id;
+    AUTO_REPLY struct http_reply reply = {0};
+    return call(courier, SYMBOL_SERVICE "UploadFinished", &finished.base, &reply);
+}
+
+const struct backend_kind pyroscope_backend = {
+    .name = "pyroscope",
+    .limits = {.samples = MOST_SAMPLES, .bytes = BURST_SIZE * 3 / 4, .by_series = true},
+    .send = send_slice,
+    .send_symbols = send_symbols,
+};
