@@ -120,8 +120,22 @@ struct cursor elf_file_section_bytes(const struct elf_file *file, const char *na
                                                        : cursor_over("", 0);
 }
 
+static struct cursor segment_bytes_at(const struct elf_file *file, uint64_t address)
+{
+    GElf_Phdr segment;
+    for (int i = 0; file->map && gelf_getphdr(file->elf, i, &segment); i++) {
+        struct cursor rest = cursor_from(cursor_over(file->map, file->size), segment.p_offset);
+        rest.left = LESSER(rest.left, segment.p_filesz);
+        if (segment.p_type == PT_LOAD && !rest.failed && address - segment.p_vaddr < rest.left)
+            return cursor_from(rest, address - segment.p_vaddr);
+    }
+    return cursor_over("", 0);
+}
+
 struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address)
 {
+    if (!elf_file_has_sections(file))
+        return segment_bytes_at(file, address);
     ELF_EACH_SECTION (section, file) {
         uint64_t offset = address - section.header.sh_addr;
         if (section.header.sh_type == SHT_PROGBITS && section.header.sh_addr &&
@@ -131,7 +145,16 @@ struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address)
     return cursor_over("", 0);
 }
 
-uint64_t elf_file_text_address(const struct elf_file *file)
+uint64_t elf_file_segment_address(const struct elf_file *file, uint32_t type)
+{
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
+        if (segment.p_type == type)
+            return segment.p_vaddr;
+    return 0;
+}
+
+static uint64_t text_address(const struct elf_file *file)
 {
     ELF_EACH_SECTION (section, file) {
         if (strcmp(section.name, ".text") == 0)
@@ -142,6 +165,11 @@ uint64_t elf_file_text_address(const struct elf_file *file)
 
 uint64_t elf_file_bias(const struct elf_file *file, const struct elf_file *debug)
 {
-    uint64_t now = elf_file_text_address(file), linked = elf_file_text_address(debug);
-    return now && linked ? now - linked : 0;
+    uint64_t now = text_address(file), linked = text_address(debug);
+    if (now && linked)
+        return now - linked;
+    /* Prelinking gives a program a lower start, but leaves its code in place. */
+    if (file->header.e_type != ET_DYN || !debug->header.e_phnum)
+        return 0;
+    return elf_file_segment_address(file, PT_LOAD) - elf_file_segment_address(debug, PT_LOAD);
 }

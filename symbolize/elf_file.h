@@ -46,13 +46,18 @@ bool elf_file_has_section(const struct elf_file *file, const char *name);
 /* Empty if there is no such section. */
 struct cursor elf_file_section_bytes(const struct elf_file *file, const char *name);
 struct cursor elf_section_bytes(const struct elf_section *section);
-/* From a virtual address to the end of its section. */
+/* From a virtual address to the end of its section, or without sections, of its segment. */
 struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address);
 
-/* 0 without a .text section. */
-uint64_t elf_file_text_address(const struct elf_file *file);
+/* Of the first segment of that type, or 0. */
+uint64_t elf_file_segment_address(const struct elf_file *file, uint32_t type);
 /* What to add to the addresses in `debug` to get those of `file`: not 0 after prelinking. */
 uint64_t elf_file_bias(const struct elf_file *file, const struct elf_file *debug);
+
+static inline bool elf_file_has_sections(const struct elf_file *file)
+{
+    return elf_nextscn(file->elf, NULL);
+}
 
 static inline size_t elf_file_word_size(const struct elf_file *file)
 {

@@ -246,7 +246,7 @@ enum extract_result extract_symbols(const struct program *program,
 {
     struct output output = {program, program_richest_file(program), options};
     /* An image without sections must not take the place of the real file on a server. */
-    if (!output.source->header.e_shnum)
+    if (!elf_file_has_sections(output.source))
         return EXTRACT_FAILED;
     enum extract_result result = write_file(&output, fd);
     elf_end(output.elf);

@@ -43,15 +43,32 @@ static uint8_t address_encoding(const struct elf_file *file, Elf_Data *data, Dwa
     return DW_EH_PE_absptr;
 }
 
-void frame_ranges_read(const struct elf_file *file, span_list *ranges)
+/* By its section, or else by the pointer in .eh_frame_hdr. 0 if there is none. */
+static uint64_t find_frames(const struct elf_file *file, struct cursor *bytes)
 {
     struct elf_section section;
-    if (!elf_file_find_section(file, ".eh_frame", &section))
-        return;
-    Elf_Data *data = elf_rawdata(section.handle, NULL);
+    if (elf_file_find_section(file, ".eh_frame", &section)) {
+        *bytes = elf_section_bytes(&section);
+        return section.header.sh_addr;
+    }
+    uint64_t address = elf_file_segment_address(file, PT_GNU_EH_FRAME);
+    struct cursor header = elf_file_bytes_at(file, address);
+    bool is_usual =
+        cursor_u8(&header) == 1 && cursor_u8(&header) == (DW_EH_PE_pcrel | DW_EH_PE_sdata4);
+    cursor_take(&header, 2);
+    address += 4 + read_encoded(&header, DW_EH_PE_sdata4, 0);
+    *bytes = elf_file_bytes_at(file, address);
+    return is_usual ? address : 0;
+}
+
+void frame_ranges_read(const struct elf_file *file, span_list *ranges)
+{
+    struct cursor bytes;
+    uint64_t address = find_frames(file, &bytes);
+    Elf_Data *data = &(Elf_Data){.d_buf = (void *)bytes.at, .d_size = bytes.left};
     Dwarf_CFI_Entry entry;
-    for (Dwarf_Off offset = 0;
-         data && dwarf_next_cfi(file->header.e_ident, data, true, offset, &offset, &entry) == 0;) {
+    for (Dwarf_Off offset = 0; address && dwarf_next_cfi(file->header.e_ident, data, true, offset,
+                                                         &offset, &entry) == 0;) {
         if (dwarf_cfi_cie_p(&entry))
             continue;
         uint8_t encoding = address_encoding(file, data, entry.fde.CIE_pointer);
@@ -61,7 +78,7 @@ void frame_ranges_read(const struct elf_file *file, span_list *ranges)
         uint64_t start = read_encoded(&fields, encoding, elf_file_word_size(file));
         uint64_t size = read_encoded(&fields, encoding, elf_file_word_size(file));
         if ((encoding & 0x70) == DW_EH_PE_pcrel)
-            start += section.header.sh_addr + (size_t)(entry.fde.start - (uint8_t *)data->d_buf);
+            start += address + (size_t)(entry.fde.start - bytes.at);
         if (!fields.failed && size <= UINT32_MAX)
             ARRAY_PUSH(*ranges, (struct span){start, start + size});
     }

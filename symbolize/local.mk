@@ -3,6 +3,7 @@ liboldflame_a_SOURCES += \
 	symbolize/demangle.c symbolize/demangle.h \
 	symbolize/dwarf_file.c symbolize/dwarf_file.h \
 	symbolize/dwarf_scopes.c symbolize/dwarf_scopes.h \
+	symbolize/dynamic_symbols.c symbolize/dynamic_symbols.h \
 	symbolize/elf_file.c symbolize/elf_file.h \
 	symbolize/extract.c symbolize/extract.h \
 	symbolize/frame_ranges.c symbolize/frame_ranges.h \
@@ -17,3 +18,9 @@ liboldflame_a_SOURCES += \
 	symbolize/split_dwarf.c symbolize/split_dwarf.h \
 	symbolize/symbols.c symbolize/symbols.h \
 	symbolize/table_builder.c symbolize/table_builder.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/symbols_test
+endif
+
+EXTRA_DIST += symbolize/.clang-format

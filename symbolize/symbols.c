@@ -2,6 +2,7 @@
 
 #include <lzma.h>
 
+#include "symbolize/dynamic_symbols.h"
 #include "symbolize/frame_ranges.h"
 #include "symbolize/memory_cap.h"
 #include "symbolize/plt.h"
@@ -150,6 +151,8 @@ void symbol_list_read(struct symbol_list *list, const struct program *program)
     const struct elf_file *file = &program->file, *debug = &program->debug;
     frame_ranges_read(file, &list->frames);
     add_tables(list, file, 0);
+    if (!elf_file_has_sections(file))
+        dynamic_symbols_add(file, list);
     add_tables(list, debug, elf_file_bias(file, debug));
     add_mini_debug_info(list, file);
     if (program->has_go)

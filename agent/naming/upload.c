@@ -59,8 +59,9 @@ static bool queue_subject(void *context)
     AUTO_PROGRAM struct program program;
     subject_open_program(subject, &program);
     const struct elf_file *richest = program_richest_file(&program);
-    return !richest->header.e_shnum || (queue(subject->naming, &program, subject->build_id) &&
-                                        queue_alternate(subject, richest));
+    return !elf_file_has_sections(richest) ||
+           (queue(subject->naming, &program, subject->build_id) &&
+            queue_alternate(subject, richest));
 }
 
 static void upload(struct subject *subject)
