@@ -83,6 +83,12 @@ struct name_range name_table_find(struct name_table *table, uint64_t address)
     return is_found ? *range : (struct name_range){0};
 }
 
+uint64_t name_table_start(const struct name_table *table, uint32_t position)
+{
+    const struct name_range *ranges = (const void *)(table->bytes + table->layout.ranges);
+    return ranges[position].start;
+}
+
 struct name_frame name_table_frame(struct name_table *table, uint32_t frame)
 {
     struct name_frame found = {0};

@@ -34,7 +34,7 @@ struct name_frame {
 struct name_table_origin {
     uint64_t subject, circumstances;
     int64_t made_at;
-    uint32_t flags, debug_link;
+    uint32_t flags, debug_link, part_count, reserved;
 };
 
 struct name_table_header {
@@ -65,5 +65,7 @@ bool name_table_open(struct name_table *table, const void *bytes, size_t size);
 void name_table_close(struct name_table *table);
 
 struct name_range name_table_find(struct name_table *table, uint64_t address);
+/* Where the range at a position below range_count starts. It is not verified. */
+uint64_t name_table_start(const struct name_table *table, uint32_t position);
 struct name_frame name_table_frame(struct name_table *table, uint32_t frame);
 const char *name_table_text(struct name_table *table, uint32_t offset);

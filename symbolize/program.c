@@ -57,6 +57,9 @@ void program_tabulate_parts(struct program *program, struct table_builder *build
     dwarf_file_map_parts(&program->dwarf, &parts);
     if (program->has_go)
         go_lines_map_parts(&program->go, &parts);
+    /* The spans of a part are still together. */
+    for (size_t i = 0; i < parts.count; i++)
+        builder->origin.part_count += !i || parts.items[i].value != parts.items[i - 1].value;
     spans_flatten(&parts);
     table_add_numbers(builder, &parts);
     ARRAY_FREE(parts);

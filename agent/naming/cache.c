@@ -12,6 +12,7 @@
 #define STALE_AFTER (600 * NS_PER_SECOND)
 #define ABANDONED_AFTER (3600 * NS_PER_SECOND)
 #define MAX_FILES 20000
+#define MAX_OVERFLOW (48 * MIB)
 /* A multiple of every page size. */
 #define PAGE_ALIGNMENT (64 * KIB)
 #define FILE_OVERHEAD (4 * KIB)
@@ -45,7 +46,7 @@ static bool store_in_overflow(const struct cache *cache, const char *name,
     struct overflow_label label = {{0}};
     off_t start = at + (off_t)sizeof label;
     int fd = cache->overflow_fd;
-    if (ftruncate(fd, at) != 0 || lseek(fd, start, SEEK_SET) < 0 ||
+    if (at > (off_t)MAX_OVERFLOW || ftruncate(fd, at) != 0 || lseek(fd, start, SEEK_SET) < 0 ||
         !table_builder_write(builder, fd))
         return false;
     text_copy(label.name, sizeof label.name, name);
@@ -53,17 +54,22 @@ static bool store_in_overflow(const struct cache *cache, const char *name,
     return pwrite(fd, &label, sizeof label, at) == sizeof label;
 }
 
-bool cache_store(const struct cache *cache, const char *name, struct table_builder *builder)
+bool cache_store(struct cache *cache, const char *name, struct table_builder *builder)
 {
+    if (cache->allowance <= 0)
+        return false;
     /* Not synced: what a power cut leaves fails its checksums and is rebuilt. */
     struct atomic_file file;
     bool is_stored = atomic_file_begin(&file, cache->folder_fd, 0644) &&
                      table_builder_write(builder, file.fd) &&
                      renameat(cache->folder_fd, file.temporary_name, cache->folder_fd, name) == 0;
-    if (is_stored)
-        close_fd(&file.fd);
-    atomic_file_abandon(&file);
-    return is_stored || store_in_overflow(cache, name, builder);
+    if (!is_stored) {
+        atomic_file_abandon(&file);
+        return store_in_overflow(cache, name, builder);
+    }
+    cache->allowance -= lseek(file.fd, 0, SEEK_CUR);
+    close_fd(&file.fd);
+    return true;
 }
 
 static int open_regular(const struct cache *cache, const char *name, struct stat *status)

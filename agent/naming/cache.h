@@ -10,6 +10,7 @@ struct cache {
     int folder_fd; /* -1 without a state directory */
     /* Takes the tables that the folder cannot, for the length of one profile. */
     int overflow_fd;
+    int64_t allowance; /* bytes that this process may still store */
 };
 
 /* A zeroed one is closed. */
@@ -32,7 +33,7 @@ enum cache_result cache_load(const struct cache *cache, const char *name,
                              struct cached_table *loaded);
 void cached_table_close(struct cached_table *loaded);
 /* Replaces any table of that name. Children may call it, one at a time. */
-bool cache_store(const struct cache *cache, const char *name, struct table_builder *builder);
+bool cache_store(struct cache *cache, const char *name, struct table_builder *builder);
 void cache_remove(const struct cache *cache, const char *name);
 /* Opens a regular file for reading. */
 int cache_open_file(const struct cache *cache, const char *name);

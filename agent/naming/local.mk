@@ -10,3 +10,14 @@ liboldflame_a_SOURCES += \
 	agent/naming/subject.c agent/naming/subject.h \
 	agent/naming/table_maker.c agent/naming/table_maker.h \
 	agent/naming/upload.c agent/naming/upload.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/capped_test
+endif
+
+EXTRA_DIST += tests/bench/naming.py
+
+.PHONY: bench-naming
+bench-naming: all
+	TEST_OLDFLAME=$(abs_builddir)/oldflame PYTHONPATH=$(abs_top_srcdir)/tests/e2e \
+		/usr/bin/python3 $(top_srcdir)/tests/bench/naming.py

@@ -139,6 +139,7 @@ static bool assign_parts(struct subject *subject, struct naming_tally *tally)
     AUTO_CACHED_TABLE struct cached_table parts = {0};
     if (!load_details(subject, TABLE_PARTS, &parts, tally))
         return false;
+    subject->part_count = parts.table.header.origin.part_count;
     ARRAY_EACH (wanted, subject->wanted) {
         struct name_range range = name_table_find(&parts.table, wanted->address);
         wanted->part = range.frame == FRAME_NUMBER ? range.line : TABLE_SYMBOLS;
@@ -153,7 +154,7 @@ static bool assign_parts(struct subject *subject, struct naming_tally *tally)
 
 void lookup_missing_parts(struct subject *subject)
 {
-    struct naming_tally unused;
+    struct naming_tally unused = {0};
     AUTO_CACHED_TABLE struct cached_table part = {0};
     subject->missing.count = 0;
     if (!assign_parts(subject, &unused))
@@ -162,6 +163,17 @@ void lookup_missing_parts(struct subject *subject)
     ARRAY_EACH (wanted, subject->wanted)
         if (wanted->part != last && wanted->part != TABLE_SYMBOLS)
             load_details(subject, last = wanted->part, &part, &unused);
+}
+
+void lookup_want_all_parts(struct subject *subject)
+{
+    struct naming_tally unused = {0};
+    AUTO_CACHED_TABLE struct cached_table table = {0};
+    if (!load_symbols(subject, &table, &unused) || !load(subject, TABLE_PARTS, &table, &unused))
+        return;
+    for (uint32_t i = 0; i + 1 < table.table.header.range_count; i++)
+        ARRAY_PUSH(subject->wanted, (struct wanted_address){name_table_start(&table.table, i)});
+    lookup_missing_parts(subject);
 }
 
 static uint32_t string_from(const struct pass *pass, struct source *source, uint32_t offset)
@@ -260,6 +272,7 @@ static void name_addresses(struct pass *pass, bool has_parts)
         if (has_parts && wanted->part != pass->details.number) {
             close_source(pass, &pass->details);
             pass->details.number = wanted->part;
+            subject->parts_used += wanted->part != TABLE_SYMBOLS;
             is_ready =
                 wanted->part == TABLE_SYMBOLS ||
                 load_details(subject, wanted->part, &pass->details.cached, pass->lookup->tally) ||
@@ -276,6 +289,7 @@ void lookup_subject(struct subject *subject, const struct lookup *lookup)
     struct pass pass = {subject, lookup, .symbols.number = TABLE_SYMBOLS,
                         .details.number = TABLE_SYMBOLS};
     subject->missing.count = 0;
+    subject->parts_used = 0;
     subject->has_details = false;
     if (*subject->key && !load_symbols(subject, &pass.symbols.cached, lookup->tally))
         ARRAY_PUSH(subject->missing, TABLE_SYMBOLS);

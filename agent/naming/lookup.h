@@ -13,8 +13,10 @@ struct lookup {
 /* Takes the addresses that it settles out of `wanted`, and lists in `missing` the tables that the
  * others need. What nothing names gets a placeholder. */
 void lookup_subject(struct subject *subject, const struct lookup *lookup);
-/* Sorts `wanted` by part, and sets `missing`. For a child that has just made the table of parts. */
+/* Sets `missing` to the details that `wanted` needs, and names nothing. */
 void lookup_missing_parts(struct subject *subject);
+/* The same for every address of the file. */
+void lookup_want_all_parts(struct subject *subject);
 
 /* What a failure to make a table depends on, so that raising a cap brings a new attempt. */
 uint64_t lookup_caps(const struct naming_settings *settings);

@@ -1,5 +1,7 @@
 #include "agent/naming/naming.h"
 
+#include <inttypes.h>
+
 #include "agent/naming/capped.h"
 #include "agent/naming/fetcher.h"
 #include "agent/naming/lookup.h"
@@ -14,6 +16,8 @@
 #define WANTED_FOLDER "symbols-wanted"
 /* Children for one step of one file: each failure, or damaged table, takes another. */
 #define MAX_ATTEMPTS 3
+#define READ_AHEAD_MIN_PARTS 8
+#define READ_AHEAD_FACTOR 10
 
 void naming_tally_add(struct naming_tally *sum, const struct naming_tally *more)
 {
@@ -42,7 +46,7 @@ struct naming *naming_open(const struct naming_settings *settings, const struct 
 {
     struct naming *naming = NEW(struct naming);
     *naming = (struct naming){settings,        state,
-                              outbox,          {open_folder(state, CACHE_FOLDER), -1},
+                              outbox,          {open_folder(state, CACHE_FOLDER), -1, INT64_MAX},
                               .wanted_fd = -1, .opened_at = monotonic_ns()};
     if (settings->debuginfod_urls.count && naming->cache.folder_fd >= 0)
         naming->wanted_fd = open_folder(state, WANTED_FOLDER);
@@ -60,6 +64,7 @@ void naming_close(struct naming *naming)
         return;
     close_fd(&naming->cache.folder_fd);
     close_fd(&naming->wanted_fd);
+    ARRAY_FREE(naming->to_read_ahead);
     free(naming);
 }
 
@@ -97,9 +102,7 @@ static struct subject *list_subjects(struct naming *naming, const struct profile
 {
     struct subject *subjects = allocate(profile->mappings.count, sizeof *subjects);
     for (uint32_t i = 0; i < profile->mappings.count; i++)
-        subject_init(&subjects[i], naming, files, i,
-                     profile_text(profile, profile->mappings.items[i].filename),
-                     profile_text(profile, profile->mappings.items[i].build_id));
+        subject_init_from(&subjects[i], naming, files, profile, i);
     for (uint32_t i = 0; i < profile->locations.count; i++) {
         const struct profile_location *location = &profile->locations.items[i];
         if (location->mapping != PROFILE_NONE && !location->line_count)
@@ -126,6 +129,13 @@ static void begin(struct subject *subject, const struct lookup *lookup)
         lookup->tally->cache_hits++;
 }
 
+/* Then each later window would need new parts, and it is cheaper to read the rest at once. */
+static bool is_widely_sampled(const struct subject *subject)
+{
+    return subject->parts_used >= READ_AHEAD_MIN_PARTS &&
+           subject->parts_used >= subject->part_count / READ_AHEAD_FACTOR;
+}
+
 static void fill_cache(struct subject *subject, bool only_symbols, const struct lookup *lookup,
                        int64_t deadline)
 {
@@ -137,6 +147,8 @@ static void fill_cache(struct subject *subject, bool only_symbols, const struct 
             return;
         }
         lookup_subject(subject, lookup);
+        if (!subject->missing.count && is_widely_sampled(subject))
+            ARRAY_PUSH(subject->naming->to_read_ahead, subject->mapping);
     }
 }
 
@@ -174,12 +186,23 @@ static void set_flags(const struct naming *naming, struct profile *profile,
     clear_flags_of_unnamed(profile);
 }
 
+static void log_tally(const struct naming_tally *tally)
+{
+    log_detail("naming took %.1f ms of CPU; files: %" PRIu64 " cached, %" PRIu64 " read, %" PRIu64
+               " without their lines, %" PRIu64 " without their symbols; tables: %" PRIu64
+               " damaged",
+               (double)tally->cpu_ns / NS_PER_MS, tally->cache_hits, tally->cache_misses,
+               tally->stepped_to_symbols, tally->stepped_to_addresses, tally->cache_damaged);
+}
+
 void naming_name(struct naming *naming, struct profile *profile, const struct naming_files *files,
                  int64_t deadline, struct naming_tally *tally)
 {
     int64_t cpu_before = cpu_with_children_ns();
     naming->cache.overflow_fd = open_anonymous_file();
-    const struct lookup lookup = {profile, tally};
+    naming->to_read_ahead.count = 0;
+    struct naming_tally own = {0};
+    const struct lookup lookup = {profile, &own};
     struct subject *subjects = list_subjects(naming, profile, files);
     size_t count = profile->mappings.count;
     for (size_t i = 0; i < count; i++)
@@ -195,15 +218,36 @@ void naming_name(struct naming *naming, struct profile *profile, const struct na
     set_flags(naming, profile, subjects);
     free(subjects);
     close_fd(&naming->cache.overflow_fd);
-    tally->cpu_ns += cpu_with_children_ns() - cpu_before;
+    own.cpu_ns = cpu_with_children_ns() - cpu_before;
+    log_tally(&own);
+    naming_tally_add(tally, &own);
+}
+
+static void read_ahead(struct naming *naming, const struct profile *profile,
+                       const struct naming_files *files, uint32_t mapping)
+{
+    int64_t cpu_before = cpu_with_children_ns();
+    struct subject subject;
+    subject_init_from(&subject, naming, files, profile, mapping);
+    subject_identify(&subject);
+    lookup_want_all_parts(&subject);
+    if (subject.missing.count) {
+        make_tables_ahead(&subject);
+        log_detail("reading the rest of %s took %.1f ms of CPU", subject.path,
+                   (double)(cpu_with_children_ns() - cpu_before) / NS_PER_MS);
+    }
+    subject_free(&subject);
 }
 
 void naming_follow_up(struct naming *naming, const struct profile *profile,
                       const struct naming_files *files)
 {
+    ARRAY_EACH (mapping, naming->to_read_ahead)
+        if (files)
+            read_ahead(naming, profile, files, *mapping);
     if (naming->has_grown)
         cache_trim(&naming->cache, naming->settings->cache_size);
     naming->has_grown = false;
-    if (upload_is_on(naming))
+    if (files && upload_is_on(naming))
         upload_unnamed_files(naming, profile, files);
 }

@@ -48,7 +48,8 @@ pid_t naming_start_fetcher(struct naming *naming);
  * monotonic deadline it uses only the cache. Adds to `tally`. */
 void naming_name(struct naming *naming, struct profile *profile, const struct naming_files *files,
                  int64_t deadline, struct naming_tally *tally);
-/* What need not delay the profile: puts symbols in the outbox, and trims the cache. */
+/* What need not delay the profile: reads ahead, trims the cache, and puts symbols in the outbox.
+ * With `files` NULL it only trims. */
 void naming_follow_up(struct naming *naming, const struct profile *profile,
                       const struct naming_files *files);
 

@@ -55,6 +55,15 @@ void subject_init(struct subject *subject, struct naming *naming, const struct n
     };
 }
 
+void subject_init_from(struct subject *subject, struct naming *naming,
+                       const struct naming_files *files, const struct profile *profile,
+                       uint32_t mapping)
+{
+    subject_init(subject, naming, files, mapping,
+                 profile_text(profile, profile->mappings.items[mapping].filename),
+                 profile_text(profile, profile->mappings.items[mapping].build_id));
+}
+
 void subject_free(struct subject *subject)
 {
     ARRAY_FREE(subject->wanted);

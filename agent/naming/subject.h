@@ -18,7 +18,8 @@ struct naming {
     struct cache cache;
     int wanted_fd; /* a folder with an empty file for each build id to download, or -1 */
     int64_t opened_at;
-    bool has_grown; /* this process's children have added to the cache */
+    bool has_grown;                /* this process's children have added to the cache */
+    ARRAY(uint32_t) to_read_ahead; /* mappings of the last profile */
 };
 
 enum table_flag {
@@ -56,6 +57,7 @@ struct subject {
     ARRAY(uint32_t) missing;             /* tables, in the order in which to make them */
     bool is_checked;                     /* the cached symbols are known to be up to date */
     bool has_details, has_stepped_down;
+    uint32_t part_count, parts_used; /* in all, and by the last lookup */
 };
 
 /* An id becomes part of paths and URLs, and a profile from elsewhere may hold anything. */
@@ -64,6 +66,9 @@ bool is_build_id(const char *text);
 /* The subject must then stay where it is. */
 void subject_init(struct subject *subject, struct naming *naming, const struct naming_files *files,
                   uint32_t mapping, const char *path, const char *build_id);
+void subject_init_from(struct subject *subject, struct naming *naming,
+                       const struct naming_files *files, const struct profile *profile,
+                       uint32_t mapping);
 void subject_free(struct subject *subject);
 /* Looks at the file, to set the key, the identity and the flags. */
 void subject_identify(struct subject *subject);

@@ -136,3 +136,13 @@ bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally 
     }
     return outcome != CAPPED_OVER_TIME;
 }
+
+void make_tables_ahead(struct subject *subject)
+{
+    const struct naming_settings *settings = subject->naming->settings;
+    /* More would push the tables that are in use out of the cache. */
+    subject->naming->cache.allowance = settings->cache_size / 2;
+    run_capped(make_details, subject, settings->memory_cap,
+               monotonic_ns() + settings->time_per_file);
+    subject->naming->cache.allowance = INT64_MAX;
+}

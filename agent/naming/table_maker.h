@@ -7,3 +7,5 @@
  * the caps is stored as failed, so that later windows do not pay for it again. Returns false if
  * trying again in this window would be no use. */
 bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally *tally);
+/* For details that no profile needs yet, so a failure is neither counted nor stored. */
+void make_tables_ahead(struct subject *subject);

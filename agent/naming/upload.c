@@ -83,11 +83,9 @@ void upload_unnamed_files(struct naming *naming, const struct profile *profile,
                           const struct naming_files *files)
 {
     for (uint32_t i = 0; i < profile->mappings.count; i++) {
-        const struct profile_mapping *mapping = &profile->mappings.items[i];
         struct subject subject;
-        subject_init(&subject, naming, files, i, profile_text(profile, mapping->filename),
-                     profile_text(profile, mapping->build_id));
-        if (!mapping->has_functions && *subject.build_id &&
+        subject_init_from(&subject, naming, files, profile, i);
+        if (!profile->mappings.items[i].has_functions && *subject.build_id &&
             outbox_wants_symbols(naming->outbox, subject.build_id))
             upload(&subject);
     }

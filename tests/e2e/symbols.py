@@ -99,6 +99,12 @@ def name_addresses(oldflame, program, addresses, *options, **where):
     return {sample.frames[0].address: sample.frames for sample in samples}
 
 
+def naming_tally(verbose_output):
+    """What --verbose says of the last naming: {"ms": 2.5, "cached": 3, "read": 0, ...}."""
+    cpu, counts = re.findall(r"naming took ([\d.]+) ms of CPU(.*)", verbose_output)[-1]
+    return {"ms": float(cpu), **{what: int(n) for n, what in re.findall(r"(\d+) ([a-z ]+)", counts)}}
+
+
 def _agrees(ours, theirs, aliases):
     def place(file, line):
         return (Path(file).name, line) if line else None

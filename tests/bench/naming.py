@@ -1,0 +1,127 @@
+"""What naming costs with 500 MB of DWARF in the sampled program, beside llvm-symbolizer."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pprof
+from harness import Oldflame, run
+from symbols import naming_tally
+
+UNITS = 2000
+FUNCTIONS = 60
+CAP_MB = 256
+
+# Every name in a unit is static, so one object can be linked many times. `units` lists the copies.
+MAIN = """#include <time.h>
+extern long (*__start_units[])(long), (*__stop_units[])(long);
+int main(void) {
+    long sum = 0;
+    while (clock() < 10 * CLOCKS_PER_SEC)
+        for (long (**unit)(long) = __start_units; unit < __stop_units; unit++)
+            sum = (*unit)(sum);
+    return 0;
+}
+"""
+
+
+def unit_source():
+    text = "static inline long mix(long x) { return x * 31 + (x >> 7); }\n"
+    for i in range(FUNCTIONS):
+        members = "".join(f"long member_{i}_{m};" for m in range(260))
+        text += f"""struct type_{i} {{ {members} }};
+            static inline long step_{i}(long x) {{ return mix(x + {i}) ^ mix(x >> 3); }}
+            static __attribute__((noipa)) long work_{i}(struct type_{i} *unused, long x) {{
+                for (int n = 0; n < 50; n++)
+                    x = step_{i}(x) + step_{i}(n);
+                return x;
+            }}
+            """
+    calls = "".join(f"x = work_{i}(0, x);\n" for i in range(FUNCTIONS))
+    return text + f"""static long unit(long x) {{ {calls} return x; }}
+        static __attribute__((used, section("units"))) long (*entry)(long) = unit;
+        """
+
+
+def build_program(folder):
+    (folder / "main.c").write_text(MAIN)
+    (folder / "unit.c").write_text(unit_source())
+    run("gcc", "-O2", "-g", "-c", "unit.c", cwd=folder)
+    run("gcc", "-O2", "-g", "-Wl,--build-id", "-Wl,--no-keep-memory", "-o", "large", "main.c",
+        *["unit.o"] * UNITS, cwd=folder)
+    sizes = re.findall(r"^\.debug_\w+ +(\d+)", run("size", "-A", folder / "large"), re.M)
+    return folder / "large", sum(map(int, sizes)) / 2**20
+
+
+def resident_kb(pid, left_out):
+    """Of a process and its descendants, summed, so shared pages count more than once."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return 0
+    own = re.search(r"VmRSS:\s*(\d+)", status)
+    if not own or status.startswith(f"Name:\t{left_out}\n"):
+        return 0
+    return int(own[1]) + sum(resident_kb(child, left_out) for child in children)
+
+
+def capture(oldflame, program):
+    log, peak = oldflame.folder / "log", 0
+    with log.open("w") as said, oldflame.start("record", "-F", 99, "--verbose", "-o",
+                                               oldflame.output, "--", program, stderr=said) as agent:
+        while agent.poll() is None:
+            peak = max(peak, resident_kb(agent.pid, program.name))
+            time.sleep(0.005)
+    text = log.read_text()
+    assert agent.returncode == 0, text
+    profile = pprof.read(oldflame.output)
+    return {
+        "profile": profile,
+        "ms": naming_tally(text)["ms"],
+        "ahead_ms": sum(map(float, re.findall(r"the rest of .* took ([\d.]+) ms", text))),
+        "peak_mb": peak / 1024,
+        "seconds": profile.cpu_seconds,
+        "with_lines": profile.share(lambda s: any(f.name == "unit" and f.line for f in s.frames)),
+    }
+
+
+def llvm_cost(program, profile):
+    addresses = {f.address for s in profile.samples for f in s.frames if f.mapping == str(program)}
+    with subprocess.Popen(["llvm-symbolizer", f"--obj={program}", *map(hex, sorted(addresses))],
+                          stdout=subprocess.DEVNULL) as peer:
+        usage = os.wait4(peer.pid, 0)[2]
+    return (usage.ru_utime + usage.ru_stime) * 1000, usage.ru_maxrss / 1024
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        oldflame = Oldflame(Path(name))
+        program, dwarf_mb = build_program(Path(name))
+        first, second = capture(oldflame, program), capture(oldflame, program)
+        peer_ms, peer_mb = llvm_cost(program, first["profile"])
+    print(f"{dwarf_mb:.0f} MB of DWARF in {UNITS} units; 10 s of CPU spread over all, at 99 Hz")
+    for title, result in (("first", first), ("second", second)):
+        print(f"{title:>6} capture: naming {result['ms']:.0f} ms, reading ahead "
+              f"{result['ahead_ms']:.0f} ms, peak of all processes {result['peak_mb']:.0f} MB, "
+              f"{result['seconds']:.2f} s sampled, {result['with_lines']:.1%} with lines")
+    print(f"llvm-symbolizer on the first one's addresses: {peer_ms:.0f} ms, {peer_mb:.0f} MB; "
+          f"oldflame took {first['ms'] / peer_ms:.2f} of that CPU")
+    targets = {
+        "500 MB of DWARF": dwarf_mb >= 500,
+        f"under {CAP_MB} MB": max(first["peak_mb"], second["peak_mb"]) < CAP_MB,
+        "all CPU time sampled": min(first["seconds"], second["seconds"]) > 9.8,
+        "lines for 99%": min(first["with_lines"], second["with_lines"]) > 0.99,
+        "a tenth of the CPU the second time": second["ms"] + second["ahead_ms"] <= first["ms"] / 10,
+    }
+    for target, is_met in targets.items():
+        print("met:   " if is_met else "MISSED:", target)
+    return 0 if all(targets.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,169 @@
+"""What naming costs is bounded: the cache, the caps, and files that are damaged."""
+
+import random
+import shutil
+
+import pytest
+
+import pprof
+from harness import OLDFLAME, build, run
+from symbols import (FULL_CHAIN, SYMBOL_CHAIN, address_of, assert_chain, build_id, build_named,
+                     by_build_id, name_addresses, naming_tally, split_off, write_addresses)
+
+
+def record(oldflame, *arguments):
+    done = oldflame("record", "-F", 999, "--verbose", "-o", oldflame.output, *arguments)
+    assert done.returncode == 0, done.stderr
+    return pprof.read(oldflame.output), naming_tally(done.stderr), done.stderr
+
+
+class Lookup:
+    """Names the first instruction of a program's `middle`, with nothing else in the profile."""
+
+    def __init__(self, oldflame, program):
+        self.oldflame = oldflame
+        self.input = write_addresses(oldflame.folder / "in.pb", program,
+                                     [address_of(program, "middle")])
+
+    def __call__(self, *options):
+        done = self.oldflame("symbolize", "--verbose", *options, "-o", self.oldflame.output,
+                             self.input)
+        assert done.returncode == 0, done.stderr
+        self.tally, self.said = naming_tally(done.stderr), done.stderr
+        frame = pprof.read(self.oldflame.output).samples[0].frames[-1]
+        return frame.name, frame.line > 0
+
+
+def cached_files(oldflame):
+    return sorted((oldflame.state / "symbols").iterdir())
+
+
+def test_cache_names_new_addresses_after_the_program_is_gone(oldflame, tmp_path):
+    program = build_named(tmp_path)
+    digits, main = build_id(program), address_of(program, "main")
+    lookup = Lookup(oldflame, program)
+    assert lookup() == ("middle", True) and lookup.tally["read"] == 1
+    assert lookup() == ("middle", True) and lookup.tally["read"] == 0
+    program.unlink()
+    frame = name_addresses(oldflame, program, [main], digits=digits)[main][-1]
+    assert frame.name == "main" and frame.line
+
+
+def test_copy_of_a_program_shares_its_tables(oldflame, tmp_path):
+    program = build_named(tmp_path)
+    record(oldflame, "--", program)
+    before = [path for path in cached_files(oldflame) if build_id(program) in path.name]
+    profile, _, _ = record(oldflame, "--", shutil.copy(program, tmp_path / "copy"))
+    assert_chain(profile, FULL_CHAIN)
+    assert before == [path for path in cached_files(oldflame) if build_id(program) in path.name]
+
+
+def test_program_without_a_build_id_is_read_again_once_it_changes(oldflame, tmp_path):
+    program = build_named(tmp_path, "-Wl,--build-id=none")
+    assert_chain(oldflame.record("--", program), FULL_CHAIN)
+    program.write_bytes(program.read_bytes().replace(b"spin\0", b"spun\0"))
+    assert_chain(oldflame.record("--", program), FULL_CHAIN, leaf="spun")
+
+
+def test_debug_file_is_used_as_soon_as_it_is_installed(oldflame, tmp_path):
+    program = build_named(tmp_path)
+    lookup = Lookup(oldflame, program)
+    placeholder = f"named+{address_of(program, 'middle'):#x}"
+    split_off(program, tmp_path / "later/named.debug", link=True)
+    assert lookup() == (placeholder, False)
+    assert lookup() == (placeholder, False) and lookup.tally["read"] == 0
+    (tmp_path / "later").rename(tmp_path / ".debug")
+    assert lookup() == ("middle", True)
+
+
+@pytest.mark.parametrize("damage", [
+    lambda data: b"",
+    lambda data: data[:len(data) // 2],
+    lambda data: data[:8] + b"\x7f" + data[9:],
+    lambda data: data[:256] + bytes(len(data) - 256),
+    lambda data: data.replace(b"middle", b"muddle"),
+], ids=["empty", "cut", "version", "zeroed", "name"])
+def test_damaged_cache_is_rebuilt(oldflame, tmp_path, damage):
+    lookup = Lookup(oldflame, build_named(tmp_path))
+    lookup()
+    for path in cached_files(oldflame):
+        path.write_bytes(damage(path.read_bytes()))
+    assert lookup() == ("middle", True) and lookup.tally["damaged"] > 0
+    assert lookup() == ("middle", True) and lookup.tally["read"] == 0
+
+
+def test_cache_stays_within_its_size(oldflame, tmp_path):
+    for _ in range(4):
+        program = build_named(tmp_path, "-Wl,--build-id=uuid")
+        assert Lookup(oldflame, program)("--symbol-cache-size", "24K") == ("middle", True)
+    assert len(cached_files(oldflame)) == 6  # small files count as 4 KiB
+    assert sum(build_id(program) in path.name for path in cached_files(oldflame)) == 3
+
+
+def test_names_need_no_state_directory(oldflame, tmp_path):
+    oldflame.env["OLDFLAME_STATE_DIR"] = "/dev/null/state"
+    assert_chain(oldflame.record("--", build_named(tmp_path)), FULL_CHAIN)
+
+
+def build_with_bloated_dwarf(folder):
+    """Its .debug_str inflates to 64 MB."""
+    program = build_named(folder)
+    strings = folder / "strings"
+    run("objcopy", f"--dump-section=.debug_str={strings}", program)
+    strings.write_bytes(strings.read_bytes() + bytes(64 << 20))
+    run("objcopy", f"--update-section=.debug_str={strings}", program)
+    run("objcopy", "--compress-debug-sections", program)
+    return program
+
+
+def test_past_the_memory_cap_a_file_steps_down_to_its_symbols(oldflame, tmp_path):
+    if b"__asan_init" in OLDFLAME.read_bytes():
+        pytest.skip("the sanitizers need unlimited address space")
+    program = build_with_bloated_dwarf(tmp_path)
+    profile, tally, said = record(oldflame, "--symbolize-memory", "96M", "--", program)
+    assert_chain(profile, SYMBOL_CHAIN)
+    assert tally["without their lines"] == 1 and "raise --symbolize-memory" in said
+
+    lookup = Lookup(oldflame, program)
+    assert lookup("--symbolize-memory", "96M") == ("middle", False)
+    assert (lookup.tally["read"], lookup.tally["without their lines"]) == (0, 1)
+    assert lookup() == ("middle", True)
+
+
+def test_past_the_time_cap_a_file_steps_down_to_addresses(oldflame, tmp_path):
+    symbols = tmp_path / "many.s"
+    symbols.write_text('.section .note.GNU-stack, "", %progbits\n.text\n' + "".join(
+        f".type f{i}, %function\nf{i}: nop\n.size f{i}, 1\n" for i in range(100000)))
+    program = build_named(tmp_path, symbols)
+    profile, tally, said = record(oldflame, "--symbolize-time", "1ms", "--", program)
+    assert profile.share(lambda sample: "[named]" in sample.names) > 0.5, profile.describe()
+    assert tally["without their symbols"] >= 1 and "raise --symbolize-time" in said
+    assert_chain(oldflame.record("--", program), FULL_CHAIN)
+
+
+def test_large_dwarf_is_read_only_where_it_is_sampled(oldflame, tmp_path):
+    filler = tmp_path / "filler.c"
+    filler.write_text("struct wide {" + "".join(f"int m{i};" for i in range(20000)) + "};\n"
+                      "static __attribute__((used)) int get(struct wide *w) { return w->m1; }\n")
+    unit = build(tmp_path / "filler.o", "-c", filler)
+    program = build(tmp_path / "named", *[unit] * 40, "named.c", *[unit] * 40, "-Wl,--build-id")
+    assert program.stat().st_size > 17 << 20
+    assert_chain(oldflame.record("--", program), FULL_CHAIN)
+    parts = [path.suffix for path in cached_files(oldflame) if build_id(program) in path.name]
+    assert len(parts) == 3 and ".0" not in parts
+
+
+def test_corrupt_debug_files_cost_only_their_own_names(oldflame, tmp_path):
+    program = build_named(tmp_path, "-rdynamic")
+    source = write_addresses(tmp_path / "in.pb", program, range(0x1000, 0x1400, 3))
+    debug = split_off(program, by_build_id(tmp_path / "debug", program))
+    chance, sound = random.Random(1), debug.read_bytes()
+    for _ in range(60):
+        image = bytearray(sound)
+        for _ in range(chance.choice([1, 10, 100])):
+            image[chance.randrange(len(image))] = chance.choice([0, 0xff, chance.randrange(256)])
+        debug.write_bytes(image)
+        shutil.rmtree(oldflame.state, ignore_errors=True)
+        done = oldflame("symbolize", "--debug-dir", "debug", "-o", oldflame.output, source)
+        assert done.returncode == 0 and "runtime error" not in done.stderr, done.stderr
+    assert pprof.read(oldflame.output).count == len(range(0x1000, 0x1400, 3))
