@@ -16,9 +16,52 @@ void split_unit_close(struct split_unit *split)
     elf_file_close(&split->file);
 }
 
+static void narrow_section(const struct elf_file *file, uint32_t kind, uint32_t offset,
+                           uint32_t size)
+{
+    static const char *const names[] = {[1] = ".debug_info.dwo",
+                                        [3] = ".debug_abbrev.dwo",
+                                        [6] = ".debug_str_offsets.dwo",
+                                        [8] = ".debug_rnglists.dwo"};
+    struct elf_section section;
+    if (kind >= COUNT_OF(names) || !names[kind] ||
+        !elf_file_find_section(file, names[kind], &section))
+        return;
+    elf_compress(section.handle, 0, 0);
+    Elf_Data *data = elf_getdata(section.handle, NULL);
+    if (data && (uint64_t)offset + size <= data->d_size) {
+        data->d_buf = (char *)data->d_buf + offset;
+        data->d_size = size;
+    }
+}
+
+/* A package (.dwp) joins many .dwo files. Its sections are cut down to one unit's shares, so that
+ * libdw, which reads packages only from 0.191, sees that unit's .dwo file. */
+static bool narrow_package(const struct elf_file *file, uint64_t id)
+{
+    struct elf_section section;
+    if (!elf_file_find_section(file, ".debug_cu_index", &section))
+        return true;
+    elf_compress(section.handle, 0, 0);
+    struct cursor index = cursor_from(elf_section_bytes(&section), 4);
+    uint64_t columns = cursor_u32(&index), units = cursor_u32(&index), slots = cursor_u32(&index);
+    struct cursor ids = index, rows = cursor_from(ids, 8 * slots);
+    struct cursor kinds = cursor_from(rows, 4 * slots);
+    uint32_t row;
+    do
+        row = cursor_u32(&rows);
+    while (cursor_u64(&ids) != id && !kinds.failed && rows.at < kinds.at);
+    struct cursor offsets = cursor_from(kinds, 4 * columns * row);
+    struct cursor sizes = cursor_from(offsets, 4 * columns * units);
+    for (uint64_t i = 0; i < columns && !sizes.failed; i++)
+        narrow_section(file, cursor_u32(&kinds), cursor_u32(&offsets), cursor_u32(&sizes));
+    section.header.sh_type = SHT_NOBITS;
+    return gelf_update_shdr(section.handle, &section.header);
+}
+
 static bool try_file(struct split_unit *split, int fd, uint64_t wanted_id)
 {
-    if (elf_file_open(&split->file, fd))
+    if (elf_file_open(&split->file, fd) && narrow_package(&split->file, wanted_id))
         split->dwarf = dwarf_open_for_naming(&split->file);
     uint8_t type;
     uint64_t id;
@@ -38,19 +81,27 @@ static bool try_near(struct split_unit *split, const char *name, uint64_t id)
     return try_file(split, places->open_near(places->context, path), id);
 }
 
-static bool find_file(struct split_unit *split, const char *folder, const char *name, uint64_t id)
+/* Beside the program, or in a debug folder. */
+static bool try_name(struct split_unit *split, const char *name, uint64_t id)
 {
-    AUTO_FREE char *as_built =
-        folder && *name != '/' ? format_string("%s/%s", folder, name) : copy_string(name);
-    if (try_near(split, as_built, id) || try_near(split, path_basename(name), id))
+    if (try_near(split, name, id))
         return true;
     const struct debug_places *places = split->parent->places;
     for (size_t i = 0; i < places->folder_count; i++) {
-        AUTO_FREE char *path = format_string("%s/%s", places->folders[i], path_basename(name));
+        AUTO_FREE char *path = format_string("%s/%s", places->folders[i], name);
         if (try_file(split, places->open_host(places->context, path), id))
             return true;
     }
     return false;
+}
+
+static bool find_file(struct split_unit *split, const char *folder, const char *name, uint64_t id)
+{
+    AUTO_FREE char *as_built =
+        folder && *name != '/' ? format_string("%s/%s", folder, name) : copy_string(name);
+    AUTO_FREE char *package = format_string("%s.dwp", path_basename(split->parent->program_path));
+    return try_near(split, as_built, id) || try_name(split, path_basename(name), id) ||
+           try_name(split, package, id);
 }
 
 /* DWARF 5 and its GNU forerunner number the same attributes differently. */

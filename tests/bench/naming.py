@@ -1,5 +1,6 @@
 """What naming costs with 500 MB of DWARF in the sampled program, beside llvm-symbolizer."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -57,17 +58,15 @@ def build_program(folder):
     return folder / "large", sum(map(int, sizes)) / 2**20
 
 
-def resident_kb(pid, left_out):
-    """Of a process and its descendants, summed, so shared pages count more than once."""
-    try:
-        status = Path(f"/proc/{pid}/status").read_text()
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return 0
-    own = re.search(r"VmRSS:\s*(\d+)", status)
-    if not own or status.startswith(f"Name:\t{left_out}\n"):
-        return 0
-    return int(own[1]) + sum(resident_kb(child, left_out) for child in children)
+def resident_kb(session):
+    """Of oldflame's processes in a session, summed, so shared pages count more than once."""
+    pages = 0
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.getsid(int(pid)) == session:
+                name, fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)
+                pages += int(fields.split()[21]) if "(large" not in name else 0
+    return pages * os.sysconf("SC_PAGESIZE") // 1024
 
 
 def capture(oldflame, program):
@@ -75,7 +74,7 @@ def capture(oldflame, program):
     with log.open("w") as said, oldflame.start("record", "-F", 99, "--verbose", "-o",
                                                oldflame.output, "--", program, stderr=said) as agent:
         while agent.poll() is None:
-            peak = max(peak, resident_kb(agent.pid, program.name))
+            peak = max(peak, resident_kb(agent.pid))
             time.sleep(0.005)
     text = log.read_text()
     assert agent.returncode == 0, text

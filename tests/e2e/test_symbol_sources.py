@@ -65,6 +65,19 @@ def test_split_dwarf_from_clang_in_a_debug_folder(oldflame, tmp_path):
     assert_chain(oldflame.record("--debug-dir", "debug", "--", program), FULL_CHAIN)
 
 
+@pytest.mark.parametrize("compiler, version, packer", [("gcc", 4, "dwp"), ("clang", 5, "llvm-dwp")])
+def test_split_dwarf_in_a_package(oldflame, tmp_path, compiler, version, packer):
+    halves = []
+    for source, flags in (("chain.c", ["-Dmain=unused"]), ("named.c", [])):
+        halves.append(build(tmp_path / f"{source}.o", "-c", "-gsplit-dwarf", f"-gdwarf-{version}",
+                            *flags, source, compiler=compiler))
+    program = build(tmp_path / "named", *halves, "-Wl,--build-id=uuid")
+    run(packer, "-o", tmp_path / "named.dwp", *(half.with_suffix(".dwo") for half in halves))
+    for half in halves:
+        half.with_suffix(".dwo").unlink()
+    assert_chain(oldflame.record("--", program), FULL_CHAIN)
+
+
 def test_split_dwarf_of_another_build_is_not_used(oldflame, tmp_path):
     program = build_split(tmp_path, "gcc")
     build(tmp_path / "named.o", "-c", "-gsplit-dwarf", "-Drelay=other", "named.c")
