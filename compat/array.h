@@ -27,7 +27,8 @@ static inline NEVER_NULL void *array_grow(void *items, size_t *capacity, size_t 
     (ARRAY_RESERVE(array, 1), (void)((array).items[(array).count++] = (__VA_ARGS__)))
 
 #define ARRAY_EACH(item, array)                                                                    \
-    for (__typeof__((array).items) item = (array).items; /* NOLINT(bugprone-macro-parentheses) */  \
+    for (__typeof__((array).items + 0) item =                                                      \
+             (array).items; /* NOLINT(bugprone-macro-parentheses) */                               \
          (item) && (item) < (array).items + (array).count; (item)++)
 
 #define ARRAY_SORT(array, compare)                                                                 \

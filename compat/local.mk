@@ -11,6 +11,11 @@ liboldflame_a_SOURCES += \
 	compat/index.c compat/index.h \
 	compat/log.c compat/log.h \
 	compat/memory.c compat/memory.h \
+	compat/perf/abi.h \
+	compat/perf/probe.c compat/perf/probe.h \
+	compat/perf/record.c compat/perf/record.h \
+	compat/perf/rings.c compat/perf/rings.h \
+	compat/proc.c compat/proc.h \
 	compat/random.h \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \

@@ -1,5 +1,6 @@
 /* Walking by the frame-pointer chain that the kernel took with the sample. The kernel follows BP
- * blindly, so an entry counts only while the function before it is known to keep a frame pointer. */
+ * blindly, so an entry counts only while the function before it is known to keep a frame pointer.
+ */
 #include "unwind/walker.h"
 
 static bool keeps_frame_pointer(const struct walker *walker)
@@ -73,6 +74,7 @@ void walk_chain(struct unwinder *unwinder, struct pointer_chain chain, struct wa
     walk->count = 0;
     walk->end = WALK_NOT_IN_CODE;
     /* A leaf that keeps no frame pointer hides its caller. Without the stack nothing helps that. */
-    if (chain.count && walker_enter(&walker, chain.addresses[0], false) && follow(&walker, chain, 1))
+    if (chain.count && walker_enter(&walker, chain.addresses[0], false) &&
+        follow(&walker, chain, 1))
         walk->end = is_in_startup_code(&walker) ? WALK_ROOT : walker_lack(&walker);
 }

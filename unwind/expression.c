@@ -2,7 +2,10 @@
 
 #include <dwarf.h>
 
-enum { MAX_DEPTH = 32, MAX_STEPS = 256 };
+enum {
+    MAX_DEPTH = 32,
+    MAX_STEPS = 256
+};
 
 struct evaluator {
     const struct expression_inputs *inputs;

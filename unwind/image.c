@@ -82,7 +82,8 @@ static Dwarf *open_debug_frame(Elf *elf)
         const char *name = section_name(elf, section, &header);
         if (!strstr(name, "debug_") || header.sh_type == SHT_NOBITS)
             continue;
-        if (strstr(name, "debug_frame") && inflated_size(section, &header) <= MAX_DEBUG_FRAME_SIZE) {
+        if (strstr(name, "debug_frame") &&
+            inflated_size(section, &header) <= MAX_DEBUG_FRAME_SIZE) {
             found = true;
         } else {
             header.sh_type = SHT_NOBITS;
@@ -154,4 +155,20 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t lengt
         }
     }
     return false;
+}
+
+bool image_calls_diverge(struct image *image, uint64_t first, uint64_t second)
+{
+    /* A row of CFI never spans two functions. */
+    AUTO_FREE Dwarf_Frame *frame = image_frame(image, first);
+    Dwarf_Addr start;
+    Dwarf_Addr end;
+    if (!frame || dwarf_frame_info(frame, &start, &end, NULL) < 0 || second < start ||
+        second >= end)
+        return false;
+    struct memory code = image_code(image, first);
+    uint64_t targets[2];
+    return image->machine->call_before(&code, first + 1, &targets[0]) == DIRECT_CALL &&
+           image->machine->call_before(&code, second + 1, &targets[1]) == DIRECT_CALL &&
+           targets[0] != targets[1];
 }

@@ -38,3 +38,5 @@ struct memory image_code(const struct image *image, uint64_t address);
 /* The address of the byte at `offset` in the file, for a mapping of code that starts there. */
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t length,
                       uint64_t *address);
+/* Whether two return addresses, each less one, follow calls by one function to different ones. */
+bool image_calls_diverge(struct image *image, uint64_t first, uint64_t second);

@@ -34,7 +34,9 @@ static void forget_general_rules(struct rule_cache *cache)
 void rule_cache_free(struct rule_cache *cache)
 {
     forget_general_rules(cache);
-    munmap(cache->sets, SETS_SIZE);
+    if (cache->sets)
+        munmap(cache->sets, SETS_SIZE);
+    cache->sets = NULL;
 }
 
 /* How libdw describes a register: no operations and NULL for "same value", no operations and not
@@ -82,10 +84,10 @@ static bool reduce(Dwarf_Frame *frame, const struct machine *machine, const stru
             !reduce_column(&column, machine->word_size, &rule->saved_slot[i]))
             return false;
     /* longjmp and its like give SP a rule other than "the CFA". */
-    bool sp_is_cfa = read_column(frame, machine->sp, &column) &&
-                     (column.count == 0 || (column.count == 2 &&
-                                            column.ops[0].atom == DW_OP_call_frame_cfa &&
-                                            column.ops[1].atom == DW_OP_stack_value));
+    bool sp_is_cfa =
+        read_column(frame, machine->sp, &column) &&
+        (column.count == 0 || (column.count == 2 && column.ops[0].atom == DW_OP_call_frame_cfa &&
+                               column.ops[1].atom == DW_OP_stack_value));
     return sp_is_cfa && reduce_column(returns, machine->word_size, &rule->return_slot);
 }
 

@@ -77,8 +77,8 @@ static bool step_general(struct walker *walker, const struct memory *stack,
         uint64_t value;
         if (starts[0] == starts[1])
             continue;
-        outcome =
-            expression_evaluate(rule->ops + starts[0], starts[1] - starts[0], true, &inputs, &value);
+        outcome = expression_evaluate(rule->ops + starts[0], starts[1] - starts[0], true, &inputs,
+                                      &value);
         if (outcome == EVALUATED)
             register_set(&next, number, value);
         else if (outcome == BEYOND_STACK && number == rule->return_column)

@@ -17,7 +17,13 @@ static const char escaped_forms[256 + 1] =
     "mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmx";
 /* clang-format on */
 
-enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, MAX_PREFIXES = 14 };
+enum {
+    REX_B = 1,
+    REX_X = 2,
+    REX_R = 4,
+    REX_W = 8,
+    MAX_PREFIXES = 14
+};
 
 struct prefixes {
     uint8_t rex;

@@ -3,7 +3,13 @@
 
 #include "compat/cursor.h"
 
-enum { X86_SP = 4, X86_BP = 5, X86_NO_BASE = 16, X86_IP_BASE = 17, X86_INDEXED = 18 };
+enum {
+    X86_SP = 4,
+    X86_BP = 5,
+    X86_NO_BASE = 16,
+    X86_IP_BASE = 17,
+    X86_INDEXED = 18
+};
 
 /* Opcodes after the 0F escape have this added. */
 #define X86_ESCAPED 0x100

@@ -7,7 +7,9 @@
 
 /* AX BX CX DX SI DI BP SP IP, then R8 to R15. */
 const uint64_t perf_register_mask = 0xff01ff;
-enum { SAMPLED_IP = 8 };
+enum {
+    SAMPLED_IP = 8
+};
 
 /* By DWARF number, the position among the sampled registers. */
 static const uint8_t sampled_64[] = {0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 8};

@@ -15,7 +15,11 @@ enum {
 
 /* A stack address, as an offset from SP or BP as they were when the scan began. */
 struct place {
-    enum { UNKNOWN, FROM_SP, FROM_BP } base;
+    enum {
+        UNKNOWN,
+        FROM_SP,
+        FROM_BP
+    } base;
     int64_t offset;
 };
 
@@ -36,7 +40,12 @@ struct scan {
     bool gave_up_on_a_path;
 };
 
-enum outcome { GOES_ON, RETURNS, DEAD_END, UNCLEAR };
+enum outcome {
+    GOES_ON,
+    RETURNS,
+    DEAD_END,
+    UNCLEAR
+};
 
 static struct cursor code_at(const struct memory *code, uint64_t address)
 {
@@ -101,7 +110,11 @@ static void apply_move(const struct scan *scan, struct path *path, const struct 
 
 static void apply_arithmetic(struct path *path, const struct x86_instruction *it)
 {
-    enum { ADD = 0, SUB = 5, CMP = 7 };
+    enum {
+        ADD = 0,
+        SUB = 5,
+        CMP = 7
+    };
     bool has_immediate = it->opcode >= 0x80;
     unsigned operation = has_immediate ? it->reg & 7 : it->opcode >> 3;
     bool writes_reg = !has_immediate && it->opcode & 2;
@@ -273,7 +286,10 @@ struct rule x86_scan(const struct scan_request *request)
 
 enum call_kind x86_call_before(const struct memory *code, uint64_t pc, uint64_t *target)
 {
-    enum { DIRECT_LENGTH = 5, LONGEST_INDIRECT = 7 };
+    enum {
+        DIRECT_LENGTH = 5,
+        LONGEST_INDIRECT = 7
+    };
     struct cursor direct = code_at(code, pc - DIRECT_LENGTH);
     if (cursor_u8(&direct) == 0xe8) {
         *target = pc + (uint64_t)(int32_t)cursor_u32(&direct);

@@ -1,0 +1,134 @@
+#include "agent/capture/settings.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "compat/clock.h"
+#include "compat/perf/abi.h"
+
+#define YEAR (365 * 86400 * NS_PER_SECOND)
+#define FIELD(name) offsetof(struct capture_settings, name)
+
+static bool parse_pids(const struct option_row *row, const char *text, void *field,
+                       struct error *error)
+{
+    (void)row;
+    struct pid_list *pids = field;
+    /* Spaces too, as pidof and pgrep print them. */
+    static const char separators[] = ", \t\n";
+    const char *at = text;
+    do {
+        char *end;
+        long pid = strtol(at, &end, 10);
+        if (end == at || pid <= 0 || pid > INT_MAX || !strchr(separators, *end))
+            return FAIL(error, "'%s' is not a list of process ids; write it as 1234,5678", text);
+        if (pids->count == MAX_PIDS)
+            return FAIL(error, "more than %d processes; use --cgroup or --include", MAX_PIDS);
+        pids->items[pids->count++] = (pid_t)pid;
+        at = end + strspn(end, separators);
+    } while (*at);
+    return true;
+}
+
+static const char *const unwind_modes[] = {"auto", "dwarf", "fp", NULL};
+
+static const struct option_row rows[] = {
+    {.name = "duration",
+     .letter = 'd',
+     .value_name = "TIME",
+     .commands = FOR_CAPTURES,
+     .parse = parse_duration,
+     .offset = FIELD(duration),
+     .least = 10 * NS_PER_MS,
+     .most = YEAR,
+     .help = "length of a capture (10s; with a command, until it ends) or of a window (60s)"},
+    {.name = "frequency",
+     .letter = 'F',
+     .value_name = "HZ",
+     .commands = FOR_CAPTURES,
+     .parse = parse_number,
+     .offset = FIELD(frequency),
+     .least = 1,
+     .most = 20000,
+     .help = "samples a second on each busy CPU (99 for record, 19 for run)"},
+    {.name = "pid",
+     .letter = 'p',
+     .value_name = "PID[,PID]",
+     .commands = FOR_CAPTURES,
+     .repeats = OPTION_LIST,
+     .parse = parse_pids,
+     .offset = FIELD(pids),
+     .help = "profile these processes, with the threads and children that they start"},
+    {.name = "cgroup",
+     .value_name = "PATH",
+     .commands = FOR_CAPTURES,
+     .parse = parse_text,
+     .offset = FIELD(cgroup),
+     .help = "profile this cgroup and those below it: its folder, or a name such as "
+             "system.slice/nginx.service"},
+    {.name = "unwind",
+     .value_name = "auto|dwarf|fp",
+     .fallback = "auto",
+     .commands = FOR_CAPTURES,
+     .parse = parse_choice,
+     .offset = FIELD(unwind),
+     .choices = unwind_modes,
+     .help = "dwarf uses no frame pointers; fp uses nothing else, and copies no stack"},
+    {.name = "stack-size",
+     .value_name = "SIZE",
+     .commands = FOR_CAPTURES,
+     .parse = parse_size,
+     .offset = FIELD(stack_size),
+     .least = 256,
+     .most = 64 * KIB,
+     .help = "stack to copy with each sample (64K, or as much as the rings can afford)"},
+    {.name = "ring-memory",
+     .value_name = "SIZE",
+     .fallback = "128M",
+     .commands = FOR_CAPTURES,
+     .parse = parse_size,
+     .offset = FIELD(ring_memory),
+     .least = 64 * KIB,
+     .most = 16384 * MIB,
+     .help = "the most memory to lock for the rings of all CPUs together"},
+    {.name = "every",
+     .value_name = "TIME",
+     .commands = FOR_RUN,
+     .parse = parse_duration,
+     .offset = FIELD(every),
+     .most = YEAR,
+     .help = "take one window, at a random moment, in each such interval, and rest in between"},
+    {.name = "random-delay",
+     .value_name = "TIME",
+     .commands = FOR_RECORD,
+     .parse = parse_duration,
+     .offset = FIELD(random_delay),
+     .most = YEAR,
+     .help = "first wait for up to this long, so that a fleet's cron jobs spread out"},
+    {.name = "deadline",
+     .value_name = "TIME",
+     .commands = FOR_RECORD | FOR_FLUSH,
+     .parse = parse_duration,
+     .offset = FIELD(deadline),
+     .least = NS_PER_SECOND,
+     .most = YEAR,
+     .help = "exit by this long after starting, whatever happens (5m after the capture's end)"},
+};
+
+static bool finish(void *settings, struct error *error)
+{
+    const struct capture_settings *capture = settings;
+    return !(capture->pids.count && capture->cgroup) ||
+           FAIL(error, "--pid and --cgroup exclude each other; give one");
+}
+
+const struct option_group capture_options = {"Sampling", rows, COUNT_OF(rows), finish};
+
+bool capture_samples_alike(const struct capture_settings *a, const struct capture_settings *b)
+{
+    return a->frequency == b->frequency && a->unwind == b->unwind &&
+           a->stack_size == b->stack_size && a->ring_memory == b->ring_memory &&
+           a->pids.count == b->pids.count &&
+           memcmp(a->pids.items, b->pids.items, a->pids.count * sizeof(pid_t)) == 0 &&
+           strcmp(a->cgroup ? a->cgroup : "", b->cgroup ? b->cgroup : "") == 0;
+}

@@ -1,0 +1,34 @@
+/* The options that say what to sample, how, and when. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "agent/options/option.h"
+
+#define MAX_PIDS 1024
+
+enum unwind_mode {
+    UNWIND_AUTO,
+    UNWIND_DWARF,
+    UNWIND_FRAME_POINTERS
+};
+
+struct pid_list {
+    pid_t items[MAX_PIDS];
+    size_t count;
+};
+
+/* A duration or frequency of 0 was not given; the default depends on the command. */
+struct capture_settings {
+    struct pid_list pids;
+    const char *cgroup;
+    int64_t frequency;
+    enum unwind_mode unwind;
+    int64_t stack_size, ring_memory;
+    int64_t duration, every, random_delay, deadline;
+};
+
+extern const struct option_group capture_options;
+
+/* Whether the same events serve both. */
+bool capture_samples_alike(const struct capture_settings *a, const struct capture_settings *b);

@@ -1,0 +1,13 @@
+/* How much stack to copy, and how large a ring each CPU gets. */
+#pragma once
+
+#include "compat/base.h"
+
+#define LEAST_RING_SIZE (16 * KIB)
+
+/* What a sample takes in the ring. The kernel reserves the whole copy, however little it fills. */
+size_t sample_size(size_t stack_copy);
+/* A power of two, within `most` where that allows a ring at all. */
+size_t choose_ring_size(int64_t frequency, size_t stack_copy, size_t most);
+/* The largest copy, up to `wanted`, with which a ring of this size is not soon overrun. */
+size_t choose_stack_copy(int64_t frequency, size_t ring_size, size_t wanted);

@@ -1,0 +1,144 @@
+#include "agent/capture/target.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "compat/file.h"
+#include "compat/text.h"
+
+/* The process that a thread belongs to, since top -H and ps -L show thread ids; or 0. */
+static pid_t process_of(int proc_fd, pid_t tid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/status", tid);
+    AUTO_BUFFER struct buffer status = {0};
+    const char *line =
+        read_file(proc_fd, path, MIB, &status) ? strstr(status.data, "\nTgid:") : NULL;
+    return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+}
+
+static bool is_running(int proc_fd, pid_t pid)
+{
+    struct task_stat stat;
+    /* A main thread that exits first is a zombie until the others follow. */
+    return proc_read_stat(proc_fd, pid, &stat) && (stat.state != 'Z' || stat.threads > 1);
+}
+
+static bool open_processes(struct target *target, const struct pid_list *pids, int proc_fd,
+                           struct error *error)
+{
+    for (size_t i = 0; i < pids->count; i++) {
+        pid_t pid = process_of(proc_fd, pids->items[i]);
+        if (!pid || !is_running(proc_fd, pid))
+            return FAIL(error, "no process %d is running; find its id with ps or pgrep",
+                        pids->items[i]);
+        bool is_new = true;
+        ARRAY_EACH (known, target->pids)
+            is_new &= *known != pid;
+        if (is_new)
+            ARRAY_PUSH(target->pids, pid);
+    }
+    return true;
+}
+
+/* The mount options of a v1 hierarchy include its controllers. */
+static bool find_controller(const struct mntent *mount, const char *own_cgroups, char *out,
+                            size_t size)
+{
+    out[0] = '\0';
+    if (strcmp(mount->mnt_type, "cgroup") != 0)
+        return strcmp(mount->mnt_type, "cgroup2") == 0;
+    char *options = mount->mnt_opts;
+    for (const char *option; (option = strsep(&options, ","));) {
+        if (cgroups_contain(own_cgroups, option, "/")) {
+            text_copy(out, size, option);
+            if (strcmp(option, "perf_event") == 0)
+                break;
+        }
+    }
+    return out[0] != '\0';
+}
+
+/* A name may exist in several hierarchies. Those in which the kernel does the filtering go first.
+ */
+static int rank_of(const char *controller)
+{
+    return strcmp(controller, "perf_event") == 0 ? 3 : !controller[0] ? 2 : 1;
+}
+
+static void try_hierarchy(struct target *target, const char *mounted_at, const char *controller,
+                          const char *name)
+{
+    AUTO_FREE char *joined = format_string("%s/%s", mounted_at, name);
+    const char *const candidates[] = {name, joined};
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        AUTO_FREE char *folder = realpath(candidates[i], NULL);
+        const char *path = folder ? text_after(folder, mounted_at) : NULL;
+        if (!path || (*path && *path != '/') ||
+            (target->cgroup.fd >= 0 && rank_of(controller) <= rank_of(target->cgroup.controller)))
+            continue;
+        int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0)
+            continue;
+        close_fd(&target->cgroup.fd);
+        target->cgroup.fd = fd;
+        text_copy(target->cgroup.controller, sizeof target->cgroup.controller, controller);
+        text_copy(target->cgroup.path, sizeof target->cgroup.path, *path ? path : "/");
+    }
+}
+
+static bool open_cgroup(struct target *target, const char *name, struct error *error)
+{
+    AUTO_BUFFER struct buffer own = {0};
+    FILE *mounts = read_file(AT_FDCWD, "/proc/self/cgroup", MIB, &own)
+                       ? setmntent("/proc/self/mounts", "re")
+                       : NULL;
+    if (!mounts)
+        return FAIL(error, "cannot list the cgroups: %s; use --pid instead", strerror(errno));
+    char controller[sizeof target->cgroup.controller];
+    for (const struct mntent *mount; (mount = getmntent(mounts));)
+        if (find_controller(mount, own.data, controller, sizeof controller))
+            try_hierarchy(target, mount->mnt_dir, controller, name);
+    endmntent(mounts);
+    return target->cgroup.fd >= 0 ||
+           FAIL(error,
+                "there is no cgroup '%s'; give its folder under /sys/fs/cgroup, or its name as "
+                "/proc/PID/cgroup shows it",
+                name);
+}
+
+bool target_open(struct target *target, const struct capture_settings *settings, pid_t command,
+                 int proc_fd, struct error *error)
+{
+    *target = (struct target){.kind = TARGET_HOST, .cgroup.fd = -1};
+    if (command) {
+        target->kind = TARGET_COMMAND;
+        ARRAY_PUSH(target->pids, command);
+    } else if (settings->pids.count) {
+        target->kind = TARGET_PROCESSES;
+        return open_processes(target, &settings->pids, proc_fd, error);
+    } else if (settings->cgroup) {
+        target->kind = TARGET_CGROUP;
+        return open_cgroup(target, settings->cgroup, error);
+    }
+    return true;
+}
+
+void target_close(struct target *target)
+{
+    ARRAY_FREE(target->pids);
+    close_fd(&target->cgroup.fd);
+}
+
+bool target_has_ended(const struct target *target, int proc_fd)
+{
+    if (target->kind != TARGET_PROCESSES)
+        return false;
+    ARRAY_EACH (pid, target->pids)
+        if (is_running(proc_fd, *pid))
+            return false;
+    return true;
+}

@@ -1,0 +1,21 @@
+/* The file of -o. A regular file appears whole or not at all; anything else is a stream. */
+#pragma once
+
+#include "compat/error.h"
+#include "compat/file.h"
+
+struct output {
+    char *path;    /* as the user gave it; NULL if there is no output */
+    char *name;    /* in its folder */
+    int folder_fd; /* -1 for a stream */
+    struct atomic_file file;
+};
+
+/* Write to output->file.fd, then commit. Close it in any case. "-" is stdout. */
+bool output_begin(struct output *output, const char *path, struct error *error);
+/* `cause` is the errno of a failed write, or 0. */
+bool output_commit(struct output *output, int cause, struct error *error);
+void output_close(struct output *output);
+
+/* Finds out now whether output_begin would fail later. */
+bool output_check(const char *path, struct error *error);

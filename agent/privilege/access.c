@@ -1,0 +1,175 @@
+#include "agent/privilege/access.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "compat/channel.h"
+#include "compat/clock.h"
+#include "compat/log.h"
+#include "compat/text.h"
+
+#define ANSWER_TIMEOUT (3 * NS_PER_SECOND)
+#define PAUSE_AFTER_HANG (5 * NS_PER_SECOND)
+
+struct call {
+    enum request_kind kind;
+    pid_t tid;
+    struct mapped_file file;
+    const char *path;
+    const int *attached;
+    void *body;
+    size_t body_size; /* the room, and then what came */
+    int fd;
+};
+
+void access_init(struct access *access, bool (*start_opener)(void *, int), void *context)
+{
+    *access = (struct access){.start_opener = start_opener, .context = context, .channel = -1};
+}
+
+void access_close(struct access *access)
+{
+    close_fd(&access->channel);
+}
+
+bool access_connect(struct access *access)
+{
+    int ends[2];
+    if (access->channel < 0 && monotonic_ns() >= access->paused_until && channel_create(ends)) {
+        access->channel = ends[0];
+        if (!access->start_opener(access->context, ends[1]))
+            access_close(access);
+        close(ends[1]);
+    }
+    return access->channel >= 0;
+}
+
+/* An answer to a process that was killed in mid-call may come first. */
+static bool await_answer(struct access *access, uint64_t serial, struct call *call)
+{
+    static struct {
+        struct reply reply;
+        char body[MAX_READ_SIZE];
+    } answer;
+    int64_t deadline = monotonic_ns() + ANSWER_TIMEOUT;
+    while (channel_wait(access->channel, deadline)) {
+        AUTO_CLOSE int fd = -1;
+        ssize_t size = channel_receive(access->channel, &answer, sizeof answer, &fd);
+        if (size < (ssize_t)sizeof answer.reply) {
+            access_close(access);
+            return false;
+        }
+        if (answer.reply.serial != serial)
+            continue;
+        call->fd = take_fd(&fd);
+        call->body_size = LESSER(call->body_size, (size_t)size - sizeof answer.reply);
+        if (call->body_size)
+            memcpy(call->body, answer.body, call->body_size);
+        errno = (int)answer.reply.cause;
+        return answer.reply.cause == 0;
+    }
+    log_warning("gave up on reading %s of process %d; check for a file system that hangs",
+                call->path ? call->path : "/proc", call->tid);
+    access_close(access);
+    access->paused_until = monotonic_ns() + PAUSE_AFTER_HANG;
+    errno = ETIMEDOUT;
+    return false;
+}
+
+static bool make_call(struct access *access, struct call *call)
+{
+    struct request request;
+    request.serial = (uint64_t)getpid() << 32 | ++access->calls;
+    request.kind = call->kind;
+    request.tid = call->tid;
+    request.file = call->file;
+    text_copy(request.path, sizeof request.path, call->path ? call->path : "");
+    size_t size = offsetof(struct request, path) + strlen(request.path) + 1;
+    call->fd = -1;
+    if (!access_connect(access))
+        return false;
+    if (channel_send(access->channel, &request, size, call->attached ? *call->attached : -1))
+        return await_answer(access, request.serial, call);
+    access_close(access);
+    return false;
+}
+
+static int call_for_fd(struct access *access, struct call call)
+{
+    make_call(access, &call);
+    return call.fd;
+}
+
+int access_maps(struct access *access, pid_t tid)
+{
+    return call_for_fd(access, (struct call){.kind = REQUEST_MAPS, .tid = tid});
+}
+
+bool access_stat(struct access *access, pid_t tid, struct task_stat *stat)
+{
+    struct call call = {.kind = REQUEST_NAME, .tid = tid, .body = stat, .body_size = sizeof *stat};
+    return make_call(access, &call);
+}
+
+bool access_facts(struct access *access, pid_t tid, struct task_facts *facts)
+{
+    struct call call = {
+        .kind = REQUEST_FACTS, .tid = tid, .body = facts, .body_size = sizeof *facts};
+    return make_call(access, &call);
+}
+
+int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
+                  const char *path)
+{
+    return call_for_fd(
+        access, (struct call){.kind = REQUEST_MAPPED, .tid = tid, .file = *file, .path = path});
+}
+
+int access_near(struct access *access, pid_t tid, int near_fd, const char *path)
+{
+    return call_for_fd(
+        access,
+        (struct call){.kind = REQUEST_NEAR, .tid = tid, .path = path, .attached = &near_fd});
+}
+
+int access_host(struct access *access, const char *path)
+{
+    return call_for_fd(access, (struct call){.kind = REQUEST_HOST, .path = path});
+}
+
+struct memory_reader memory_reader_open(struct access *access, pid_t tid)
+{
+    int fd = call_for_fd(access, (struct call){.kind = REQUEST_MEMORY, .tid = tid});
+    /* RHEL 6 opens the file for anyone, but lets only a tracer read it. Elsewhere, reading the
+     * unmapped first page gives EIO. */
+    char byte;
+    if (fd >= 0 && pread(fd, &byte, 1, 0) < 0 && errno != EIO)
+        close_fd(&fd);
+    return (struct memory_reader){access, tid, fd};
+}
+
+void memory_reader_close(struct memory_reader *reader)
+{
+    close_fd(&reader->fd);
+}
+
+size_t memory_reader_read(const struct memory_reader *reader, uint64_t address, void *out,
+                          size_t size)
+{
+    if (reader->fd >= 0) {
+        ssize_t got = pread(reader->fd, out, size, (off_t)address);
+        return got < 0 ? 0 : (size_t)got;
+    }
+    size_t done = 0;
+    while (done < size) {
+        struct call call = {.kind = REQUEST_READ,
+                            .tid = reader->tid,
+                            .file = {.start = address + done, .end = address + size},
+                            .body = (char *)out + done,
+                            .body_size = size - done};
+        if (!make_call(reader->access, &call) || call.body_size == 0)
+            break;
+        done += call.body_size;
+    }
+    return done;
+}

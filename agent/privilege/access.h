@@ -1,0 +1,39 @@
+/* The unprivileged end of protocol.h. Calls that return a descriptor return -1 on failure. */
+#pragma once
+
+#include "agent/privilege/protocol.h"
+
+struct access {
+    /* Has an opener started on the other end of a new channel. */
+    bool (*start_opener)(void *context, int channel);
+    void *context;
+    int channel;          /* -1 until first needed */
+    int64_t paused_until; /* after an opener hung */
+    uint32_t calls;
+};
+
+void access_init(struct access *access, bool (*start_opener)(void *, int), void *context);
+void access_close(struct access *access);
+/* Calls do this themselves. Do it first where children are to share the opener. */
+bool access_connect(struct access *access);
+
+int access_maps(struct access *access, pid_t tid);
+bool access_stat(struct access *access, pid_t tid, struct task_stat *stat);
+bool access_facts(struct access *access, pid_t tid, struct task_facts *facts);
+int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
+                  const char *path);
+int access_near(struct access *access, pid_t tid, int near_fd, const char *path);
+int access_host(struct access *access, const char *path);
+
+/* Reads a process's memory, and never stops it or writes to it. */
+struct memory_reader {
+    struct access *access;
+    pid_t tid;
+    int fd;
+};
+
+struct memory_reader memory_reader_open(struct access *access, pid_t tid);
+void memory_reader_close(struct memory_reader *reader);
+/* Returns how many bytes could be read before the first hole. */
+size_t memory_reader_read(const struct memory_reader *reader, uint64_t address, void *out,
+                          size_t size);

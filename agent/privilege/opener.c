@@ -1,0 +1,171 @@
+#include "agent/privilege/opener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+
+#include "agent/privilege/mapped.h"
+#include "agent/privilege/paths.h"
+#include "compat/channel.h"
+#include "compat/file.h"
+#include "compat/syscalls.h"
+#include "compat/text.h"
+
+#define MAX_ENVIRONMENT_SIZE (256 * KIB)
+
+struct answer {
+    struct reply reply;
+    union {
+        struct task_stat stat;
+        struct task_facts facts;
+        char bytes[MAX_READ_SIZE];
+    };
+};
+
+static int open_of_task(const struct opener_rights *rights, pid_t tid, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%d/%s", tid, name);
+    return openat(rights->proc_fd, path, O_RDONLY | O_CLOEXEC);
+}
+
+/* The rest of the environment may hold secrets, and goes no further than here. */
+static void read_service_name(int task_fd, struct task_facts *facts)
+{
+    AUTO_BUFFER struct buffer variables = {0};
+    read_file(task_fd, "environ", MAX_ENVIRONMENT_SIZE, &variables);
+    for (size_t at = 0; at < variables.size; at += strlen(variables.data + at) + 1) {
+        const char *value = text_after(variables.data + at, "OTEL_SERVICE_NAME=");
+        if (value)
+            text_copy(facts->otel_service_name, sizeof facts->otel_service_name, value);
+    }
+}
+
+static bool read_facts(const struct opener_rights *rights, pid_t tid, struct task_facts *facts)
+{
+    AUTO_CLOSE int task_fd = open_of_task(rights, tid, ".");
+    struct stat status;
+    if (task_fd < 0 || fstat(task_fd, &status) != 0)
+        return false;
+    *facts = (struct task_facts){.uid = status.st_uid};
+    AUTO_BUFFER struct buffer cgroups = {0};
+    if (read_file(task_fd, "cgroup", sizeof facts->cgroups * 4, &cgroups))
+        text_copy(facts->cgroups, sizeof facts->cgroups, cgroups.data);
+    if (readlinkat(task_fd, "exe", facts->executable, sizeof facts->executable - 1) > 0) {
+        proc_strip_deleted(facts->executable);
+        read_service_name(task_fd, facts);
+    }
+    return true;
+}
+
+/* A file names its own debug file, so its owner must gain nothing by naming someone else's. */
+static int open_near(const struct opener_rights *rights, const struct request *request, int near_fd)
+{
+    struct stat owner;
+    if (fstat(near_fd, &owner) != 0)
+        owner.st_uid = rights->user.uid;
+    AUTO_CLOSE int root_fd = open_of_task(rights, request->tid, "root");
+    if (root_fd < 0)
+        root_fd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* Not the file's group: its owner need not be a member. */
+    setfsgid(rights->user.gid);
+    setfsuid(owner.st_uid);
+    bool has_switched = geteuid() != 0 || (uid_t)setfsuid(owner.st_uid) == owner.st_uid;
+    errno = EPERM;
+    int fd = has_switched ? only_elf(open_in_root(root_fd, request->path)) : -1;
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    return fd;
+}
+
+static bool lies_in(const char *path, const char *folder)
+{
+    const char *rest = text_after(path, folder);
+    return rest && *rest == '/' && !strstr(rest, "/../");
+}
+
+static int open_on_host(const struct opener_rights *rights, const char *path)
+{
+    if (strcmp(path, "/proc/kallsyms") == 0 || strcmp(path, "/proc/modules") == 0)
+        return open(path, O_RDONLY | O_CLOEXEC);
+    bool is_allowed = lies_in(path, "/usr/lib/debug");
+    for (size_t i = 0; i < rights->debug_folders->count; i++)
+        is_allowed |= lies_in(path, rights->debug_folders->items[i]);
+    AUTO_CLOSE int root_fd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    errno = EACCES;
+    return is_allowed ? only_elf(open_in_root(root_fd, path)) : -1;
+}
+
+static int open_requested(const struct opener_rights *rights, const struct request *request,
+                          int attached)
+{
+    switch (request->kind) {
+    case REQUEST_MAPS:
+        return open_of_task(rights, request->tid, "maps");
+    case REQUEST_MEMORY:
+        return open_of_task(rights, request->tid, "mem");
+    case REQUEST_MAPPED:
+        return open_mapped_file(rights->proc_fd, request->tid, &request->file, request->path);
+    case REQUEST_NEAR:
+        return open_near(rights, request, attached);
+    case REQUEST_HOST:
+        return open_on_host(rights, request->path);
+    default:
+        errno = EINVAL;
+        return -1;
+    }
+}
+
+/* Returns the size of the answer's body, or -1. */
+static ssize_t serve(const struct opener_rights *rights, const struct request *request,
+                     int attached, struct answer *answer, int *fd)
+{
+    switch (request->kind) {
+    case REQUEST_NAME:
+        return proc_read_stat(rights->proc_fd, request->tid, &answer->stat)
+                   ? (ssize_t)sizeof answer->stat
+                   : -1;
+    case REQUEST_FACTS:
+        return read_facts(rights, request->tid, &answer->facts) ? (ssize_t)sizeof answer->facts
+                                                                : -1;
+    case REQUEST_READ:
+        return sys_process_vm_read(request->tid, request->file.start, answer->bytes,
+                                   LESSER(request->file.end - request->file.start, MAX_READ_SIZE));
+    default:
+        *fd = open_requested(rights, request, attached);
+        return *fd < 0 ? -1 : 0;
+    }
+}
+
+static bool answer_one(int channel, const struct opener_rights *rights, struct answer *answer)
+{
+    struct request request;
+    AUTO_CLOSE int attached = -1;
+    ssize_t size = channel_receive(channel, &request, sizeof request, &attached);
+    if (size <= (ssize_t)offsetof(struct request, path))
+        return false;
+    ((char *)&request)[size - 1] = '\0';
+    AUTO_CLOSE int fd = -1;
+    errno = ENOENT;
+    ssize_t body_size = serve(rights, &request, attached, answer, &fd);
+    answer->reply = (struct reply){request.serial, body_size >= 0 ? 0 : errno ? errno : ENOENT};
+    return channel_send(channel, answer, sizeof answer->reply + (size_t)GREATER(body_size, 0), fd);
+}
+
+pid_t opener_start(int channel, const struct opener_rights *rights)
+{
+    pid_t child = worker_fork("oldflame-open");
+    if (child != 0)
+        return child;
+    worker_keep_only((const int[]){channel, rights->proc_fd}, 2);
+    /* Root's groups would count when we act as a file's owner. Others may not drop theirs. */
+    setgroups(0, NULL);
+    struct answer *answer = NEW(struct answer);
+    while (answer_one(channel, rights, answer))
+        continue;
+    worker_exit(0);
+}

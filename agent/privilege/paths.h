@@ -1,0 +1,14 @@
+/* Opening, with privilege, paths that other users control. These set errno. */
+#pragma once
+
+#include "compat/error.h"
+
+/* A regular file, never a device or FIFO. Follows links, so give it only /proc's own. */
+int open_regular(int folder_fd, const char *path);
+/* A regular file, with `root_fd` as the root for ".." and symbolic links too. */
+int open_in_root(int root_fd, const char *path);
+/* Passes the descriptor through if it holds an ELF file, and closes it if not. */
+int only_elf(int fd);
+
+/* A /proc whose numbers are those of our own PID namespace, as perf's are. */
+int open_proc(struct error *error);

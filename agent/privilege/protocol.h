@@ -1,0 +1,47 @@
+/* What a worker may ask of an opener: the whole of what is done with privilege on its behalf. */
+#pragma once
+
+#include <limits.h>
+
+#include "compat/proc.h"
+
+enum request_kind {
+    REQUEST_MAPS,   /* -> /proc/TID/maps */
+    REQUEST_NAME,   /* -> struct task_stat */
+    REQUEST_FACTS,  /* -> struct task_facts */
+    REQUEST_MAPPED, /* -> the ELF file that a mapping shows */
+    REQUEST_NEAR,   /* -> an ELF file by path, with the rights of the attached file's owner */
+    REQUEST_HOST,   /* -> the kernel's symbols, or an ELF file in a debug folder */
+    REQUEST_MEMORY, /* -> /proc/TID/mem, for reading */
+    REQUEST_READ,   /* -> the bytes from `start` to `end`, where that file is no use */
+};
+
+#define MAX_READ_SIZE (64 * KIB)
+
+/* A mapping of a file, and what tells that file from others at its path. */
+struct mapped_file {
+    uint64_t start, end;
+    uint64_t device, inode, generation;
+    int64_t mapped_at; /* Unix time */
+};
+
+struct request {
+    uint64_t serial;
+    uint32_t kind;
+    pid_t tid;
+    struct mapped_file file;
+    char path[PATH_MAX]; /* sent only up to its end */
+};
+
+/* The answer's bytes follow it in the same message. */
+struct reply {
+    uint64_t serial;
+    int64_t cause; /* an errno, or 0 */
+};
+
+struct task_facts {
+    uid_t uid;
+    char executable[512];
+    char otel_service_name[256];
+    char cgroups[4096];
+};

@@ -1,0 +1,96 @@
+#include "agent/sampler/closer.h"
+
+#include <errno.h>
+#include <malloc.h>
+
+#include "agent/sampler/convert.h"
+#include "agent/sampler/summary.h"
+#include "compat/channel.h"
+#include "compat/file.h"
+#include "compat/log.h"
+#include "export/pprof.h"
+
+struct closer {
+    const struct modules *modules;
+    struct access access;
+    file_list files; /* by mapping */
+};
+
+static struct module *module_of(const struct closer *closer, uint32_t mapping)
+{
+    return modules_get(closer->modules, closer->files.items[mapping]);
+}
+
+static int open_mapped(void *context, uint32_t mapping)
+{
+    struct closer *closer = context;
+    const struct module *module = module_of(closer, mapping);
+    return module ? module_reopen(module, &closer->access) : -1;
+}
+
+static int open_near(void *context, uint32_t mapping, const char *path)
+{
+    struct closer *closer = context;
+    const struct module *module = module_of(closer, mapping);
+    return module ? module_open_near(module, &closer->access, path) : -1;
+}
+
+static int open_host(void *context, const char *path)
+{
+    return access_host(&((struct closer *)context)->access, path);
+}
+
+static void store(const struct site *site, const struct profile *profile, int output,
+                  struct report *report)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    pprof_encode(profile, &bytes);
+    if (output >= 0 && !write_all(output, bytes.data, bytes.size))
+        report->output_errno = errno;
+    struct error error;
+    report->is_in_outbox = outbox_put(site->outbox, bytes.data, bytes.size, profile->time_ns,
+                                      profile->duration_ns, &error);
+    if (!report->is_in_outbox)
+        log_warning("%s", error.text);
+}
+
+void close_window(const struct sampler_job *job, struct intake *intake,
+                  const struct cut_order *order, int channel)
+{
+    const struct site *site = job->site;
+    AUTO_CLOSE int output = -1;
+    char byte;
+    if (order->has_output)
+        channel_receive(channel, &byte, sizeof byte, &output);
+    struct closer closer = {.modules = &intake->tracker.modules};
+    access_init(&closer.access, ask_for_opener, &channel);
+    access_connect(&closer.access);
+    struct naming_files files = {&closer, open_mapped, open_near, open_host};
+    struct report report = {.kind = REPORT_STORED, .tally = intake->window.tally};
+
+    struct profile profile = {.time_ns = order->time_ns,
+                              .duration_ns = order->duration_ns,
+                              .period = (int64_t)job->events->attr.sample_period};
+    convert_window(&intake->window, closer.modules, &profile, &closer.files);
+    AUTO_BUFFER struct buffer walk_ends = {0};
+    if (log_shows(LOG_DETAILS))
+        describe_walk_ends(&intake->window, closer.modules, &walk_ends);
+    window_free(&intake->window);
+    modules_rest(closer.modules);
+    malloc_trim(0);
+
+    naming_name(site->naming, &profile, &files, order->naming_deadline, &report.naming);
+    labels_finish(&site->settings->labels, &profile);
+    note_tally(&profile, &report.tally);
+    health_measure(&profile, &report.health);
+    store(site, &profile, output, &report);
+    close_fd(&output);
+    if (job->shows_summary)
+        print_summary(&profile, &report.tally, order->target_cpu_ns, &walk_ends);
+    channel_send(channel, &report, sizeof report, -1);
+
+    naming_follow_up(site->naming, &profile, &files);
+    profile_free(&profile);
+    ARRAY_FREE(closer.files);
+    access_close(&closer.access);
+}

@@ -1,0 +1,170 @@
+#include "agent/sampler/convert.h"
+
+#include <inttypes.h>
+
+#include "compat/buffer.h"
+
+/* The numbers in these tables are one more than they stand for, so that 0 means "not yet". */
+struct converter {
+    const struct window *window;
+    const struct modules *modules;
+    struct profile *profile;
+    file_list *files;
+    uint32_t *mapping_of_file, *location_of_node, *labels_of_subject;
+    struct index location_index;
+};
+
+static uint32_t mapping_of(struct converter *converter, uint32_t file)
+{
+    if (file == FILE_TRUNCATED || file == FILE_OUTSIDE)
+        return PROFILE_NONE;
+    if (!converter->mapping_of_file[file]) {
+        const struct module *module = modules_get(converter->modules, file);
+        const char *name = module                ? module->path
+                           : file == FILE_KERNEL ? MAPPING_KERNEL
+                                                 : MAPPING_ANONYMOUS;
+        converter->mapping_of_file[file] =
+            1 + profile_add_mapping(converter->profile, name, module ? module->build_id : "");
+        ARRAY_PUSH(*converter->files, file);
+    }
+    return converter->mapping_of_file[file] - 1;
+}
+
+static uint32_t find_location(struct converter *converter, const struct stack_node *node)
+{
+    struct profile *profile = converter->profile;
+    uint32_t mapping = mapping_of(converter, node->file);
+    if (mapping == PROFILE_NONE) {
+        uint32_t marker = profile_add_location(profile, mapping, 0);
+        profile_set_name(profile, marker,
+                         node->file == FILE_OUTSIDE ? FRAME_OUTSIDE : FRAME_TRUNCATED);
+        return marker;
+    }
+    uint64_t hash = hash_mix((uint64_t)mapping << 48, node->address);
+    INDEX_EACH_MATCH (match, &converter->location_index, hash) {
+        const struct profile_location *location = &profile->locations.items[match.id];
+        if (location->address == node->address && location->mapping == mapping)
+            return match.id;
+    }
+    uint32_t location = profile_add_location(profile, mapping, node->address);
+    index_insert(&converter->location_index, hash, location);
+    return location;
+}
+
+static uint32_t add_labels(struct converter *converter, const struct subject *subject,
+                           bool is_inferred)
+{
+    struct profile *profile = converter->profile;
+    const struct string_table *strings = &converter->window->strings;
+    const char *service = string_table_get(strings, subject->service_name);
+    const char *const texts[][2] = {
+        {LABEL_COMM, string_table_get(strings, subject->comm)},
+        {LABEL_THREAD, string_table_get(strings, subject->thread_name)},
+        {LABEL_SERVICE, *service ? service : "unknown"},
+        {LABEL_UNIT, string_table_get(strings, subject->unit)},
+        {LABEL_CONTAINER, string_table_get(strings, subject->container_id)},
+        {LABEL_STACK, is_inferred ? "inferred" : ""},
+    };
+    struct profile_label labels[COUNT_OF(texts) + 1] = {{0}};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (*texts[i][1]) {
+            labels[count].key = profile_string(profile, texts[i][0]);
+            labels[count++].text = profile_string(profile, texts[i][1]);
+        }
+    }
+    if (subject->pid)
+        labels[count++] = (struct profile_label){.key = profile_string(profile, LABEL_PID),
+                                                 .number = subject->pid};
+    return profile_label_set(profile, labels, count);
+}
+
+static struct value_type value_type(struct profile *profile, const char *type, const char *unit)
+{
+    uint32_t type_string = profile_string(profile, type);
+    return (struct value_type){type_string, profile_string(profile, unit)};
+}
+
+/* pprof takes the first mapping for the main program. */
+static void put_busiest_program_first(struct converter *converter)
+{
+    const struct module *busiest = NULL;
+    ARRAY_EACH (module, converter->modules->by_number)
+        if (*module && !(*module)->image.is_c_library &&
+            (*module)->walk_ends[WALK_ROOT] > (busiest ? busiest->walk_ends[WALK_ROOT] : 0))
+            busiest = *module;
+    if (busiest)
+        mapping_of(converter, busiest->number);
+}
+
+static void add_samples(struct converter *converter)
+{
+    const struct window *window = converter->window;
+    ARRAY(uint32_t) locations = {0};
+    ARRAY_EACH (count, window->counts) {
+        locations.count = 0;
+        for (uint32_t at = count->node; at != ROOT_NODE; at = window->nodes.items[at].parent) {
+            if (!converter->location_of_node[at])
+                converter->location_of_node[at] =
+                    1 + find_location(converter, &window->nodes.items[at]);
+            ARRAY_PUSH(locations, converter->location_of_node[at] - 1);
+        }
+        bool is_inferred = count->completeness == STACK_INFERRED;
+        uint32_t *labels = &converter->labels_of_subject[2 * count->subject + is_inferred];
+        if (!*labels)
+            *labels =
+                1 + add_labels(converter, &window->subjects.items[count->subject], is_inferred);
+        int64_t values[] = {count->count, count->count * converter->profile->period};
+        profile_add_sample(converter->profile, locations.items, locations.count, *labels - 1,
+                           values);
+    }
+    ARRAY_FREE(locations);
+}
+
+void convert_window(const struct window *window, const struct modules *modules,
+                    struct profile *profile, file_list *files)
+{
+    profile->value_types[0] = value_type(profile, "samples", "count");
+    profile->value_types[1] = profile->period_type = value_type(profile, "cpu", "nanoseconds");
+    profile->value_type_count = 2;
+    struct converter converter = {
+        .window = window,
+        .modules = modules,
+        .profile = profile,
+        .files = files,
+        .mapping_of_file = allocate(FIRST_MODULE + modules->by_number.count, sizeof(uint32_t)),
+        .location_of_node = allocate(window->nodes.count, sizeof(uint32_t)),
+        .labels_of_subject = allocate(2 * window->subjects.count, sizeof(uint32_t)),
+    };
+    put_busiest_program_first(&converter);
+    add_samples(&converter);
+    free(converter.mapping_of_file);
+    free(converter.location_of_node);
+    free(converter.labels_of_subject);
+    index_free(&converter.location_index);
+}
+
+void note_tally(struct profile *profile, struct tally *tally)
+{
+    ARRAY_EACH (sample, profile->samples) {
+        uint64_t count = (uint64_t)profile_values(profile, sample)[0];
+        for (size_t i = 0; i < sample->frame_count; i++) {
+            const struct profile_location *location =
+                &profile->locations.items[profile->frames.items[sample->first_frame + i]];
+            if (location->mapping == PROFILE_NONE)
+                continue;
+            tally->frames += count;
+            tally->named_frames += location->line_count && !location->is_placeholder ? count : 0;
+        }
+    }
+    AUTO_BUFFER struct buffer comment = {0};
+    buffer_printf(&comment,
+                  "oldflame " PACKAGE_VERSION ": kept=%" PRIu64 " whole=%" PRIu64
+                  " inferred=%" PRIu64 " throttles=%" PRIu64,
+                  tally->kept, tally->whole, tally->inferred, tally->throttles);
+    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
+        if (tally->lost[reason])
+            buffer_printf(&comment, " lost_%s=%" PRIu64, loss_reason_names[reason],
+                          tally->lost[reason]);
+    ARRAY_PUSH(profile->comments, profile_string(profile, comment.data));
+}

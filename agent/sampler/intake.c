@@ -1,0 +1,208 @@
+#include "agent/sampler/intake.h"
+
+#include <malloc.h>
+
+#include "compat/clock.h"
+
+#define CENSUS_INTERVAL (30 * NS_PER_SECOND)
+#define MAX_KERNEL_FRAMES 512
+
+struct intake *intake_create(const struct sampler_job *job, struct access *access)
+{
+    const struct settings *settings = job->site->settings;
+    struct intake *intake = NEW(struct intake);
+    rings_init(&intake->rings, &job->events->attr);
+    tracker_init(&intake->tracker, access, job->site->naming, &intake->rings);
+    intake->tracker.unwinder.uses_frame_pointers = settings->capture.unwind != UNWIND_DWARF;
+    intake->describer = (struct describer){access, &settings->labels,
+                                           job->events->needs_filter ? job->target : NULL};
+    intake->deep =
+        deep_create(&intake->tracker, &intake->window, (int64_t)job->events->attr.sample_period);
+    intake->progress = job->progress;
+    intake->sees_whole_host = is_in_first_pid_namespace();
+    intake->next_census = intake->tracker.now + CENSUS_INTERVAL;
+    ARRAY_EACH (pid, job->target->pids) {
+        struct task *task = tasks_get(&intake->tracker.tasks, *pid, *pid);
+        task->process->is_target = true;
+        if (job->target->kind == TARGET_PROCESSES)
+            tracker_preload(&intake->tracker, task);
+    }
+    return intake;
+}
+
+void intake_destroy(struct intake *intake)
+{
+    deep_destroy(intake->deep);
+    window_free(&intake->window);
+    tracker_free(&intake->tracker);
+    rings_free(&intake->rings);
+    free(intake);
+}
+
+static uint32_t add_kernel_frames(struct window *window, uint32_t node,
+                                  const struct perf_sample *sample)
+{
+    if (!sample->is_in_kernel)
+        return node;
+    struct frame frames[MAX_KERNEL_FRAMES];
+    frames[0] = (struct frame){sample->ip, FILE_KERNEL};
+    size_t count = 1;
+    for (; count < LESSER(sample->kernel_chain.count, COUNT_OF(frames)); count++)
+        frames[count] = (struct frame){sample->kernel_chain.items[count] - 1, FILE_KERNEL};
+    return window_extend(window, node, frames, count);
+}
+
+struct user_side {
+    struct intake *intake;
+    const struct perf_sample *sample;
+    struct walk_position start; /* without a machine if there is no stack copy */
+    struct pointer_chain chain;
+    size_t walked; /* frames that the copy gave */
+};
+
+static void walk_user_side(void *argument)
+{
+    struct user_side *side = argument;
+    struct unwinder *unwinder = &side->intake->tracker.unwinder;
+    struct walk *walk = &side->intake->walk;
+    const struct walk_position *start = &side->start;
+    if (!start->machine) {
+        walk_chain(unwinder, side->chain, walk);
+        return;
+    }
+    struct memory stack = {start->registers.value[start->machine->sp], side->sample->stack,
+                           side->sample->stack_size};
+    walk_stack(unwinder, start, &stack, walk);
+    side->walked = walk->count;
+    if (walk->end != WALK_ROOT && unwinder->uses_frame_pointers)
+        walk_join_chain(unwinder, start, &stack, side->chain, walk);
+}
+
+/* Returns the user-mode pc, or 0 if the task has none: a kernel thread, or one late in exit. */
+static uint64_t find_user_side(const struct perf_sample *sample, struct user_side *side)
+{
+    side->chain = (struct pointer_chain){sample->user_chain.items, sample->user_chain.count};
+    if (sample->registers)
+        side->start.machine = machine_of_sample(sample->register_abi == REGS_ABI_32,
+                                                sample->registers, &side->start.registers);
+    if (side->start.machine)
+        return side->start.registers.pc;
+    if (side->chain.count == 0 && !sample->is_in_kernel)
+        side->chain = (struct pointer_chain){&sample->ip, 1};
+    return side->chain.count ? side->chain.addresses[0] : 0;
+}
+
+static void count_end(struct intake *intake)
+{
+    const struct walk *walk = &intake->walk;
+    struct module *module =
+        walk->count ? modules_get(&intake->tracker.modules, walk->frames[walk->count - 1].file)
+                    : NULL;
+    (module ? module->walk_ends : intake->window.stray_walk_ends)[walk->end]++;
+}
+
+static void count_stack(struct intake *intake, struct task *task, const struct perf_sample *sample)
+{
+    struct window *window = &intake->window;
+    struct walk *walk = &intake->walk;
+    uint32_t subject = window_subject(window, intake->tracker.modules.window, task);
+    struct user_side side = {.intake = intake, .sample = sample};
+    uint64_t pc = task ? find_user_side(sample, &side) : 0;
+    bool is_mapped = pc && tracker_select(&intake->tracker, task, pc);
+    /* In exec and exit the registers outlast the program that they belonged to. */
+    if (sample->is_in_kernel && (!pc || (!is_mapped && task->process->is_in_exec) ||
+                                 (task->has_exited && sample->stack_size == 0))) {
+        window_count(window, add_kernel_frames(window, ROOT_NODE, sample), subject, STACK_WHOLE);
+        return;
+    }
+    walk->count = 0;
+    walk->end = WALK_NOT_IN_CODE;
+    if (is_mapped) {
+        task->process->is_in_exec = false;
+        if (!tracker_guard(&intake->tracker, walk, walk_user_side, &side))
+            walk->end = WALK_NO_FILE;
+    }
+    count_end(intake);
+    uint32_t node = walk->end == WALK_ROOT ? ROOT_NODE : window_marker(window, FILE_TRUNCATED);
+    node =
+        add_kernel_frames(window, window_extend(window, node, walk->frames, walk->count), sample);
+    if (walk->end == WALK_COPY_ENDED && side.start.machine) {
+        struct cut_sample cut = {walk->position, side.start.registers.value[side.start.machine->sp],
+                                 node, (uint32_t)(walk->count - side.walked), subject};
+        deep_take(intake->deep, task, &cut);
+    } else {
+        window_count(window, node, subject, walk->end == WALK_ROOT ? STACK_WHOLE : STACK_TRUNCATED);
+    }
+}
+
+static void take_sample(struct intake *intake, const struct perf_record *record)
+{
+    struct window *window = &intake->window;
+    struct tasks *tasks = &intake->tracker.tasks;
+    /* The kernel gives 0 for a task of another namespace, and -1 once a task has been reaped. */
+    struct task *task =
+        record->pid > 0 ? tasks_get(tasks, record->pid, record->tid > 0 ? record->tid : record->pid)
+                        : NULL;
+    if (!task && intake->describer.filter)
+        return;
+    if (task && !describe_task(&intake->describer, tasks, task, intake->tracker.now)) {
+        window->tally.excluded += !intake->describer.filter;
+        return;
+    }
+    intake->progress->held++;
+    if (task || intake->sees_whole_host)
+        count_stack(intake, task, &record->sample);
+    else
+        window_count(window, window_marker(window, FILE_OUTSIDE), window_subject(window, 0, NULL),
+                     STACK_OUTSIDE);
+}
+
+static void take_record(void *context, const struct perf_record *record)
+{
+    struct intake *intake = context;
+    if (record->type == RECORD_SAMPLE) {
+        take_sample(intake, record);
+        return;
+    }
+    if (record->type == RECORD_LOST) {
+        intake->window.tally.lost[LOSS_RING_FULL] += record->lost;
+        intake->progress->ring_losses += record->lost;
+    }
+    intake->window.tally.throttles += record->type == RECORD_THROTTLE;
+    tracker_follow(&intake->tracker, record);
+}
+
+static size_t count_files(const struct modules *modules)
+{
+    return modules->notes.count + modules->module_count;
+}
+
+uint64_t intake_drain(struct intake *intake)
+{
+    struct tracker *tracker = &intake->tracker;
+    tracker_read_clocks(tracker);
+    bool takes_census = tracker->now >= intake->next_census;
+    if (takes_census)
+        intake->next_census = tracker->now + CENSUS_INTERVAL;
+    tasks_mark_gone(&tracker->tasks, takes_census);
+    uint64_t fullest = rings_drain(&intake->rings, take_record, intake);
+    intake->window.tally.lost[LOSS_MALFORMED] += intake->rings.malformed;
+    intake->rings.malformed = 0;
+    tasks_remove_gone(&tracker->tasks);
+    if (modules_are_crowded(&tracker->modules) &&
+        count_files(&tracker->modules) > intake->swept_at + intake->swept_at / 8) {
+        tracker_sweep(tracker);
+        intake->swept_at = count_files(&tracker->modules);
+    }
+    deep_look(intake->deep);
+    return fullest;
+}
+
+void intake_next_window(struct intake *intake)
+{
+    window_free(&intake->window);
+    modules_next_window(&intake->tracker.modules);
+    tracker_sweep(&intake->tracker);
+    intake->swept_at = count_files(&intake->tracker.modules);
+    malloc_trim(0);
+}

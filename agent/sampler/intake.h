@@ -1,0 +1,28 @@
+/* From records to counted stacks: the path that every sample takes. */
+#pragma once
+
+#include "agent/sampler/deep.h"
+#include "agent/sampler/job.h"
+#include "agent/tracking/describe.h"
+
+struct intake {
+    struct rings rings;
+    struct tracker tracker;
+    struct describer describer;
+    struct window window;
+    struct deep *deep;
+    struct progress *progress;
+    bool sees_whole_host;
+    int64_t next_census; /* monotonic */
+    size_t swept_at;     /* how many files were left by the last sweep */
+    struct walk walk;
+};
+
+/* The caller adds the rings. */
+struct intake *intake_create(const struct sampler_job *job, struct access *access);
+void intake_destroy(struct intake *intake);
+
+/* Returns the most bytes that one ring held. */
+uint64_t intake_drain(struct intake *intake);
+/* Forgets the window that was just closed, and what only it needed. */
+void intake_next_window(struct intake *intake);

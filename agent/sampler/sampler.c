@@ -1,0 +1,201 @@
+#include "agent/sampler/sampler.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "agent/sampler/closer.h"
+#include "compat/channel.h"
+#include "compat/clock.h"
+#include "compat/log.h"
+
+/* A process that was running before us must still be there when we come to its first sample. */
+#define RECORD_LATENCY (100 * NS_PER_MS)
+#define RUN_LATENCY (600 * NS_PER_MS)
+/* Programs that are deleted as soon as they have run can be opened only while they run. */
+#define CHASE_LATENCY NS_PER_MS
+#define CHASE_TIME (10 * NS_PER_SECOND)
+
+enum {
+    VANISHED_BEFORE_CHASE = 2,
+    MAX_CLOSERS = 4
+};
+
+struct sampler {
+    struct sampler_job job;
+    struct access access;
+    struct intake *intake;
+    ARRAY(struct pollfd) watched; /* the supervisor's channel, then the rings */
+    ARRAY(pid_t) closers;
+    int64_t chase_until;
+};
+
+bool ask_for_opener(void *channel, int opener_channel)
+{
+    uint32_t kind = REPORT_WANTS_OPENER;
+    return channel_send(*(int *)channel, &kind, sizeof kind, opener_channel);
+}
+
+static size_t mapped_size(const struct sampler *sampler)
+{
+    return sampler->job.events->ring_size + (size_t)getpagesize();
+}
+
+/* The kernel passes no ring on through a fork, but mapping one again is free. */
+static void map_rings(struct sampler *sampler)
+{
+    const struct events *events = sampler->job.events;
+    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->job.channel, .events = POLLIN});
+    ARRAY_EACH (ring, events->rings) {
+        void *memory =
+            mmap(NULL, mapped_size(sampler), PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+        if (memory == MAP_FAILED) {
+            log_warning("cannot map the ring of CPU %d: %s", ring->cpu, strerror(errno));
+            worker_exit(STATUS_FAILED);
+        }
+        rings_add(&sampler->intake->rings, memory, events->ring_size);
+        ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = ring->fd, .events = POLLIN});
+    }
+}
+
+static void confine(const struct sampler_job *job)
+{
+    number_list kept = {0};
+    ARRAY_RESERVE(kept, SITE_MAX_DESCRIPTORS);
+    kept.count = site_descriptors(job->site, kept.items);
+    ARRAY_PUSH(kept, job->channel);
+    ARRAY_EACH (ring, job->events->rings)
+        ARRAY_PUSH(kept, ring->fd);
+    worker_keep_only(kept.items, kept.count);
+    ARRAY_FREE(kept);
+    worker_confine(&job->site->state.user, WORKER_PARSER);
+}
+
+static void reap_closers(struct sampler *sampler, int options)
+{
+    size_t left = 0;
+    ARRAY_EACH (closer, sampler->closers)
+        if (waitpid(*closer, NULL, options) == 0)
+            sampler->closers.items[left++] = *closer;
+    sampler->closers.count = left;
+}
+
+/* Neither a closer nor anything that it starts may see stack bytes or use the sampler's opener. */
+static void stop_sampling(struct sampler *sampler)
+{
+    ARRAY_EACH (watched, sampler->watched)
+        close_fd(&watched->fd);
+    access_close(&sampler->access);
+    memset(sampler->intake->rings.joined, 0, UINT16_MAX);
+    signal(SIGBUS, SIG_DFL);
+    signal(SIGSEGV, SIG_DFL);
+}
+
+static void fork_closer(struct sampler *sampler, const struct cut_order *order, int channel)
+{
+    if (sampler->closers.count == MAX_CLOSERS) {
+        kill(sampler->closers.items[0], SIGKILL);
+        memmove(sampler->closers.items, sampler->closers.items + 1,
+                --sampler->closers.count * sizeof(pid_t));
+    }
+    pid_t closer = worker_fork("oldflame-close");
+    if (closer == 0) {
+        stop_sampling(sampler);
+        close_window(&sampler->job, sampler->intake, order, channel);
+        worker_exit(STATUS_DONE);
+    }
+    if (closer > 0)
+        ARRAY_PUSH(sampler->closers, closer);
+}
+
+static void cut_window(struct sampler *sampler, const struct cut_order *order, int channel)
+{
+    struct intake *intake = sampler->intake;
+    struct progress *progress = sampler->job.progress;
+    deep_settle(intake->deep);
+    /* The kernel reports a loss only along with the next record, and there may be none. */
+    if (order->ring_losses > progress->ring_losses) {
+        intake->window.tally.lost[LOSS_RING_FULL] += order->ring_losses - progress->ring_losses;
+        progress->ring_losses = order->ring_losses;
+    }
+    struct report report = {.kind = REPORT_CUT, .tally = intake->window.tally};
+    progress->held = 0;
+    channel_send(channel, &report, sizeof report, -1);
+    if (!order->is_last) {
+        fork_closer(sampler, order, channel);
+        intake_next_window(intake);
+        return;
+    }
+    ARRAY_EACH (ring, intake->rings.all)
+        munmap(ring->control, mapped_size(sampler));
+    stop_sampling(sampler);
+    rule_cache_free(&intake->tracker.unwinder.rules);
+    close_window(&sampler->job, intake, order, channel);
+}
+
+/* Returns false after the last window, or when the supervisor has gone. */
+static bool obey(struct sampler *sampler)
+{
+    struct cut_order order;
+    AUTO_CLOSE int channel = -1;
+    if (channel_receive(sampler->job.channel, &order, sizeof order, &channel) != sizeof order)
+        return false;
+    cut_window(sampler, &order, channel);
+    return !order.is_last;
+}
+
+/* Chasing costs a thousand wake-ups a second, which an agent that runs all year must not spend. */
+static void consider_chase(struct sampler *sampler)
+{
+    struct tracker *tracker = &sampler->intake->tracker;
+    if (sampler->job.site->settings->command == FOR_RECORD &&
+        tracker->modules.vanished >= VANISHED_BEFORE_CHASE) {
+        tracker->modules.vanished = 0;
+        sampler->chase_until = tracker->now + CHASE_TIME;
+    }
+    tracker->opens_eagerly = tracker->now < sampler->chase_until;
+}
+
+static int64_t next_drain(const struct sampler *sampler)
+{
+    const struct tracker *tracker = &sampler->intake->tracker;
+    int64_t latency = tracker->opens_eagerly                               ? CHASE_LATENCY
+                      : sampler->job.site->settings->command == FOR_RECORD ? RECORD_LATENCY
+                                                                           : RUN_LATENCY;
+    /* Early enough that a delay of twice the pause loses nothing. */
+    latency = LESSER(latency, events_time_to_fill(sampler->job.events) / 3);
+    return LESSER(tracker->now + latency, deep_next_look(sampler->intake->deep));
+}
+
+static void sample(struct sampler *sampler)
+{
+    struct pollfd *watched = sampler->watched.items;
+    for (bool is_busy = false;;) {
+        /* Busy rings fill at a known pace, and waking for each would cost CPUs squared. Idle ones
+         * are watched for a burst of other records. */
+        nfds_t count = is_busy ? 1 : sampler->watched.count;
+        poll(watched, count, poll_timeout_until(next_drain(sampler)));
+        is_busy = intake_drain(sampler->intake) > sampler->job.events->ring_size / 8;
+        consider_chase(sampler);
+        reap_closers(sampler, WNOHANG);
+        if (watched[0].revents && !obey(sampler))
+            return;
+    }
+}
+
+pid_t sampler_start(const struct sampler_job *job)
+{
+    pid_t child = worker_fork("oldflame-sample");
+    if (child != 0)
+        return child;
+    confine(job);
+    struct sampler sampler = {.job = *job};
+    access_init(&sampler.access, ask_for_opener, &sampler.job.channel);
+    sampler.intake = intake_create(job, &sampler.access);
+    map_rings(&sampler);
+    sample(&sampler);
+    reap_closers(&sampler, 0);
+    worker_exit(STATUS_DONE);
+}

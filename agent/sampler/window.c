@@ -1,0 +1,148 @@
+#include "agent/sampler/window.h"
+
+enum {
+    MAX_NODES = 1 << 22,
+    MAX_COUNTS = 1 << 21,
+    MAX_SUBJECTS = 1 << 18,
+    HASHES_AT_ONCE = 256,
+};
+
+void window_free(struct window *window)
+{
+    ARRAY_FREE(window->nodes);
+    ARRAY_FREE(window->subjects);
+    ARRAY_FREE(window->counts);
+    index_free(&window->node_index);
+    index_free(&window->subject_index);
+    index_free(&window->count_index);
+    string_table_free(&window->strings);
+    *window = (struct window){0};
+}
+
+static uint32_t find_node(const struct window *window, uint64_t path_hash, struct frame frame)
+{
+    INDEX_EACH_MATCH (match, &window->node_index, path_hash) {
+        const struct stack_node *node = &window->nodes.items[match.id];
+        if (node->path_hash == path_hash && node->address == frame.address)
+            return match.id;
+    }
+    return NO_NODE;
+}
+
+/* A path is known by 64 bits of hash, so the search can start at the leaf. It seldom has far to
+ * go, where one from the root would look up every frame. */
+static uint32_t extend(struct window *window, uint32_t outer, const struct frame *frames,
+                       size_t count)
+{
+    uint64_t hashes[HASHES_AT_ONCE];
+    uint64_t hash = outer == ROOT_NODE ? 0 : window->nodes.items[outer].path_hash;
+    for (size_t i = count; i-- > 0;)
+        hashes[i] = hash = hash_mix(hash, frames[i].address ^ (uint64_t)frames[i].file << 48);
+    size_t missing = 0;
+    for (; missing < count; missing++) {
+        uint32_t known = find_node(window, hashes[missing], frames[missing]);
+        if (known != NO_NODE) {
+            outer = known;
+            break;
+        }
+    }
+    if (window->nodes.count + missing > MAX_NODES)
+        return NO_NODE;
+    while (missing-- > 0) {
+        struct stack_node node = {hashes[missing], frames[missing].address, frames[missing].file,
+                                  outer};
+        outer = (uint32_t)window->nodes.count;
+        ARRAY_PUSH(window->nodes, node);
+        index_insert(&window->node_index, node.path_hash, outer);
+    }
+    return outer;
+}
+
+uint32_t window_extend(struct window *window, uint32_t outer, const struct frame *frames,
+                       size_t count)
+{
+    while (count && outer != NO_NODE) {
+        size_t part = LESSER(count, HASHES_AT_ONCE);
+        count -= part;
+        outer = extend(window, outer, frames + count, part);
+    }
+    return outer;
+}
+
+uint32_t window_marker(struct window *window, uint32_t file)
+{
+    return extend(window, ROOT_NODE, &(struct frame){.file = file}, 1);
+}
+
+size_t window_frames(const struct window *window, uint32_t node, struct frame *frames)
+{
+    size_t count = 0;
+    for (; node != ROOT_NODE; node = window->nodes.items[node].parent)
+        frames[count++] =
+            (struct frame){window->nodes.items[node].address, window->nodes.items[node].file};
+    return count;
+}
+
+static uint32_t add_subject(struct window *window, struct subject subject)
+{
+    uint64_t hash = hash_bytes(&subject, sizeof subject);
+    INDEX_EACH_MATCH (match, &window->subject_index, hash)
+        if (memcmp(&window->subjects.items[match.id], &subject, sizeof subject) == 0)
+            return match.id;
+    index_insert(&window->subject_index, hash, (uint32_t)window->subjects.count);
+    ARRAY_PUSH(window->subjects, subject);
+    return (uint32_t)window->subjects.count - 1;
+}
+
+uint32_t window_subject(struct window *window, uint32_t number, struct task *task)
+{
+    if (!task || window->subjects.count >= MAX_SUBJECTS)
+        return add_subject(window, (struct subject){0});
+    const struct process *process = task->process;
+    if (task->subject_window == number && task->subject_version == process->version)
+        return task->subject;
+    struct string_table *strings = &window->strings;
+    struct subject subject = {.pid = (uint32_t)process->pid};
+    subject.comm = string_table_add(strings, process->name);
+    subject.thread_name = string_table_add(strings, task->name[0] ? task->name : process->name);
+    subject.service_name = string_table_add(strings, process->labels.service_name);
+    subject.unit = string_table_add(strings, process->labels.unit);
+    subject.container_id = string_table_add(strings, process->labels.container_id);
+    task->subject_window = number;
+    task->subject_version = process->version;
+    return task->subject = add_subject(window, subject);
+}
+
+static struct stack_count *find_count(struct window *window, struct stack_count key)
+{
+    uint64_t hash =
+        hash_mix(key.completeness, (uint64_t)key.node << 32 | (uint64_t)key.subject << 2);
+    INDEX_EACH_MATCH (match, &window->count_index, hash) {
+        struct stack_count *count = &window->counts.items[match.id];
+        if (count->node == key.node && count->subject == key.subject &&
+            count->completeness == key.completeness && count->count < UINT32_MAX)
+            return count;
+    }
+    if (key.node == NO_NODE || window->counts.count == MAX_COUNTS)
+        return NULL;
+    index_insert(&window->count_index, hash, (uint32_t)window->counts.count);
+    ARRAY_PUSH(window->counts, key);
+    return &window->counts.items[window->counts.count - 1];
+}
+
+void window_count(struct window *window, uint32_t node, uint32_t subject,
+                  enum completeness completeness)
+{
+    struct tally *tally = &window->tally;
+    struct stack_count *count =
+        find_count(window, (struct stack_count){node, subject, completeness});
+    if (!count) {
+        tally->lost[LOSS_WINDOW_FULL]++;
+        return;
+    }
+    count->count++;
+    tally->kept++;
+    tally->whole += completeness == STACK_WHOLE || completeness == STACK_INFERRED;
+    tally->inferred += completeness == STACK_INFERRED;
+    tally->outside += completeness == STACK_OUTSIDE;
+}

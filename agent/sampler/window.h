@@ -1,0 +1,61 @@
+/* The samples of one window, counted by stack and labels. Stacks share their outer parts. */
+#pragma once
+
+#include "agent/tally.h"
+#include "agent/tracking/tasks.h"
+#include "compat/string_table.h"
+
+#define NO_NODE UINT32_MAX
+/* The parent of outermost frames. */
+#define ROOT_NODE (UINT32_MAX - 1)
+
+struct stack_node {
+    uint64_t path_hash; /* of all frames from the root to this one */
+    uint64_t address;
+    uint32_t file, parent;
+};
+
+/* Whose sample it was. Text goes by its number in the window's strings. */
+struct subject {
+    uint32_t pid, comm, thread_name, service_name, unit, container_id;
+};
+
+enum completeness {
+    STACK_WHOLE,
+    STACK_INFERRED,
+    STACK_TRUNCATED,
+    STACK_OUTSIDE
+};
+
+struct stack_count {
+    uint32_t node, subject;
+    uint32_t completeness;
+    uint32_t count;
+};
+
+struct window {
+    ARRAY(struct stack_node) nodes;
+    ARRAY(struct subject) subjects;
+    ARRAY(struct stack_count) counts;
+    struct index node_index, subject_index, count_index;
+    struct string_table strings;
+    struct tally tally;
+    uint64_t stray_walk_ends[WALK_END_COUNT]; /* those in no module */
+};
+
+/* Leaves it empty and ready. */
+void window_free(struct window *window);
+
+/* The node for these frames, leaf first, called from `outer`. NO_NODE when the window is full. */
+uint32_t window_extend(struct window *window, uint32_t outer, const struct frame *frames,
+                       size_t count);
+/* The node of a frame that stands for no code, such as FILE_TRUNCATED. */
+uint32_t window_marker(struct window *window, uint32_t file);
+/* Copies a node's frames, leaf first, and returns how many. */
+size_t window_frames(const struct window *window, uint32_t node, struct frame *frames);
+
+/* `task` may be NULL. `number` is the window's, by which a task remembers the answer. */
+uint32_t window_subject(struct window *window, uint32_t number, struct task *task);
+/* Counts one sample as kept, or as lost if there is no room. */
+void window_count(struct window *window, uint32_t node, uint32_t subject,
+                  enum completeness completeness);

@@ -1,0 +1,46 @@
+/* One file that processes have mapped, as it was when we opened it. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "agent/privilege/access.h"
+#include "unwind/walk.h"
+
+#define MAX_BUILD_ID_SIZE 64
+
+struct module {
+    uint32_t number; /* what frames call it */
+    char *path;
+    char build_id[2 * MAX_BUILD_ID_SIZE + 1];
+
+    bool was_found; /* else we know only its path */
+    struct stat status;
+    int fd; /* -1 if descriptors are short; the file stays mapped */
+    Elf *elf, *debug_elf;
+    struct image image;
+    bool is_usable;
+
+    /* The way back to it, and to its debug file. */
+    pid_t last_tid;
+    struct mapped_file last_mapping;
+
+    uint32_t last_window;
+    bool is_marked;
+    struct modules *owner;
+    uint64_t walk_ends[WALK_END_COUNT]; /* in this window */
+};
+
+/* Reads the headers of the file in module->fd. */
+void module_load(struct module *module, uint32_t image_id);
+void module_destroy(struct module *module);
+/* Gives back the memory that parsing took. */
+void module_rest(struct module *module);
+
+/* Whether this is the module's file, with the same contents. */
+bool module_is_file(const struct module *module, int fd);
+/* A new descriptor of the same file with the same contents, or -1. */
+int module_reopen(const struct module *module, struct access *access);
+/* Opens a path as naming_files.open_near does. */
+int module_open_near(const struct module *module, struct access *access, const char *path);
+/* Whether this address of ours lies in the module's mapped files. */
+bool module_covers(const struct module *module, const void *address);

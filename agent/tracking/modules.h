@@ -1,0 +1,57 @@
+/* All the files that processes map: each as the kernel described it, and as we then found it. */
+#pragma once
+
+#include "agent/naming/naming.h"
+#include "agent/tracking/module.h"
+
+/* The numbers in frames that stand for no module. */
+enum {
+    FILE_KERNEL,
+    FILE_ANONYMOUS,
+    FILE_TRUNCATED,
+    FILE_OUTSIDE,
+    FIRST_MODULE
+};
+
+/* What the kernel said of a mapped file. Nothing is opened until a sample needs it. */
+struct file_note {
+    uint64_t device, inode, generation;
+    struct module *module; /* what it last led to */
+    bool is_marked;
+    char path[];
+};
+
+struct modules {
+    struct access *access;
+    const struct naming *naming;
+    ARRAY(struct file_note *) notes;
+    struct index note_index;
+    ARRAY(struct module *) by_number; /* from FIRST_MODULE on; NULL where free */
+    struct index module_index;        /* by inode */
+    size_t module_count, descriptors_left;
+    uint32_t window, images_made;
+    uint64_t vanished; /* files that were gone when a sample needed them */
+    struct module *loading;
+};
+
+void modules_init(struct modules *modules, struct access *access, const struct naming *naming);
+void modules_free(struct modules *modules);
+
+/* NULL for memory that is no file's. */
+struct file_note *modules_note(struct modules *modules, const struct mapping_note *mapping);
+/* The module for one mapping of a noted file; NULL only when there are too many. */
+struct module *modules_find(struct modules *modules, struct file_note *note, pid_t tid,
+                            const struct mapped_file *mapping);
+
+static inline struct module *modules_get(const struct modules *modules, uint32_t number)
+{
+    return number < FIRST_MODULE ? NULL : modules->by_number.items[number - FIRST_MODULE];
+}
+
+/* Whether it is time to sweep, short of the window's end. */
+bool modules_are_crowded(const struct modules *modules);
+/* Frees the notes that are not marked, and the modules that neither they nor this window need. */
+void modules_sweep(struct modules *modules);
+/* Gives back the memory that parsing took. */
+void modules_rest(const struct modules *modules);
+void modules_next_window(struct modules *modules);

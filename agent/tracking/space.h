@@ -1,0 +1,33 @@
+/* The executable mappings of a process. A fork shares them until either side maps something. */
+#pragma once
+
+#include "agent/tracking/modules.h"
+
+struct mapping {
+    struct code_range code; /* beyond its bounds, valid only if `epoch` is the tracker's */
+    uint64_t offset;
+    struct file_note *file; /* NULL for generated code */
+    int64_t mapped_at;      /* Unix time */
+    uint32_t epoch;
+};
+
+struct space {
+    ARRAY(struct mapping) mappings; /* ascending and apart */
+    uint32_t users;
+    uint32_t marked_in; /* the epoch of the last sweep */
+    bool is_complete;   /* we saw it from exec on, or have read /proc */
+    int64_t read_at;    /* monotonic */
+};
+
+struct space *space_create(bool is_complete);
+struct space *space_share(struct space *space);
+void space_release(struct space *space);
+/* Returns a space that only the caller uses, in exchange for this one. */
+struct space *space_unshare(struct space *space);
+
+/* Replaces whatever it overlaps. */
+void space_map(struct space *space, struct mapping mapping);
+/* Adds only the parts that overlap nothing. */
+void space_fill(struct space *space, struct mapping mapping);
+struct mapping *space_find(const struct space *space, uint64_t address);
+bool space_overlaps(const struct space *space, uint64_t start, uint64_t end);

@@ -1,0 +1,65 @@
+/* Threads and processes, as they were at the time of the record in hand. */
+#pragma once
+
+#include "agent/labels.h"
+#include "agent/tracking/space.h"
+
+/* Where a process runs and for whom. Children that we never saw alive borrow their parent's. */
+struct origin {
+    uint32_t users;
+    uid_t uid;
+    char *cgroups, *otel_service_name;
+};
+
+struct process {
+    pid_t pid;
+    uint32_t users;
+    struct process *parent; /* NULL if we did not see the fork */
+    uint32_t ancestors;
+    struct space *space;
+    uint32_t losses_seen;
+    bool is_in_exec; /* its new program has yet to be sampled in user code */
+    bool is_target;  /* named by -p, or started by one that is */
+
+    char name[TASK_NAME_SIZE];
+    char *executable;
+    struct origin *origin;
+    int64_t described_at; /* monotonic; 0 until the next two are set */
+    bool is_admitted;
+    struct process_labels labels;
+    uint32_t version; /* rises with each change that samples' labels would show */
+};
+
+struct task {
+    pid_t tid;
+    uint32_t position;
+    struct process *process;
+    char name[TASK_NAME_SIZE];
+    bool is_named, has_exited, is_gone;
+    /* The window's number for its labels, and when that held. */
+    uint32_t subject, subject_window, subject_version;
+};
+
+struct tasks {
+    ARRAY(struct task *) all;
+    struct index index;
+    number_list exited;
+};
+
+void tasks_free(struct tasks *tasks);
+struct task *tasks_find(const struct tasks *tasks, pid_t tid);
+/* Adds the task, and its process, if they were running before we began. */
+struct task *tasks_get(struct tasks *tasks, pid_t pid, pid_t tid);
+
+void tasks_fork(struct tasks *tasks, const struct perf_record *record);
+void tasks_rename(struct tasks *tasks, const struct perf_record *record);
+void tasks_exit(struct tasks *tasks, const struct perf_record *record);
+
+/* Samples still come after a task's EXIT record. One that no longer exists before a drain has none
+ * left after it, so call the first before draining and the second afterwards. With `checks_all`,
+ * this also finds those whose EXIT was lost. */
+void tasks_mark_gone(struct tasks *tasks, bool checks_all);
+void tasks_remove_gone(struct tasks *tasks);
+
+bool task_exists(pid_t tid);
+void origin_release(struct origin *origin);

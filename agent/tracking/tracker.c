@@ -1,0 +1,294 @@
+#include "agent/tracking/tracker.h"
+
+#include <setjmp.h>
+#include <signal.h>
+
+#include "compat/clock.h"
+#include "compat/file.h"
+#include "compat/log.h"
+
+/* mremap moves code without a record, so a complete space may still need reading again. */
+#define REREAD_INTERVAL NS_PER_SECOND
+
+static struct mapping mapping_of(struct tracker *tracker, const struct mapping_note *note,
+                                 int64_t mapped_at)
+{
+    return (struct mapping){.code = {.start = note->start, .end = note->end},
+                            .offset = note->offset,
+                            .file = modules_note(&tracker->modules, note),
+                            .mapped_at = mapped_at};
+}
+
+/* /proc shows the present, which is later than the record in hand. */
+struct future {
+    pid_t pid;
+    bool is_replaced;
+    struct space *mapped;
+};
+
+static void note_future(void *context, const struct perf_record *record)
+{
+    struct future *future = context;
+    if (record->pid != future->pid)
+        return;
+    if (record->type == RECORD_MMAP)
+        space_map(future->mapped, (struct mapping){.code = {.start = record->mapping.start,
+                                                            .end = record->mapping.end}});
+    future->is_replaced |= (record->type == RECORD_COMM && record->comm.is_exec) ||
+                           (record->type == RECORD_FORK && record->tid == record->pid);
+}
+
+/* By thread, because a process whose main thread has exited shows no mappings of its own. */
+static bool read_maps(struct tracker *tracker, struct space *space, pid_t pid, pid_t tid)
+{
+    AUTO_CLOSE int fd = task_exists(tid) ? access_maps(tracker->access, tid) : -1;
+    AUTO_BUFFER struct buffer text = {0};
+    if (fd < 0 || !read_all(fd, MAX_MAPS_SIZE, &text) || text.size == 0)
+        return false;
+    struct future future = {.pid = pid, .mapped = space_create(false)};
+    rings_look_ahead(tracker->rings, note_future, &future);
+    int64_t now = unix_ns();
+    struct maps_line line;
+    for (char *rest = text.data; !future.is_replaced && proc_next_mapping(&rest, &line);)
+        if (line.is_executable &&
+            !space_overlaps(future.mapped, line.mapping.start, line.mapping.end))
+            space_fill(space, mapping_of(tracker, &line.mapping, now));
+    space_release(future.mapped);
+    return !future.is_replaced;
+}
+
+static void read_space(struct tracker *tracker, const struct task *task)
+{
+    const struct process *process = task->process;
+    const struct process *parent = process->parent;
+    struct space *space = process->space;
+    if (space->read_at && tracker->now - space->read_at < REREAD_INTERVAL)
+        return;
+    space->read_at = tracker->now;
+    space->is_complete |=
+        read_maps(tracker, space, process->pid, task->tid) ||
+        (parent && parent->space == space && read_maps(tracker, space, parent->pid, parent->pid));
+}
+
+static struct module *find_module(struct tracker *tracker, const struct mapping *mapping, pid_t tid)
+{
+    struct file_note *note = mapping->file;
+    if (!note)
+        return NULL;
+    struct mapped_file file = {mapping->code.start, mapping->code.end, note->device,
+                               note->inode,         note->generation,  mapping->mapped_at};
+    return modules_find(&tracker->modules, note, tid, &file);
+}
+
+static void resolve(struct tracker *tracker, struct mapping *mapping)
+{
+    struct code_range *code = &mapping->code;
+    struct module *module = find_module(tracker, mapping, tracker->walked->tid);
+    *code = (struct code_range){.start = code->start, .end = code->end, .file = FILE_ANONYMOUS};
+    mapping->epoch = tracker->epoch;
+    uint64_t address = mapping->offset;
+    if (!module)
+        return;
+    if (module->is_usable) {
+        /* A part of the file that is not its code holds nothing that its symbols describe. */
+        if (!image_address_of(&module->image, mapping->offset, code->end - code->start, &address))
+            return;
+        code->image = &module->image;
+    } else if (module->was_found) {
+        return;
+    }
+    code->bias = code->start - address;
+    code->file = module->number;
+    module->last_window = tracker->modules.window;
+}
+
+static const struct code_range *find_code(void *context, uint64_t address)
+{
+    struct tracker *tracker = context;
+    const struct space *space = tracker->walked->process->space;
+    struct mapping *mapping = space_find(space, address);
+    if (!mapping && !space->is_complete) {
+        read_space(tracker, tracker->walked);
+        mapping = space_find(space, address);
+    }
+    if (!mapping)
+        return NULL;
+    if (mapping->epoch != tracker->epoch)
+        resolve(tracker, mapping);
+    return &mapping->code;
+}
+
+/* What was lost may have been this process's exec, mmap or rename, so trust nothing older. */
+static void repair(const struct tracker *tracker, struct task *task)
+{
+    struct process *process = task->process;
+    if (process->losses_seen == tracker->losses)
+        return;
+    process->losses_seen = tracker->losses;
+    space_release(process->space);
+    process->space = space_create(false);
+    if (task_exists(task->tid)) {
+        task->is_named = false;
+        process->described_at = 0;
+        free(process->executable);
+        process->executable = NULL;
+    }
+}
+
+bool tracker_select(struct tracker *tracker, struct task *task, uint64_t pc)
+{
+    repair(tracker, task);
+    tracker->walked = task;
+    const struct process *process = task->process;
+    if (space_find(process->space, pc))
+        return true;
+    if (!process->is_in_exec || !process->space->is_complete)
+        read_space(tracker, task);
+    return space_find(process->space, pc) != NULL;
+}
+
+void tracker_preload(struct tracker *tracker, struct task *task)
+{
+    read_space(tracker, task);
+}
+
+struct opening {
+    struct tracker *tracker;
+    const struct mapping *mapping;
+    pid_t tid;
+};
+
+static void open_now(void *argument)
+{
+    const struct opening *opening = argument;
+    find_module(opening->tracker, opening->mapping, opening->tid);
+}
+
+static void follow_mapping(struct tracker *tracker, const struct perf_record *record)
+{
+    struct task *task = tasks_get(&tracker->tasks, record->pid, record->tid);
+    struct process *process = task->process;
+    repair(tracker, task);
+    /* Without use_clockid the record's time is of no clock that we can read. */
+    int64_t age = tracker->rings->attr.flags & ATTR_USE_CLOCKID && record->time
+                      ? tracker->now - (int64_t)record->time
+                      : 0;
+    struct mapping mapping = mapping_of(tracker, &record->mapping, tracker->unix_now - age);
+    /* The kernel maps the program before anything else. */
+    if (process->is_in_exec && !process->executable && mapping.file) {
+        process->executable = copy_string(mapping.file->path);
+        process->described_at = 0;
+    }
+    process->space = space_unshare(process->space);
+    space_map(process->space, mapping);
+    if (tracker->opens_eagerly && mapping.file && !mapping.file->module)
+        tracker_guard(tracker, NULL, open_now, &(struct opening){tracker, &mapping, record->tid});
+}
+
+void tracker_follow(struct tracker *tracker, const struct perf_record *record)
+{
+    if (record->type == RECORD_LOST)
+        tracker->losses++;
+    if (record->pid <= 0 || record->tid <= 0)
+        return;
+    if (record->type == RECORD_MMAP)
+        follow_mapping(tracker, record);
+    else if (record->type == RECORD_FORK)
+        tasks_fork(&tracker->tasks, record);
+    else if (record->type == RECORD_EXIT)
+        tasks_exit(&tracker->tasks, record);
+    else if (record->type == RECORD_COMM)
+        tasks_rename(&tracker->tasks, record);
+    if (record->type == RECORD_COMM && record->comm.is_exec)
+        tasks_find(&tracker->tasks, record->tid)->process->losses_seen = tracker->losses;
+}
+
+static sigjmp_buf *guard_exit;
+static const void *volatile fault_address;
+
+static void on_fault(int number, siginfo_t *fault, void *unused)
+{
+    (void)unused;
+    fault_address = fault->si_addr;
+    if (guard_exit)
+        siglongjmp(*guard_exit, 1);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static struct module *module_to_blame(const struct modules *modules, const struct walk *walk)
+{
+    if (modules->loading)
+        return modules->loading;
+    ARRAY_EACH (module, modules->by_number)
+        if (*module && module_covers(*module, fault_address))
+            return *module;
+    return walk && walk->count ? modules_get(modules, walk->frames[walk->count - 1].file) : NULL;
+}
+
+bool tracker_guard(struct tracker *tracker, const struct walk *walk, void (*work)(void *),
+                   void *argument)
+{
+    sigjmp_buf here;
+    if (sigsetjmp(here, 0) == 0) {
+        guard_exit = &here;
+        work(argument);
+        guard_exit = NULL;
+        return true;
+    }
+    guard_exit = NULL;
+    struct module *module = module_to_blame(&tracker->modules, walk);
+    tracker->modules.loading = NULL;
+    tracker->epoch++;
+    if (module) {
+        module->is_usable = false;
+        /* What libdw built of it may be half done, so it is left rather than freed. */
+        module->image = (struct image){0};
+        log_note("%s is damaged or was cut short; stacks will end in it", module->path);
+    }
+    return false;
+}
+
+void tracker_init(struct tracker *tracker, struct access *access, const struct naming *naming,
+                  const struct rings *rings)
+{
+    *tracker = (struct tracker){.access = access,
+                                .rings = rings,
+                                .unwinder = {.find_code = find_code, .context = tracker},
+                                .epoch = 1};
+    modules_init(&tracker->modules, access, naming);
+    rule_cache_init(&tracker->unwinder.rules);
+    tracker_read_clocks(tracker);
+    /* Not deferred, so that leaving the handler needs no system call to unblock the signal. */
+    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
+    sigaction(SIGBUS, &action, NULL);
+    sigaction(SIGSEGV, &action, NULL);
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    tasks_free(&tracker->tasks);
+    modules_free(&tracker->modules);
+    rule_cache_free(&tracker->unwinder.rules);
+}
+
+void tracker_read_clocks(struct tracker *tracker)
+{
+    tracker->now = monotonic_ns();
+    tracker->unix_now = unix_ns();
+}
+
+void tracker_sweep(struct tracker *tracker)
+{
+    tracker->epoch++;
+    ARRAY_EACH (task, tracker->tasks.all) {
+        struct space *space = (*task)->process->space;
+        if (space->marked_in == tracker->epoch)
+            continue;
+        space->marked_in = tracker->epoch;
+        ARRAY_EACH (mapping, space->mappings)
+            if (mapping->file)
+                mapping->file->is_marked = true;
+    }
+    modules_sweep(&tracker->modules);
+}

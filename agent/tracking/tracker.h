@@ -1,0 +1,39 @@
+/* Follows the side-band records, and tells the unwinder what code lies at an address. */
+#pragma once
+
+#include "agent/tracking/tasks.h"
+#include "compat/perf/rings.h"
+
+struct tracker {
+    struct access *access;
+    const struct rings *rings;
+    struct modules modules;
+    struct tasks tasks;
+    struct unwinder unwinder;
+    struct task *walked; /* whose mappings the unwinder sees */
+
+    uint32_t epoch;  /* mappings look up their module again when it changes */
+    uint32_t losses; /* times that records were lost */
+    int64_t now, unix_now;
+    bool opens_eagerly; /* each file as it is mapped, rather than when it is first sampled */
+};
+
+void tracker_init(struct tracker *tracker, struct access *access, const struct naming *naming,
+                  const struct rings *rings);
+void tracker_free(struct tracker *tracker);
+
+void tracker_read_clocks(struct tracker *tracker);
+/* Takes any record but a sample. */
+void tracker_follow(struct tracker *tracker, const struct perf_record *record);
+/* Reads a running process's mappings now, while it is still there. */
+void tracker_preload(struct tracker *tracker, struct task *task);
+/* Makes the unwinder see this task's mappings. Returns whether `pc` is in one. */
+bool tracker_select(struct tracker *tracker, struct task *task, uint64_t pc);
+
+/* Runs work that reads mapped files. If one is cut short or leads libdw astray, that file is set
+ * aside and the result is false. `walk` tells where the work was. */
+bool tracker_guard(struct tracker *tracker, const struct walk *walk, void (*work)(void *),
+                   void *argument);
+
+/* Lets go of the files that no process maps and no frame of this window is in. */
+void tracker_sweep(struct tracker *tracker);

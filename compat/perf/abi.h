@@ -1,0 +1,107 @@
+/* The part of perf_event_open's ABI that we use. The headers of an old build host know less than
+ * the kernels that the program will run on. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/ioctl.h>
+
+struct perf_attr {
+    uint32_t type, size;
+    uint64_t config;
+    uint64_t sample_period;
+    uint64_t sample_type;
+    uint64_t read_format;
+    uint64_t flags;
+    uint32_t wakeup_watermark;
+    uint32_t unused_breakpoint_type;
+    uint64_t unused_config[2];
+    uint64_t unused_branch_sample_type;
+    uint64_t sample_regs_user;
+    uint32_t sample_stack_user;
+    int32_t clockid;
+};
+
+enum {
+    PERF_TYPE_SOFTWARE = 1,
+    PERF_CPU_CLOCK = 0
+};
+
+enum perf_attr_flag {
+    ATTR_DISABLED = 1 << 0,
+    ATTR_INHERIT = 1 << 1,
+    ATTR_EXCLUDE_KERNEL = 1 << 5,
+    ATTR_EXCLUDE_IDLE = 1 << 7,
+    ATTR_MMAP = 1 << 8,
+    ATTR_COMM = 1 << 9,
+    ATTR_ENABLE_ON_EXEC = 1 << 12,
+    ATTR_TASK = 1 << 13,
+    ATTR_WATERMARK = 1 << 14,
+    ATTR_SAMPLE_ID_ALL = 1 << 18,
+    ATTR_EXCLUDE_CALLCHAIN_USER = 1 << 22,
+    ATTR_MMAP2 = 1 << 23,
+    ATTR_COMM_EXEC = 1 << 24,
+    ATTR_USE_CLOCKID = 1 << 25,
+};
+
+enum perf_sample_field {
+    SAMPLE_IP = 1 << 0,
+    SAMPLE_TID = 1 << 1,
+    SAMPLE_TIME = 1 << 2,
+    SAMPLE_CALLCHAIN = 1 << 5,
+    SAMPLE_REGS_USER = 1 << 12,
+    SAMPLE_STACK_USER = 1 << 13,
+};
+
+enum {
+    READ_LOST = 1 << 4
+};
+enum {
+    PERF_OPEN_CGROUP = 1 << 2
+};
+
+#define PERF_IOC_ENABLE _IO('$', 0)
+#define PERF_IOC_DISABLE _IO('$', 1)
+#define PERF_IOC_SET_OUTPUT _IO('$', 5)
+
+/* A multiple of 8 that fits the 16 bits of a record's size. */
+#define PERF_MAX_STACK_COPY 65528
+
+struct perf_header {
+    uint32_t type;
+    uint16_t misc, size;
+};
+
+enum perf_record_type {
+    RECORD_MMAP = 1,
+    RECORD_LOST = 2,
+    RECORD_COMM = 3,
+    RECORD_EXIT = 4,
+    RECORD_THROTTLE = 5,
+    RECORD_FORK = 7,
+    RECORD_SAMPLE = 9,
+    RECORD_MMAP2 = 10,
+    RECORD_LOST_SAMPLES = 13,
+};
+
+enum {
+    MISC_MODE_MASK = 7,
+    MISC_KERNEL = 1,
+    MISC_COMM_EXEC = 1 << 13
+};
+enum {
+    REGS_ABI_NONE,
+    REGS_ABI_32,
+    REGS_ABI_64
+};
+
+/* Entries of a callchain that say whose addresses follow. */
+#define CHAIN_KERNEL ((uint64_t)-128)
+#define CHAIN_USER ((uint64_t)-512)
+#define CHAIN_LOWEST_MARKER ((uint64_t)-4095)
+
+/* The first page of a ring. The data begins on the second, whatever data_offset says: RHEL 6
+ * leaves that field 0. */
+struct perf_ring_control {
+    uint8_t unused[1024];
+    uint64_t head, tail;
+};

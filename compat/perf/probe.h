@@ -1,0 +1,17 @@
+/* Finds out what this kernel's perf events can do for this user, by asking it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "compat/error.h"
+#include "compat/perf/abi.h"
+
+/* perf_event_open, or a stand-in for another kernel. */
+typedef int perf_opener(const struct perf_attr *attr, pid_t pid, int cpu, unsigned long flags);
+perf_opener perf_open;
+
+/* Takes out of `attr` what the kernel refuses. Fails if it refuses even the least event. */
+bool perf_probe(perf_opener *open_event, struct perf_attr *attr, struct error *error);
+
+/* Explains a refusal with this errno. */
+void perf_explain(int cause, bool is_cpu_wide, struct error *error);

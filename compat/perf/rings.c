@@ -1,0 +1,153 @@
+#include "compat/perf/rings.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum {
+    SAMPLE_TIME_OFFSET = 24,
+    WORD = 8
+};
+
+void rings_init(struct rings *rings, const struct perf_attr *attr)
+{
+    *rings = (struct rings){.attr = *attr, .joined = reallocate(NULL, UINT16_MAX, 1)};
+}
+
+void rings_free(struct rings *rings)
+{
+    ARRAY_FREE(rings->all);
+    ARRAY_FREE(rings->by_time);
+    free(rings->joined);
+}
+
+void rings_add(struct rings *rings, void *memory, size_t size)
+{
+    struct ring ring = {.control = memory, .data = (uint8_t *)memory + getpagesize(), .size = size};
+    ring.tail = ring.control->tail;
+    ARRAY_PUSH(rings->all, ring);
+}
+
+/* Acquiring the head makes the records below it visible. */
+static uint64_t read_head(const struct ring *ring)
+{
+    return __atomic_load_n(&ring->control->head, __ATOMIC_ACQUIRE);
+}
+
+/* Releasing the tail keeps our reads ahead of the kernel's overwriting. */
+static void set_tail(struct ring *ring, uint64_t tail)
+{
+    ring->tail = tail;
+    __atomic_store_n(&ring->control->tail, tail, __ATOMIC_RELEASE);
+}
+
+/* Records are aligned to words, so a word never wraps. */
+static const void *word_at(const struct ring *ring, uint64_t position)
+{
+    return ring->data + (position & (ring->size - 1));
+}
+
+/* NULL if no sound record starts there. */
+static const struct perf_header *header_at(const struct ring *ring, uint64_t position,
+                                           uint64_t head)
+{
+    const struct perf_header *header = word_at(ring, position);
+    bool is_sound = position != head && header->size >= sizeof *header &&
+                    header->size % WORD == 0 && header->size <= LESSER(head - position, ring->size);
+    return is_sound ? header : NULL;
+}
+
+static bool parse_at(const struct rings *rings, const struct ring *ring,
+                     const struct perf_header *header, void *room, struct perf_record *record)
+{
+    const void *bytes = header;
+    size_t before_end = (size_t)(ring->data + ring->size - (const uint8_t *)header);
+    if (header->size > before_end) {
+        bytes = memcpy(room, header, before_end);
+        memcpy((uint8_t *)room + before_end, ring->data, header->size - before_end);
+    }
+    return perf_record_parse(&rings->attr, bytes, header->size, record);
+}
+
+/* Reads the time of the ring's next record. False if there is none. */
+static bool peek(struct rings *rings, struct ring *ring)
+{
+    const struct perf_header *header = header_at(ring, ring->tail, ring->visible);
+    if (!header) {
+        /* After a bad size there is no telling where the next record starts. */
+        rings->malformed += ring->tail != ring->visible;
+        set_tail(ring, ring->visible);
+        return false;
+    }
+    size_t offset = header->type == RECORD_SAMPLE ? SAMPLE_TIME_OFFSET : header->size - WORD;
+    bool has_time = header->type == RECORD_SAMPLE || rings->attr.flags & ATTR_SAMPLE_ID_ALL;
+    ring->next_time = has_time && offset < header->size
+                          ? *(const uint64_t *)word_at(ring, ring->tail + offset)
+                          : 0;
+    return true;
+}
+
+static void sift_down(struct rings *rings, size_t position)
+{
+    struct ring **heap = rings->by_time.items;
+    for (size_t child; (child = 2 * position + 1) < rings->by_time.count; position = child) {
+        if (child + 1 < rings->by_time.count && heap[child + 1]->next_time < heap[child]->next_time)
+            child++;
+        if (heap[position]->next_time <= heap[child]->next_time)
+            break;
+        struct ring *later = heap[position];
+        heap[position] = heap[child];
+        heap[child] = later;
+    }
+}
+
+/* Whatever happened before a record of the first look was written before the second. Merging the
+ * second until the first is used up therefore keeps cause before effect, without any clock. */
+uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
+{
+    uint64_t fullest = 0;
+    size_t rings_due = 0;
+    ARRAY_EACH (ring, rings->all) {
+        ring->due = read_head(ring);
+        fullest = GREATER(fullest, ring->due - ring->tail);
+    }
+    rings->by_time.count = 0;
+    ARRAY_EACH (ring, rings->all) {
+        ring->visible = read_head(ring);
+        if (peek(rings, ring))
+            ARRAY_PUSH(rings->by_time, ring);
+        rings_due += ring->tail < ring->due;
+    }
+    for (size_t position = rings->by_time.count / 2; position-- > 0;)
+        sift_down(rings, position);
+
+    while (rings_due && rings->by_time.count) {
+        struct ring *ring = rings->by_time.items[0];
+        const struct perf_header *header = word_at(ring, ring->tail);
+        bool was_due = ring->tail < ring->due;
+        struct perf_record record;
+        if (parse_at(rings, ring, header, rings->joined, &record))
+            handle(context, &record);
+        else
+            rings->malformed++;
+        set_tail(ring, ring->tail + header->size);
+        if (!peek(rings, ring))
+            rings->by_time.items[0] = rings->by_time.items[--rings->by_time.count];
+        rings_due -= was_due && ring->tail >= ring->due;
+        sift_down(rings, 0);
+    }
+    return fullest;
+}
+
+void rings_look_ahead(const struct rings *rings, record_handler *handle, void *context)
+{
+    uint64_t room[(PATH_MAX + 256) / WORD];
+    ARRAY_EACH (ring, rings->all) {
+        uint64_t head = read_head(ring);
+        const struct perf_header *header;
+        struct perf_record record;
+        for (uint64_t at = ring->tail; (header = header_at(ring, at, head)); at += header->size)
+            if (header->type != RECORD_SAMPLE && header->size <= sizeof room &&
+                parse_at(rings, ring, header, room, &record))
+                handle(context, &record);
+    }
+}

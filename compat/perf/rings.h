@@ -1,0 +1,37 @@
+/* Reads the rings of all CPUs as one stream in order of time. */
+#pragma once
+
+#include "compat/array.h"
+#include "compat/perf/record.h"
+
+struct ring {
+    struct perf_ring_control *control;
+    const uint8_t *data;
+    uint64_t size;
+    uint64_t tail;
+    uint64_t due, visible; /* the head at the first and the second look of a drain */
+    uint64_t next_time;
+};
+
+struct rings {
+    struct perf_attr attr;
+    ARRAY(struct ring) all;
+    ARRAY(struct ring *) by_time; /* a heap */
+    uint8_t *joined;              /* for a record that wraps around its ring's end */
+    uint64_t malformed;           /* for the caller to take */
+};
+
+/* The record lasts until the handler returns. */
+typedef void record_handler(void *context, const struct perf_record *record);
+
+void rings_init(struct rings *rings, const struct perf_attr *attr);
+void rings_free(struct rings *rings);
+/* `memory` is a page of control and then `size` bytes of data, a power of two. */
+void rings_add(struct rings *rings, void *memory, size_t size);
+
+/* Handles at least all that was written before the call. Returns the most bytes that one ring
+ * held. */
+uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context);
+/* Shows the records other than samples that are yet to be handled, in no order. A handler of
+ * rings_drain may call it. */
+void rings_look_ahead(const struct rings *rings, record_handler *handle, void *context);

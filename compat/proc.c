@@ -1,0 +1,172 @@
+#include "compat/proc.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "compat/file.h"
+#include "compat/text.h"
+
+#define MAX_CPUS 65536
+
+/* Reads a number that the given character must follow. */
+static bool read_field(char **at, int base, char after, uint64_t *value)
+{
+    char *start = *at;
+    *value = strtoull(start, at, base);
+    return *at != start && *(*at)++ == after;
+}
+
+/* The one character that maps escapes. */
+static void unescape_newlines(char *path)
+{
+    for (char *found; (found = strstr(path, "\\012")); path = found + 1) {
+        *found = '\n';
+        memmove(found + 1, found + 4, strlen(found + 4) + 1);
+    }
+}
+
+static bool parse_mapping(char *at, struct maps_line *line)
+{
+    struct mapping_note *mapping = &line->mapping;
+    uint64_t device_major;
+    uint64_t device_minor;
+    *line = (struct maps_line){0};
+    if (!read_field(&at, 16, '-', &mapping->start) || !read_field(&at, 16, ' ', &mapping->end) ||
+        strnlen(at, 5) < 5)
+        return false;
+    line->is_readable = at[0] == 'r';
+    line->is_writable = at[1] == 'w';
+    line->is_executable = at[2] == 'x';
+    at += 5;
+    if (!read_field(&at, 16, ' ', &mapping->offset) || !read_field(&at, 16, ':', &device_major) ||
+        !read_field(&at, 16, ' ', &device_minor))
+        return false;
+    mapping->device = makedev((unsigned)device_major, (unsigned)device_minor);
+    mapping->inode = strtoull(at, &at, 10);
+    at += strspn(at, " ");
+    unescape_newlines(at);
+    mapping->path = at;
+    return mapping->start < mapping->end;
+}
+
+bool proc_next_mapping(char **text, struct maps_line *line)
+{
+    for (char *row; (row = strsep(text, "\n"));)
+        if (parse_mapping(row, line))
+            return true;
+    return false;
+}
+
+void proc_strip_deleted(char *path)
+{
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(path);
+    if (length >= sizeof mark && strcmp(path + length - (sizeof mark - 1), mark) == 0)
+        path[length - (sizeof mark - 1)] = '\0';
+}
+
+bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat)
+{
+    enum {
+        FIELDS_BEFORE_THREADS = 15
+    };
+    char path[48];
+    AUTO_BUFFER struct buffer text = {0};
+    /* The process's own stat would add up all its threads. */
+    snprintf(path, sizeof path, "%d/task/%d/stat", tid, tid);
+    if (!read_file(proc_fd, path, 4 * KIB, &text))
+        return false;
+    /* The name may hold anything, brackets too. */
+    char *name = strchr(text.data, '(');
+    char *at = strrchr(text.data, ')');
+    if (!name || !at || strnlen(at, 4) < 4)
+        return false;
+    *at = '\0';
+    text_copy(stat->name, sizeof stat->name, name + 1);
+    stat->state = at[2];
+    stat->parent = (pid_t)strtol(at + 3, &at, 10);
+    for (int skipped = 0; skipped < FIELDS_BEFORE_THREADS; skipped++)
+        strtoll(at, &at, 10);
+    stat->threads = strtol(at, NULL, 10);
+    return true;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    return COMPARE(*(const int *)a, *(const int *)b);
+}
+
+bool proc_list_threads(int proc_fd, pid_t pid, number_list *tids)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/task", pid);
+    AUTO_CLOSE int folder = openat(proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = folder < 0 ? NULL : list_folder(folder);
+    if (!listing)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (entry->d_name[0] != '.')
+            ARRAY_PUSH(*tids, (int)strtol(entry->d_name, NULL, 10));
+    closedir(listing);
+    ARRAY_SORT(*tids, compare_numbers);
+    return true;
+}
+
+bool parse_cpu_list(const char *text, number_list *cpus)
+{
+    char *end;
+    do {
+        long first = strtol(text, &end, 10);
+        long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+        if (end == text || first < 0 || last < first || last >= MAX_CPUS || cpus->count > MAX_CPUS)
+            return false;
+        for (long cpu = first; cpu <= last; cpu++)
+            ARRAY_PUSH(*cpus, (int)cpu);
+        text = end + 1;
+    } while (*end == ',');
+    return true;
+}
+
+void list_online_cpus(number_list *cpus)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (read_file(AT_FDCWD, "/sys/devices/system/cpu/online", MIB, &text) &&
+        parse_cpu_list(text.data, cpus))
+        return;
+    /* A chroot may lack /sys. Opening an event tells which of these are online. */
+    cpus->count = 0;
+    for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count; cpu++)
+        ARRAY_PUSH(*cpus, cpu);
+}
+
+static bool lists(char *words, const char *wanted)
+{
+    for (const char *word; (word = strsep(&words, ","));)
+        if (strcmp(word, wanted) == 0)
+            return true;
+    return false;
+}
+
+bool cgroups_contain(const char *cgroups, const char *controller, const char *path)
+{
+    AUTO_FREE char *copy = copy_string(cgroups);
+    char *rest = copy;
+    for (char *row; (row = strsep(&rest, "\n"));) {
+        strsep(&row, ":");
+        char *controllers = strsep(&row, ":");
+        const char *below = row && lists(controllers, controller) ? text_after(row, path) : NULL;
+        if (below && (*below == '\0' || *below == '/' || strcmp(path, "/") == 0))
+            return true;
+    }
+    return false;
+}
+
+bool is_in_first_pid_namespace(void)
+{
+    const ino_t first_namespace = 0xeffffffc; /* fixed in the kernel since 3.8 */
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == first_namespace;
+}

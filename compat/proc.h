@@ -1,0 +1,41 @@
+/* The formats of /proc and /sys. Parsers cut up the text that they are given. */
+#pragma once
+
+#include "compat/array.h"
+#include "compat/perf/record.h"
+
+#define TASK_NAME_SIZE 16
+/* 60,000 mappings with long paths. */
+#define MAX_MAPS_SIZE (32 * MIB)
+
+struct maps_line {
+    struct mapping_note mapping;
+    bool is_readable, is_writable, is_executable;
+};
+
+/* Reads the next sound line of /proc/PID/maps, and moves *text past it. */
+bool proc_next_mapping(char **text, struct maps_line *line);
+/* Cuts off the kernel's " (deleted)". */
+void proc_strip_deleted(char *path);
+
+struct task_stat {
+    char name[TASK_NAME_SIZE];
+    char state;
+    pid_t parent;
+    long threads;
+};
+
+bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat);
+
+typedef ARRAY(int) number_list;
+
+/* The threads of a process, in ascending order. */
+bool proc_list_threads(int proc_fd, pid_t pid, number_list *tids);
+/* Takes a list such as "0-3,8". */
+bool parse_cpu_list(const char *text, number_list *cpus);
+void list_online_cpus(number_list *cpus);
+
+/* Whether /proc/PID/cgroup puts the process in or below `path`, in the hierarchy that has this
+ * controller ("" for cgroup v2). */
+bool cgroups_contain(const char *cgroups, const char *controller, const char *path);
+bool is_in_first_pid_namespace(void);
