@@ -27,4 +27,5 @@ include export/local.mk
 include symbolize/local.mk
 include unwind/local.mk
 include agent/local.mk
+include packaging/local.mk
 include tests/local.mk

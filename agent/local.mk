@@ -44,3 +44,6 @@ liboldflame_a_SOURCES += \
 
 include agent/naming/local.mk
 include agent/shipping/local.mk
+include agent/hosts.mk
+include agent/report/local.mk
+include agent/runtimes/local.mk
