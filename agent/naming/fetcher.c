@@ -41,16 +41,10 @@ void fetcher_want(const struct naming *naming, const char *build_id)
     AUTO_CLOSE int downloaded = fetcher_open_downloaded(naming, build_id);
     struct stat status;
     bool is_known_miss = fstatat(naming->cache.folder_fd, miss, &status, 0) == 0 &&
+                         timespec_ns(status.st_mtim) >= naming->misses_count_from &&
                          llabs(unix_ns() - timespec_ns(status.st_mtim)) < ASK_AGAIN_AFTER;
     if (downloaded < 0 && !is_known_miss)
         leave_mark(naming->wanted_fd, build_id);
-}
-
-void fetcher_forget_miss(const struct naming *naming, const char *build_id)
-{
-    AUTO_FREE char *miss = format_string(MISS, build_id);
-    if (is_build_id(build_id))
-        cache_remove(&naming->cache, miss);
 }
 
 int fetcher_open_downloaded(const struct naming *naming, const char *build_id)
@@ -146,16 +140,22 @@ static NORETURN void run_fetcher(const struct naming *naming)
     for (const char *build_id; (build_id = next_wanted(listing));)
         if (unlinkat(naming->wanted_fd, build_id, 0) == 0)
             fetch(&fetcher, build_id);
-    worker_exit(STATUS_DONE);
+    worker_exit(memchr(fetcher.is_down, true, sizeof fetcher.is_down) ? STATUS_FAILED
+                                                                      : STATUS_DONE);
 }
 
-pid_t naming_start_fetcher(struct naming *naming)
+bool fetcher_has_work(const struct naming *naming)
 {
     DIR *listing = naming->wanted_fd < 0 ? NULL : list_folder(naming->wanted_fd);
     bool has_work = next_wanted(listing);
     if (listing)
         closedir(listing);
-    pid_t child = has_work ? worker_fork("oldflame-fetch") : -1;
+    return has_work;
+}
+
+pid_t naming_start_fetcher(struct naming *naming)
+{
+    pid_t child = fetcher_has_work(naming) ? worker_fork("oldflame-fetch") : -1;
     if (child == 0)
         run_fetcher(naming);
     return GREATER(child, 0);

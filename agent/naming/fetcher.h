@@ -6,5 +6,5 @@
 
 /* Does nothing for "", without a server, or if the servers lately had no such file. */
 void fetcher_want(const struct naming *naming, const char *build_id);
-void fetcher_forget_miss(const struct naming *naming, const char *build_id);
+bool fetcher_has_work(const struct naming *naming);
 int fetcher_open_downloaded(const struct naming *naming, const char *build_id);

@@ -41,7 +41,7 @@ void naming_close(struct naming *naming);
 /* Lists what a worker must keep open, and returns how many. */
 size_t naming_descriptors(const struct naming *naming, int *fds, size_t capacity);
 /* Starts a worker that downloads the debug files which earlier windows lacked. Returns 0 if there
- * are none. Run one at a time. */
+ * are none. Run one at a time. It fails, having said why, if a server did not answer. */
 pid_t naming_start_fetcher(struct naming *naming);
 
 /* Names the locations that have a mapping and no lines, and sets the mappings' flags. Past the

@@ -18,7 +18,8 @@ struct naming {
     struct cache cache;
     int wanted_fd; /* a folder with an empty file for each build id to download, or -1 */
     int64_t opened_at;
-    bool has_grown;                /* this process's children have added to the cache */
+    int64_t misses_count_from; /* what servers lacked before this Unix time is asked for again */
+    bool has_grown;            /* this process's children have added to the cache */
     ARRAY(uint32_t) to_read_ahead; /* mappings of the last profile */
 };
 
