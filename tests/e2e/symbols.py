@@ -26,7 +26,8 @@ def callers(sample, leaf, count):
 def assert_chain(profile, chain, leaf="spin"):
     found = profile.where(lambda sample: leaf in sample.names)
     assert found.count >= 20, profile.describe()
-    assert {tuple(callers(s, leaf, len(chain))) for s in found.samples} == {tuple(chain)}
+    chains = {tuple(callers(sample, leaf, len(chain))) for sample in found.samples}
+    assert chains == {tuple(chain)}, f"{chains} is not {chain}"
 
 
 FULL_CHAIN = marked_chain("named.c")

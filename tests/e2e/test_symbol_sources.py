@@ -197,7 +197,8 @@ def test_prelinked_library_with_its_unprelinked_debug_file(oldflame, tmp_path):
 @pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w"], ["-ldflags=-s -w", "-buildmode=pie"]],
                          ids=["whole", "stripped", "pie"])
 def test_go(oldflame, tmp_path, go, flags):
-    run(go, "build", *flags, "-o", tmp_path / "named", PROGRAMS / "named.go")
+    run(go, "build", *flags, "-o", tmp_path / "named", PROGRAMS / "named.go",
+        env={**os.environ, "GOFLAGS": ""})
     assert_chain(oldflame.record("--", tmp_path / "named"), marked_chain("named.go"), "main.spin")
 
 
