@@ -55,8 +55,15 @@ static bool narrow_package(const struct elf_file *file, uint64_t id)
     struct cursor sizes = cursor_from(offsets, 4 * columns * units);
     for (uint64_t i = 0; i < columns && !sizes.failed; i++)
         narrow_section(file, cursor_u32(&kinds), cursor_u32(&offsets), cursor_u32(&sizes));
-    section.header.sh_type = SHT_NOBITS;
-    return gelf_update_shdr(section.handle, &section.header);
+    /* libdw takes a file with these names in it for a plain one, and finds no DWARF there. */
+    while (elf_file_find_section(file, ".debug_cu_index", &section) ||
+           elf_file_find_section(file, ".debug_tu_index", &section)) {
+        section.header.sh_name = 0;
+        section.header.sh_type = SHT_NOBITS;
+        if (!gelf_update_shdr(section.handle, &section.header))
+            return false;
+    }
+    return true;
 }
 
 static bool try_file(struct split_unit *split, int fd, uint64_t wanted_id)

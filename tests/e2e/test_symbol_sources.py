@@ -4,10 +4,11 @@ import os
 import platform
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, build, needs_root, run
+from harness import PROGRAMS, build, needs_root, run, started, wait_until
 from symbols import (FULL_CHAIN, SYMBOL_CHAIN, address_of, assert_chain, build_id, build_named,
                      by_build_id, marked_chain, name_addresses, split_off)
 
@@ -31,7 +32,7 @@ def build_unique(folder, *flags, **options):
 
 
 @pytest.mark.parametrize("compiler, flags", [
-    ("gcc", "-gdwarf-2 -gstrict-dwarf -fno-reorder-blocks-and-partition"),
+    ("gcc", "-gdwarf-2"),
     ("gcc", "-gdwarf-3"),
     ("gcc", "-gdwarf-4 -no-pie"),
     ("gcc", "-gdwarf-5"),
@@ -158,7 +159,9 @@ def test_system_debug_folder(oldflame, tmp_path, place, whose):
         oldflame.env["OLDFLAME_STATE_DIR"] = str(oldflame.state)
         profile = oldflame.record("--", program, under=mounted)
     else:
-        profile = oldflame.record("--", *mounted, program, 300)
+        with started(*mounted, program, 60000) as process:
+            wait_until(lambda: Path(f"/proc/{process.pid}/exe").resolve() == program, "the program")
+            profile = oldflame.record("-d", "500ms", "-p", process.pid)
     assert_chain(profile, FULL_CHAIN)
 
 
@@ -198,7 +201,7 @@ def test_prelinked_library_with_its_unprelinked_debug_file(oldflame, tmp_path):
                          ids=["whole", "stripped", "pie"])
 def test_go(oldflame, tmp_path, go, flags):
     run(go, "build", *flags, "-o", tmp_path / "named", PROGRAMS / "named.go",
-        env={**os.environ, "GOFLAGS": ""})
+        env={**os.environ, "GOFLAGS": "", "GOENV": "off"})
     assert_chain(oldflame.record("--", tmp_path / "named"), marked_chain("named.go"), "main.spin")
 
 
