@@ -19,12 +19,16 @@ def marked_chain(source):
 
 def callers(sample, leaf, count):
     """(function, file, line) of the frames above `leaf`."""
-    frames = sample.frames[sample.names.index(leaf) + 1:] if leaf in sample.names else []
+    frames = sample.frames[sample.names.index(leaf) + 1:]
     return [(frame.name, Path(frame.file).name, frame.line) for frame in frames[:count]]
 
 
+def running_function(sample):
+    return next((f.name for f in sample.frames if not f.in_kernel and not f.inlined), None)
+
+
 def assert_chain(profile, chain, leaf="spin"):
-    found = profile.where(lambda sample: leaf in sample.names)
+    found = profile.where(lambda sample: running_function(sample) == leaf)
     assert found.count >= 20, profile.describe()
     chains = {tuple(callers(sample, leaf, len(chain))) for sample in found.samples}
     assert chains == {tuple(chain)}, f"{chains} is not {chain}"
