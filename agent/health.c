@@ -61,8 +61,7 @@ void health_measure(const struct profile *profile, struct window_health *out)
             string_table_add(&names, name ? profile_text(profile, name) : LABEL_OTHER) - 1;
         services[row_of_set[set]].name = row_of_set[set] + 1;
     }
-    for (size_t i = 0; i < profile->samples.count; i++) {
-        const struct profile_sample *sample = &profile->samples.items[i];
+    ARRAY_EACH (sample, profile->samples) {
         enum frame_kind kind =
             sample->frame_count ? frame_kind_of(profile, profile->frames.items[sample->first_frame])
                                 : FRAME_KIND_NONE;

@@ -305,8 +305,7 @@ static void add_samples(struct encoder *encoder)
 {
     const struct profile *profile = encoder->profile;
     struct context *contexts = own(encoder, profile->label_sets.count, sizeof *contexts);
-    for (size_t position = 0; position < profile->samples.count; position++) {
-        const struct profile_sample *sample = &profile->samples.items[position];
+    ARRAY_EACH (sample, profile->samples) {
         struct context *context = &contexts[sample->label_set];
         if (!context->profiles)
             *context = context_of(encoder, sample->label_set);

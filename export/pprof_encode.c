@@ -87,8 +87,7 @@ static void pack_label_sets(struct encoder *encoder)
     const struct profile *profile = encoder->profile;
     buffer_reserve(&encoder->packed_labels, 0);
     ARRAY_PUSH(encoder->label_set_ends, 0);
-    for (size_t position = 0; position < profile->label_sets.count; position++) {
-        const struct profile_label_set *set = &profile->label_sets.items[position];
+    ARRAY_EACH (set, profile->label_sets) {
         for (uint32_t i = 0; i < set->label_count; i++)
             pack_label(&profile->labels.items[set->first_label + i], &encoder->packed_labels);
         ARRAY_PUSH(encoder->label_set_ends, encoder->packed_labels.size);
@@ -99,8 +98,7 @@ static void emit_samples(struct encoder *encoder)
 {
     const struct profile *profile = encoder->profile;
     AUTO_BUFFER struct buffer packed = {0};
-    for (size_t position = 0; position < profile->samples.count; position++) {
-        const struct profile_sample *sample = &profile->samples.items[position];
+    ARRAY_EACH (sample, profile->samples) {
         ARRAY_RESERVE(encoder->ids, sample->frame_count);
         for (uint32_t i = 0; i < sample->frame_count; i++)
             encoder->ids.items[i] = (uint64_t)profile->frames.items[sample->first_frame + i] + 1;

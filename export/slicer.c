@@ -1,5 +1,7 @@
 #include "export/slicer.h"
 
+#include "compat/buffer.h"
+
 /* The most that each part takes in a pprof of under 2 MiB, whose ids fit three bytes. */
 enum {
     HEADER_COST = 512,
@@ -15,7 +17,7 @@ enum {
 };
 
 struct ranked_sample {
-    uint32_t service, position;
+    uint32_t series, position;
 };
 
 /* Where an item of the whole profile is in the slice, if `filling` is the current one. */
@@ -28,7 +30,6 @@ struct slicer {
     struct slice_limits limits;
     struct ranked_sample *order;
     size_t next;
-    ARRAY(struct profile_label) shared_labels;
 
     struct slice slice;
     uint32_t filling;
@@ -43,34 +44,49 @@ static int compare_ranks(const void *first, const void *second)
 {
     const struct ranked_sample *a = first;
     const struct ranked_sample *b = second;
-    return a->service != b->service ? COMPARE(a->service, b->service)
-                                    : COMPARE(a->position, b->position);
+    return a->series != b->series ? COMPARE(a->series, b->series)
+                                  : COMPARE(a->position, b->position);
 }
 
-/* These differ within a host, so they stay on the samples even in a window where they do not. */
-static bool describes_process(const char *key)
+static bool is_among(const char *key, const char *const *keys, size_t count)
 {
-    static const char *const keys[] = {LABEL_SERVICE, LABEL_UNIT,  LABEL_CONTAINER, LABEL_COMM,
-                                       LABEL_THREAD,  LABEL_STACK, LABEL_TRACE,     LABEL_SPAN};
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (strcmp(key, keys[i]) == 0)
+    while (count--)
+        if (strcmp(key, keys[count]) == 0)
             return true;
     return false;
 }
 
-static void find_shared_labels(struct slicer *slicer)
+static bool belongs_to_series(const struct slicer *slicer, struct profile_label label)
+{
+    static const char *const of_requests[] = {LABEL_TRACE, LABEL_SPAN};
+    static const char *const of_processes[] = {LABEL_UNIT, LABEL_CONTAINER, LABEL_COMM,
+                                               LABEL_THREAD, LABEL_STACK};
+    const char *key = profile_text(slicer->whole, label.key);
+    if (slicer->limits.series == SERIES_NONE || !label.text ||
+        is_among(key, of_requests, COUNT_OF(of_requests)))
+        return false;
+    return slicer->limits.series == SERIES_BY_LABELS ||
+           !is_among(key, of_processes, COUNT_OF(of_processes));
+}
+
+/* Numbers each label set by its series. The caller frees the array. */
+static uint32_t *number_series(const struct slicer *slicer)
 {
     const struct profile *whole = slicer->whole;
-    struct profile_label_set first = whole->label_sets.items[0];
-    for (uint32_t i = 0; i < first.label_count; i++) {
-        struct profile_label label = whole->labels.items[first.first_label + i];
-        const char *key = profile_text(whole, label.key);
-        bool shared = label.text && !describes_process(key);
-        for (uint32_t set = 0; shared && set < whole->label_sets.count; set++)
-            shared = profile_label_text(whole, set, key) == label.text;
-        if (shared)
-            ARRAY_PUSH(slicer->shared_labels, label);
+    uint32_t *numbers = allocate(whole->label_sets.count, sizeof *numbers);
+    struct string_table names = {0};
+    ARRAY_EACH (set, whole->label_sets) {
+        AUTO_BUFFER struct buffer name = {0};
+        buffer_append(&name, "", 0);
+        for (uint32_t i = 0; i < set->label_count; i++) {
+            struct profile_label label = whole->labels.items[set->first_label + i];
+            if (belongs_to_series(slicer, label))
+                buffer_printf(&name, "%u=%u ", label.key, label.text);
+        }
+        numbers[set - whole->label_sets.items] = string_table_add(&names, name.data);
     }
+    string_table_free(&names);
+    return numbers;
 }
 
 struct slicer *slicer_create(const struct profile *whole, struct slice_limits limits)
@@ -82,14 +98,10 @@ struct slicer *slicer_create(const struct profile *whole, struct slice_limits li
     slicer->locations = allocate(whole->locations.count, sizeof(struct copy));
     slicer->label_sets = allocate(whole->label_sets.count, sizeof(struct copy));
     slicer->order = allocate(whole->samples.count, sizeof *slicer->order);
-    for (uint32_t i = 0; i < whole->samples.count; i++) {
-        uint32_t service =
-            profile_label_text(whole, whole->samples.items[i].label_set, LABEL_SERVICE);
-        slicer->order[i] = (struct ranked_sample){service, i};
-    }
+    AUTO_FREE uint32_t *series = number_series(slicer);
+    for (uint32_t i = 0; i < whole->samples.count; i++)
+        slicer->order[i] = (struct ranked_sample){series[whole->samples.items[i].label_set], i};
     qsort(slicer->order, whole->samples.count, sizeof *slicer->order, compare_ranks);
-    if (limits.by_series && whole->samples.count)
-        find_shared_labels(slicer);
     return slicer;
 }
 
@@ -97,7 +109,6 @@ void slicer_destroy(struct slicer *slicer)
 {
     profile_free(&slicer->slice.profile);
     ARRAY_FREE(slicer->slice.series);
-    ARRAY_FREE(slicer->shared_labels);
     ARRAY_FREE(slicer->frames);
     ARRAY_FREE(slicer->lines);
     ARRAY_FREE(slicer->labels);
@@ -175,14 +186,6 @@ static uint32_t copy_location(struct slicer *slicer, uint32_t position)
     return copy->position;
 }
 
-static bool names_series(const struct slicer *slicer, uint32_t key)
-{
-    for (size_t i = 0; i < slicer->slice.series.count; i++)
-        if (strcmp(slicer->slice.series.items[i].name, profile_text(slicer->whole, key)) == 0)
-            return true;
-    return false;
-}
-
 static uint32_t copy_label_set(struct slicer *slicer, uint32_t position)
 {
     struct copy *copy = &slicer->label_sets[position];
@@ -192,7 +195,7 @@ static uint32_t copy_label_set(struct slicer *slicer, uint32_t position)
     slicer->labels.count = 0;
     for (uint32_t i = 0; i < set.label_count; i++) {
         struct profile_label label = slicer->whole->labels.items[set.first_label + i];
-        if (names_series(slicer, label.key))
+        if (belongs_to_series(slicer, label))
             continue;
         label.key = copy_text(slicer, label.key);
         label.text = copy_text(slicer, label.text);
@@ -226,12 +229,25 @@ static struct value_type copy_type(struct slicer *slicer, struct value_type type
     return type;
 }
 
-static void add_series_label(struct slicer *slicer, const char *name, const char *value)
+static void name_series(struct slicer *slicer, const struct profile_sample *sample)
 {
-    ARRAY_PUSH(slicer->slice.series, (struct series_label){name, value});
+    const struct profile *whole = slicer->whole;
+    struct slice *slice = &slicer->slice;
+    const char *event = profile_text(whole, whole->period_type.type);
+    slice->series.count = 0;
+    ARRAY_PUSH(slice->series,
+               (struct series_label){"__name__",
+                                     !*event || !strcmp(event, "cpu") ? "process_cpu" : event});
+    struct profile_label_set set = whole->label_sets.items[sample->label_set];
+    for (uint32_t i = 0; i < set.label_count; i++) {
+        struct profile_label label = whole->labels.items[set.first_label + i];
+        if (belongs_to_series(slicer, label))
+            ARRAY_PUSH(slice->series, (struct series_label){profile_text(whole, label.key),
+                                                            profile_text(whole, label.text)});
+    }
 }
 
-static void begin_slice(struct slicer *slicer, uint32_t service)
+static void begin_slice(struct slicer *slicer)
 {
     const struct profile *whole = slicer->whole;
     struct profile *part = &slicer->slice.profile;
@@ -246,16 +262,6 @@ static void begin_slice(struct slicer *slicer, uint32_t service)
     part->duration_ns = whole->duration_ns;
     /* Of profiles with equal labels and time, Pyroscope keeps one. */
     part->time_ns = whole->time_ns + slicer->slice.number;
-
-    slicer->slice.series.count = 0;
-    if (!slicer->limits.by_series)
-        return;
-    const char *event = profile_text(whole, whole->period_type.type);
-    add_series_label(slicer, "__name__", !*event || !strcmp(event, "cpu") ? "process_cpu" : event);
-    add_series_label(slicer, LABEL_SERVICE,
-                     service ? profile_text(whole, service) : "unknown_service");
-    ARRAY_EACH (label, slicer->shared_labels)
-        add_series_label(slicer, profile_text(whole, label->key), profile_text(whole, label->text));
 }
 
 /* Fills the slice with at most `most` samples, and stops after the one that passes the size. */
@@ -263,10 +269,11 @@ static size_t fill_slice(struct slicer *slicer, size_t most)
 {
     const struct ranked_sample *first = &slicer->order[slicer->next];
     slicer->filling++;
-    begin_slice(slicer, first->service);
+    begin_slice(slicer);
+    name_series(slicer, &slicer->whole->samples.items[first->position]);
     size_t count = 0;
     while (count < most && (!count || slicer->cost <= slicer->limits.bytes) &&
-           (!slicer->limits.by_series || first[count].service == first->service))
+           first[count].series == first->series)
         copy_sample(slicer, &slicer->whole->samples.items[first[count++].position]);
     return count;
 }

@@ -4,11 +4,17 @@
 
 #include "export/profile.h"
 
+/* A series is named by labels, which are then taken off its samples. */
+enum series_choice {
+    SERIES_NONE,
+    SERIES_BY_SERVICE, /* named by the service and the host's labels */
+    SERIES_BY_LABELS,  /* named by all text labels but the trace and span ids */
+};
+
 struct slice_limits {
     size_t samples;
-    size_t bytes; /* as uncompressed pprof; a lone sample may pass it */
-    /* One service a slice, with the labels that name its series taken off the samples. */
-    bool by_series;
+    size_t bytes;              /* as uncompressed pprof; a lone sample may pass it */
+    enum series_choice series; /* a slice is of one series */
 };
 
 struct series_label {

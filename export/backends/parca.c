@@ -100,20 +100,35 @@ static enum outcome call(struct courier *courier, const char *path, const Protob
     return outcome == OUTCOME_TAKEN ? read_reply(courier, &reply, answer) : outcome;
 }
 
-static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+static ProtobufCBinaryData pack_series(const struct slice *slice)
 {
     AUTO_BUFFER struct buffer labels = {0};
-    AUTO_BUFFER struct buffer series = {0};
-    pack_series_labels(parcel->slice, &labels);
+    pack_series_labels(slice, &labels);
     Parca__SeriesLabels start = PARCA__SERIES_LABELS__INIT;
     start.labels = proto_bytes(labels.data, labels.size);
+    struct buffer series = {0};
     proto_append(&series, &start.base);
-    pack_series_profile(parcel->slice, &series);
+    pack_series_profile(slice, &series);
+    return proto_bytes(reallocate(series.data, series.size, 1), series.size);
+}
+
+/* Parca keeps no labels of samples, so each combination goes as a series. */
+static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+{
+    ARRAY(ProtobufCBinaryData) all_series = {0};
+    struct slicer *slicer = slicer_create(
+        &parcel->slice->profile, (struct slice_limits){SIZE_MAX, SIZE_MAX, SERIES_BY_LABELS});
+    for (const struct slice *slice; (slice = slicer_next(slicer));)
+        ARRAY_PUSH(all_series, pack_series(slice));
+    slicer_destroy(slicer);
     Parca__WriteRaw message = PARCA__WRITE_RAW__INIT;
-    message.series = proto_bytes(series.data, series.size);
+    PROTO_LIST(message, series, all_series.items, all_series.count);
     message.normalized = true;
     enum outcome outcome = call(courier, "parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw",
                                 &message.base, NULL);
+    ARRAY_EACH (series, all_series)
+        free(series->data);
+    ARRAY_FREE(all_series);
     return outcome == OUTCOME_CLAIMED ? OUTCOME_REFUSED : outcome;
 }
 
@@ -244,7 +259,7 @@ static enum outcome send_symbols(struct courier *courier, struct symbol_file *fi
 const struct backend_kind parca_backend = {
     .name = "parca",
     /* The server gives a request five seconds to arrive. */
-    .limits = {.samples = SIZE_MAX, .bytes = 2 * MIB, .by_series = true},
+    .limits = {.samples = SIZE_MAX, .bytes = MIB},
     .send = send_slice,
     .send_symbols = send_symbols,
 };

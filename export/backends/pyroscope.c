@@ -80,7 +80,7 @@ static enum outcome send_symbols(struct courier *courier, struct symbol_file *fi
 
 const struct backend_kind pyroscope_backend = {
     .name = "pyroscope",
-    .limits = {.samples = MOST_SAMPLES, .bytes = BURST_SIZE * 3 / 4, .by_series = true},
+    .limits = {.samples = MOST_SAMPLES, .bytes = BURST_SIZE * 3 / 4, .series = SERIES_BY_SERVICE},
     .send = send_slice,
     .send_symbols = send_symbols,
 };

@@ -1,0 +1,325 @@
+"""Each backend's requests. Pyroscope and Parca themselves are met in tests/interop."""
+
+import base64
+import gzip
+import json
+import os
+import shutil
+import struct
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import pprof
+from harness import (OLDFLAME, build, free_port, needs_root, run, started, wait_for_port,
+                     wait_until)
+from shipping import (Server, fields, flush, in_turn, message, nginx, queue_symbols, recipe, spool,
+                      stacks, stored)
+
+BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
+GRPC_OK = b"\x80\0\0\0\x10grpc-status: 0\r\n"
+
+
+def secret(path, text):
+    path.write_bytes(text.encode())
+    path.chmod(0o600)
+    return path
+
+
+def read_bytes(tmp_path, content):
+    (tmp_path / "read.pb.gz").write_bytes(content)
+    return pprof.read(tmp_path / "read.pb.gz")
+
+
+@pytest.fixture(scope="module")
+def chain(tmp_path_factory):
+    return [build(tmp_path_factory.mktemp("chain") / "chain", "chain.c"), 300]
+
+
+def make_certificates(folder):
+    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
+    for name in ["ca", "server", "client"]:
+        signing = [] if name == "ca" else ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext",
+                                           "subjectAltName=IP:127.0.0.1"]
+        run("openssl", "req", "-x509", *new_key, "-subj", f"/CN={name}", "-keyout", f"{name}.key",
+            "-out", f"{name}.pem", *signing, cwd=folder)
+        (folder / f"{name}.pem").chmod(0o600)
+
+
+@pytest.fixture
+def web_server(tmp_path):
+    """nginx and oldflame as the manual sets them up. Yields the backend setting."""
+    make_certificates(tmp_path)
+    port = free_port()
+    (tmp_path / "users").write_text("agent:{PLAIN}s3cret word\n")
+    secret(tmp_path / "password", "\ufeffagent:s3cret word\r\n\r\n")
+    config, server = recipe("A web server", **{
+        "profiles.example.com": f"127.0.0.1:{port}", "listen 443": f"listen 127.0.0.1:{port}",
+        "/etc/oldflame": tmp_path, "/etc/nginx": tmp_path, "/srv/profiles": tmp_path / "root"})
+    with nginx(tmp_path, server):
+        yield config.split(" = ", 1)[1].strip()
+
+
+def test_nginx_takes_a_put_over_tls(oldflame, tmp_path, web_server, chain):
+    done = oldflame("record", "--backend", web_server, "--label", "host=web 1",
+                    "-o", oldflame.output, "--", *chain)
+    assert (done.returncode, done.stderr) == (0, "")
+    [arrived] = tmp_path.glob("root/web 1/20??-??-??/*.pb.gz")
+    assert arrived.read_bytes() == oldflame.output.read_bytes()
+    assert pprof.read(arrived).count > 0
+
+
+@pytest.mark.parametrize("without, remedy", [
+    (["ca-file"], "ca-file="), (["cert-file", "key-file"], "cert-file="),
+    (["basic-auth-file"], "credentials")])
+def test_what_tls_or_nginx_rejects_stays_in_the_spool(oldflame, web_server, without, remedy):
+    spool(oldflame)
+    words = [word for word in web_server.split() if word.split("=")[0] not in without]
+    assert remedy in flush(oldflame, " ".join(words), status=75)
+    mend = " insecure=yes" if without == ["ca-file"] else ""
+    flush(oldflame, " ".join(words) + mend if mend else web_server)
+
+
+def test_a_certificate_for_another_name_is_rejected(oldflame, web_server):
+    spool(oldflame)
+    assert "certificate" in flush(oldflame, web_server.replace("127.0.0.1", "localhost"), status=75)
+
+
+def test_nginx_and_a_folder_take_symbols_once(oldflame, tmp_path, web_server):
+    content = os.urandom(3_000_000)
+    queued = queue_symbols(oldflame, BUILD_ID, content)
+    flush(oldflame, web_server, "--backend=dir=out")
+    for root in ["root", "out"]:
+        assert (tmp_path / root / "buildid" / BUILD_ID / "debuginfo").read_bytes() == content
+    assert not queued.exists()
+
+
+def test_symbols_are_offered_retried_and_remembered(oldflame):
+    queue_symbols(oldflame, BUILD_ID, b"x" * 300_000)
+    with Server(in_turn(404, 503, 404, 201)) as server:
+        backend = f"http={server.url}/in symbols-url={server.url}/symbols"
+        flush(oldflame, backend, status=75)
+        flush(oldflame, backend, "--upload-rate=200K")
+        queue_symbols(oldflame, BUILD_ID, b"again")
+        flush(oldflame, backend)
+    assert [request.method for request in server.requests] == ["HEAD", "PUT"] * 2
+    assert server.requests[3].path == f"/symbols/buildid/{BUILD_ID}/debuginfo"
+    assert server.requests[3].time - server.requests[2].time > 0.7
+
+
+def test_symbols_that_the_server_has_are_not_sent(oldflame):
+    queued = queue_symbols(oldflame, BUILD_ID, b"symbols")
+    with Server() as server:
+        flush(oldflame, f"http={server.url}/{{name}} method=put")
+    assert [request.method for request in server.requests] == ["HEAD"] and not queued.exists()
+
+
+def test_the_url_template_keeps_labels_as_text(oldflame):
+    spool(oldflame, [(["main"], 1, {"env": "a/b?c=d&e #"})])
+    with Server() as server:
+        flush(oldflame, f'http={server.url}/{{label:env}}?h={{host}}&t={{start}}-{{end}} '
+              'header="X-Pair: a b=c" header=Content-Type: text/x-pprof tenant=blue')
+    [request] = server.requests
+    path, times = request.path.split("&t=")
+    assert path == "/a%2Fb%3Fc%3Dd%26e%20%23?h=web1"
+    start, end = map(int, times.split("-"))
+    assert end == start + 1
+    assert request.headers["X-Pair"] == "a b=c" and request.headers["X-Scope-OrgID"] == "blue"
+    assert request.headers.get_all("Content-Type") == ["text/x-pprof"]
+
+
+def test_credentials_are_not_logged_or_redirected(oldflame, tmp_path):
+    spool(oldflame)
+    secret(tmp_path / "token", "token-hush\n")
+    secret(tmp_path / "headers", "# a key\r\nX-Key: file-hush\r\n")
+    with Server() as elsewhere, Server() as server:
+        server.answer = lambda request: (307, {"Location": elsewhere.url}, str(
+            [request.headers[name] for name in ("Authorization", "X-Key", "X-B")]).encode())
+        backend = (f"http={server.url.replace('//', '//me:url-hush@')}/?key=query-hush "
+                   "bearer-token-file=token header-file=headers header=X-B: flag-hush")
+        messages = flush(oldflame, backend, "--verbose", status=75)
+    assert server.requests[0].headers["Authorization"] == "Bearer token-hush"
+    assert server.requests[0].headers["X-Key"] == "file-hush"
+    assert "redirects are not followed" in messages and "hush" not in messages
+    assert elsewhere.requests == []
+
+
+@needs_root
+def test_a_shipper_runs_unprivileged_and_shows_no_secret(oldflame):
+    spool(oldflame)
+    with Server() as server:
+        server.answer = server.stall
+        backend = f"http={server.url.replace('//', '//me:hush@')} header=X-A: hush name=b"
+        with oldflame.start("flush", "--backend", backend) as process:
+            wait_until(lambda: server.requests, "a request")
+            listing = run("ps", "-ww", "-o", "uid=,comm=,args=", "--sid", process.pid)
+    assert "hush" not in listing
+    [shipper] = [line for line in listing.splitlines() if "oldflame-ship" in line]
+    assert shipper.split()[0] != "0"
+    assert server.requests[0].headers["Authorization"][6:] == base64.b64encode(b"me:hush").decode()
+
+
+def test_proxies(oldflame):
+    with Server() as proxy, Server() as server:
+        for setting, env in [(f"proxy={proxy.url}", {}), ("", {"http_proxy": proxy.url}),
+                             ("proxy=none", {"http_proxy": proxy.url})]:
+            spool(oldflame)
+            flush(oldflame, f"http={server.url}/in {setting}", env={**oldflame.env, **env})
+    assert [request.path for request in proxy.requests] == [f"{server.url}/in"] * 2
+    assert len(server.requests) == 1
+
+
+def test_cron_ships_to_a_private_folder_in_silence(oldflame, tmp_path, chain):
+    [config] = recipe("A folder", **{"/srv/profiles": tmp_path / "private/new"})
+    (tmp_path / "private").mkdir(mode=0o700)
+    (tmp_path / "conf").write_text(f"{config}state-dir = {oldflame.state}\n")
+    with started(chain[0], 60_000) as busy:
+        [line] = recipe("From cron", **{
+            "/usr/bin/oldflame record": f"{OLDFLAME} record -c conf -p {busy.pid}",
+            "30s": "500ms", "4m": "100ms"})
+        done = subprocess.run(["/bin/sh", "-c", line.split(" root ")[1]], cwd=tmp_path,
+                              env={"PATH": "/usr/bin:/bin"}, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert pprof.read(*tmp_path.glob("private/new/*.pb.gz")).count > 0
+
+
+def pushed(request):
+    """The labels and the pprof of a Pyroscope push."""
+    [series] = map(fields, fields(request.body)[1])
+    labels = {pair[1][0].decode(): pair[2][0].decode() for pair in map(fields, series[1])}
+    return labels, fields(series[2][0])[1][0]
+
+
+def test_pyroscope_gets_pieces_within_its_limits_and_none_twice(oldflame, tmp_path):
+    samples = [([f"f{i % 200}", f"g{i // 200}"], 1, {"service_name": "many"}) for i in range(17000)]
+    samples += [([f"{i}" + "x" * 10000], 2, {"service_name": "long"}) for i in range(250)]
+    original = read_bytes(tmp_path, spool(oldflame, samples))
+    with Server(in_turn(200, 503, 200)) as server:
+        flush(oldflame, f"pyroscope={server.url}", status=75)
+        flush(oldflame, f"pyroscope={server.url}")
+    assert server.requests.pop(1).body == server.requests[1].body
+    total, times = Counter(), set()
+    for labels, piece in map(pushed, server.requests):
+        profile = read_bytes(tmp_path, piece)
+        assert len(gzip.decompress(piece)) < 2**21 and len(profile.samples) <= 16000
+        service = "many" if profile.samples[0].count == 1 else "long"
+        assert labels == {"__name__": "process_cpu", "service_name": service, "host": "web1"}
+        total += stacks(profile)
+        times.add(profile.header)
+    assert total == stacks(original) and len(times) == len(server.requests) == 4
+
+
+def test_one_refused_service_costs_no_other(oldflame):
+    spool(oldflame, [(["main"], 1, {"service_name": name}) for name in "abc"])
+    with Server(in_turn(400, 503, 200)) as server:
+        flush(oldflame, f"pyroscope={server.url}", status=75)
+        flush(oldflame, f"pyroscope={server.url}", status=1)
+    assert [pushed(request)[0]["service_name"] for request in server.requests] == list("abbc")
+    assert len(stored(oldflame, "refused")) == 1
+
+
+@pytest.mark.parametrize("headers, body, status, words", [
+    ({}, b"\0\0\0\0\0" + GRPC_OK, 0, ""),
+    ({"Grpc-Status": 0}, b"", 0, ""),
+    ({"Grpc-Status": 14, "Grpc-Message": "not%20now"}, b"", 75, "not now"),
+    ({"Grpc-Status": 3}, b"", 1, "gRPC status 3"),
+    ({}, GRPC_OK.replace(b": 0", b": 4"), 75, "gRPC status 4"),
+    ({}, GRPC_OK[:-4], 75, "not that of a parca server"),
+    ({}, b"<html>", 75, "not that of a parca server")])
+def test_parcas_status_is_read_from_either_place(oldflame, headers, body, status, words):
+    spool(oldflame)
+    with Server(lambda request: (200, headers, body)) as server:
+        assert words in flush(oldflame, f"parca={server.url}", status=status)
+
+
+def test_parcas_signed_url_gets_no_credentials(oldflame):
+    def reply(content):
+        return 200, {}, struct.pack(">BI", 0, len(content)) + content + GRPC_OK
+    queue_symbols(oldflame, BUILD_ID, b"symbols")
+    with Server() as bucket:
+        instructions = message((1, message((2, "u1"), (3, 2), (4, bucket.url + "/x?sig=1"))))
+        with Server(in_turn(reply(message((1, 1))), reply(instructions), reply(b""))) as server:
+            flush(oldflame, f"parca={server.url} header=Authorization: Bearer t")
+    [put] = bucket.requests
+    assert (put.method, put.path, put.body) == ("PUT", "/x?sig=1", b"symbols")
+    assert "Authorization" not in put.headers
+    assert server.requests[2].path.endswith("/MarkUploadFinished")
+
+
+@pytest.mark.parametrize("answer, status, words", [
+    (503, 75, "HTTP 503"), ((500, {}, message((2, "no good"))), 1, "(no good)"),
+    ((200, {}, message((1, message((1, 1), (2, "too old"))))), 1, "(too old)")])
+def test_otlp_replies(oldflame, answer, status, words):
+    spool(oldflame)
+    with Server(lambda request: answer) as server:
+        assert words in flush(oldflame, f"otlp={server.url}", status=status)
+
+
+def test_otlp_follows_its_variables(oldflame):
+    with Server() as server:
+        oldflame.env.update(OTEL_EXPORTER_OTLP_ENDPOINT=f"{server.url}/base/",
+                            OTEL_EXPORTER_OTLP_HEADERS="api-key=a%20b, x=1",
+                            OTEL_EXPORTER_OTLP_COMPRESSION="none")
+        for exact in ["", f"{server.url}/exact"]:
+            spool(oldflame)
+            flush(oldflame, "otlp",
+                  env={**oldflame.env, "OTEL_EXPORTER_OTLP_PROFILES_ENDPOINT": exact})
+        oldflame.env.update(OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
+        assert "http/protobuf" in flush(oldflame, "otlp", status=2)
+    assert [request.path for request in server.requests] == ["/base/v1development/profiles",
+                                                             "/exact"]
+    headers = server.requests[0].headers
+    assert (headers["api-key"], headers["x"], headers["Content-Encoding"]) == ("a b", "1", None)
+
+
+@pytest.fixture
+def collector(tmp_path):
+    """The Collector's receiver. Yields the backend setting, and a way to see what it decoded."""
+    if not shutil.which("go"):
+        pytest.skip("needs Go, to build the OpenTelemetry Collector's receiver")
+    # Without optimization it builds in half the time.
+    run("go", "build", "-gcflags=all=-N -l -dwarf=false", "-o", tmp_path / "receiver", timeout=900,
+        cwd=Path(__file__).parent / "otlp_receiver", env={**os.environ, "CGO_ENABLED": "0"})
+    port, log = free_port(), tmp_path / "received"
+    [config] = recipe("OTLP", **{"collector.example.com:4318": f"127.0.0.1:{port}"})
+    with log.open("w") as out, started(tmp_path / "receiver", f"127.0.0.1:{port}", stdout=out):
+        wait_for_port(port)
+        yield config.split(" = ")[1].strip(), lambda: [
+            sample for line in log.read_text().splitlines() for sample in json.loads(line)]
+
+
+def test_the_collector_decodes_what_the_pprof_holds(oldflame, collector, chain):
+    backend, received = collector
+    oldflame.env["OTEL_RESOURCE_ATTRIBUTES"] = "region=eu%2C1,host.name=ignored"
+    profile = oldflame.record("--backend", backend, "--label", "env=prod", "--", *chain)
+    attributes = {"host": "host.name", "service_name": "service.name", "pid": "process.pid",
+                  "comm": "process.executable.name", "thread_name": "thread.name",
+                  "container_id": "container.id"}
+    build_ids = {mapping.file: mapping.build_id for mapping in profile.mappings}
+    expected, decoded = Counter(), Counter()
+    for sample in profile.samples:
+        labels = {attributes.get(key, key): value for key, value in sample.labels.items()}
+        stack = tuple((f.address, f.mapping, f.name, f.file, f.line) for f in sample.frames)
+        for kind, value in zip(profile.types, sample.values):
+            key = kind.removesuffix("[dflt]"), stack, frozenset({**labels, "region": "eu,1"}.items())
+            expected[key] += value
+    for sample in received():
+        labels = {k: str(v) for k, v in {**sample["resource"], **sample["attributes"]}.items()}
+        stack = tuple((at["address"], at["file"], *line)
+                      for at in sample["stack"] for line in at["lines"] or [("", "", 0)])
+        [value] = sample["values"]
+        decoded[sample["type"], stack, frozenset(labels.items())] += value
+        assert sample["period"] == "1001001 cpu/nanoseconds" and sample["duration"] > 0
+        assert isinstance(sample["resource"]["process.pid"], int)
+        for at in (at for at in sample["stack"] if at["file"]):
+            kind = "kernel" if at["file"].startswith("[kernel") else "native"
+            assert at["attributes"] == {"profile.frame.type": kind}
+            assert at["mapping"].get("process.executable.build_id.gnu", "") == build_ids[at["file"]]
+    assert decoded == expected and profile.count > 100
+
+    ids = {"trace_id": "ab" * 16, "span_id": "01" * 8}
+    spool(oldflame, [(["traced"], 1, ids)])
+    flush(oldflame, backend)
+    assert (received()[-1]["link"], received()[-1]["attributes"]) == (list(ids.values()), {})
