@@ -1,0 +1,2 @@
+liboldflame_a_SOURCES += \
+	agent/capture/quirks.c agent/capture/quirks.h

@@ -69,6 +69,9 @@ static bool probe(struct events *events, const struct capture_settings *settings
     const struct perf_attr best = events->attr = best_attr(settings);
     if (!perf_probe(perf_open, &events->attr, error))
         return false;
+    events->quirks = quirks_find(&events->attr);
+    log_detail("registers lost: %#x in user mode, %#x in the kernel%s", events->quirks.lost[0],
+               events->quirks.lost[1], events->quirks.has_bp_in_bx ? "; BP comes in BX" : "");
     if (events->attr.flags & ATTR_EXCLUDE_KERNEL)
         log_note(
             "time in the kernel is left out; run as root, or set kernel.perf_event_paranoid to 1");

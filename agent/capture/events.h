@@ -1,6 +1,7 @@
 /* The perf events of one capture, and a ring for each CPU. The supervisor holds them. */
 #pragma once
 
+#include "agent/capture/quirks.h"
 #include "agent/capture/target.h"
 #include "compat/perf/abi.h"
 
@@ -11,6 +12,7 @@ struct event_ring {
 
 struct events {
     struct perf_attr attr;
+    struct register_quirks quirks;
     ARRAY(struct event_ring) rings;
     size_t ring_size;
     /* Those that follow threads and write to the rings. If there are none, the rings' own events

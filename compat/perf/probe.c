@@ -28,8 +28,10 @@ int perf_open(const struct perf_attr *attr, pid_t pid, int cpu, unsigned long fl
     struct perf_attr copy = *attr; /* the kernel writes to it on E2BIG */
     copy.size = sizeof copy;
     /* An old kernel takes a longer attr only if all that it does not know is zero. */
+    if (!(copy.sample_type & SAMPLE_REGS_USER))
+        copy.sample_regs_user = 0;
     if (!(copy.sample_type & SAMPLE_STACK_USER))
-        copy.sample_regs_user = copy.sample_stack_user = 0;
+        copy.sample_stack_user = 0;
     if (!(copy.flags & ATTR_USE_CLOCKID))
         copy.clockid = 0;
     int fd = (int)syscall(SYS_perf_event_open, &copy, pid, cpu, -1, flags);
