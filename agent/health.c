@@ -5,7 +5,6 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 
 #include "agent/shipping/outbox_parts.h"
 #include "compat/log.h"
@@ -36,53 +35,6 @@ static const struct option_row rows[] = {
 };
 
 const struct option_group health_options = {"Metrics", rows, COUNT_OF(rows)};
-
-struct service_row {
-    uint32_t name;
-    uint64_t total, samples[FRAME_KIND_COUNT];
-};
-
-static int compare_totals(const void *first, const void *second)
-{
-    return COMPARE(((const struct service_row *)second)->total,
-                   ((const struct service_row *)first)->total);
-}
-
-void health_measure(const struct profile *profile, struct window_health *out)
-{
-    memset(out, 0, sizeof *out);
-    size_t count = profile->label_sets.count;
-    AUTO_FREE struct service_row *services = allocate(count, sizeof *services);
-    AUTO_FREE uint32_t *row_of_set = allocate(count, sizeof *row_of_set);
-    struct string_table names = {0};
-    for (uint32_t set = 0; set < count; set++) {
-        uint32_t name = profile_label_text(profile, set, LABEL_SERVICE);
-        row_of_set[set] =
-            string_table_add(&names, name ? profile_text(profile, name) : LABEL_OTHER) - 1;
-        services[row_of_set[set]].name = row_of_set[set] + 1;
-    }
-    ARRAY_EACH (sample, profile->samples) {
-        enum frame_kind kind =
-            sample->frame_count ? frame_kind_of(profile, profile->frames.items[sample->first_frame])
-                                : FRAME_KIND_NONE;
-        struct service_row *row = &services[row_of_set[sample->label_set]];
-        row->samples[kind] += (uint64_t)profile_values(profile, sample)[0];
-        row->total += (uint64_t)profile_values(profile, sample)[0];
-    }
-    qsort(services, names.strings.count, sizeof *services, compare_totals);
-    for (size_t i = 0; i < names.strings.count; i++) {
-        struct service_health *slot = &out->services[LESSER(i, MAX_HEALTH_SERVICES - 1)];
-        text_copy(slot->name, sizeof slot->name,
-                  i < MAX_HEALTH_SERVICES ? string_table_get(&names, services[i].name)
-                                          : LABEL_OTHER);
-        for (int kind = 0; kind < FRAME_KIND_COUNT; kind++)
-            slot->samples[kind] += services[i].samples[kind];
-    }
-    string_table_free(&names);
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    out->peak_memory = (uint64_t)usage.ru_maxrss * KIB;
-}
 
 static int open_folder_of(const char *path)
 {
@@ -125,70 +77,6 @@ void health_count(struct health *health, const char *name, const char *help, con
     AUTO_FREE char *whole_name = format_string("oldflame_%s_total", name);
     metrics_record(&health->news, &(struct metric){whole_name, help, {{label, value}}},
                    (double)amount);
-}
-
-static void add_tally(struct health *health, const struct tally *tally)
-{
-    RECORD(health, 1, "windows_total", "Windows or captures that ended.");
-    RECORD(health, time(NULL), "last_window_timestamp_seconds", "When the last window ended.");
-    RECORD(health, tally->kept, "samples_total", "Samples that are in a profile.");
-    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
-        RECORD(health, tally->lost[reason], "lost_samples_total",
-               "Samples that were taken but are in no profile.",
-               {{"reason", loss_reason_names[reason]}});
-    RECORD(health, tally->excluded, "excluded_samples_total", "Samples that a rule left out.");
-    RECORD(health, tally->throttles, "throttles_total", "Times that the kernel paused sampling.");
-    RECORD(health, tally->outside, "outside_samples_total",
-           "Samples of tasks in another PID namespace, which have no stack.");
-    RECORD(health, tally->whole, "whole_samples_total", "Samples whose stack reached its root.");
-    RECORD(health, tally->inferred, "inferred_samples_total",
-           "Whole stacks that were completed by inference.");
-    RECORD(health, tally->frames, "frames_total", "Frames of all samples.");
-    RECORD(health, tally->named_frames, "named_frames_total", "Frames that have a name.");
-    if (tally->kept > tally->outside)
-        RECORD(health, (double)tally->whole / (double)(tally->kept - tally->outside),
-               "whole_stack_ratio", "The share of whole stacks in the last window that had any.");
-    if (tally->frames)
-        RECORD(health, (double)tally->named_frames / (double)tally->frames, "named_frame_ratio",
-               "The share of named frames in the last window that had any.");
-}
-
-void health_add_window(struct health *health, const struct tally *tally,
-                       const struct window_health *window)
-{
-    if (!health->path)
-        return;
-    add_tally(health, tally);
-    if (!window)
-        return;
-    RECORD(health, window->peak_memory, "closer_peak_memory_bytes",
-           "Peak resident memory of the process that named and encoded the last window.");
-    for (size_t i = 0; i < MAX_HEALTH_SERVICES && health->services.count < MAX_METRIC_SERIES; i++) {
-        struct service_health service = window->services[i];
-        service.name[sizeof service.name - 1] = '\0';
-        if (service.name[0])
-            ARRAY_PUSH(health->services, service);
-    }
-}
-
-/* Once the ledger has its fill of services, further ones count as "[other]". */
-static void merge_services(const struct health *health, struct metrics *ledger)
-{
-    size_t series_count = 0;
-    ARRAY_EACH (series, ledger->series)
-        series_count += strcmp(series->name, SERVICE_METRIC) == 0;
-    for (size_t i = 0; i < health->services.count * FRAME_KIND_COUNT; i++) {
-        const struct service_health *service = &health->services.items[i / FRAME_KIND_COUNT];
-        size_t kind = i % FRAME_KIND_COUNT;
-        if (!service->samples[kind])
-            continue;
-        struct metric metric = {SERVICE_METRIC,
-                                "Samples by service, and by the kind of their innermost frame.",
-                                {{LABEL_SERVICE, service->name}, {"kind", frame_kind_names[kind]}}};
-        if (!metrics_has(ledger, &metric) && series_count++ >= MAX_SERVICE_SERIES)
-            metric.labels[0].value = LABEL_OTHER;
-        metrics_record(ledger, &metric, (double)service->samples[kind]);
-    }
 }
 
 struct usage {
@@ -234,22 +122,94 @@ static void record_process(struct health *health, const char *role, int64_t cpu_
                "Resident memory of oldflame's lasting processes.", {{"process", role}});
 }
 
+/* What is already counted belongs to the processes, which outlive a reload's `health`. */
+static void record_sampler(struct health *health, pid_t sampler, struct usage usage)
+{
+    static pid_t last_sampler;
+    static int64_t counted;
+    counted = sampler == last_sampler ? counted : 0;
+    last_sampler = sampler;
+    usage.cpu_ns = GREATER(usage.cpu_ns, counted);
+    record_process(health, "sampler", usage.cpu_ns - counted, usage.resident);
+    counted = usage.cpu_ns;
+}
+
 static void measure_processes(struct health *health, pid_t sampler)
 {
-    /* What is already counted belongs to the process, which outlives a reload's `health`. */
-    static int64_t own_counted, sampler_counted;
-    static pid_t last_sampler;
+    static int64_t counted;
     int64_t own = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    record_process(health, "supervisor", own - own_counted, usage_of(getpid()).resident);
-    own_counted = own;
+    record_process(health, "supervisor", own - counted, usage_of(getpid()).resident);
+    counted = own;
     record_process(health, "shipper", (int64_t)take(&health->outbox->counts->shipper_cpu_ns), 0);
-    if (sampler <= 0)
+    if (sampler > 0)
+        record_sampler(health, sampler, usage_of(sampler));
+}
+
+static void add_tally(struct health *health, const struct tally *tally)
+{
+    RECORD(health, 1, "windows_total", "Windows or captures that ended.");
+    RECORD(health, time(NULL), "last_window_timestamp_seconds", "When the last window ended.");
+    RECORD(health, tally->kept, "samples_total", "Samples that are in a profile.");
+    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
+        RECORD(health, tally->lost[reason], "lost_samples_total",
+               "Samples that were taken but are in no profile.",
+               {{"reason", loss_reason_names[reason]}});
+    RECORD(health, tally->excluded, "excluded_samples_total", "Samples that a rule left out.");
+    RECORD(health, tally->throttles, "throttles_total", "Times that the kernel paused sampling.");
+    RECORD(health, tally->outside, "outside_samples_total",
+           "Samples of tasks in another PID namespace, which have no stack.");
+    RECORD(health, tally->whole, "whole_samples_total", "Samples whose stack reached its root.");
+    RECORD(health, tally->inferred, "inferred_samples_total",
+           "Whole stacks that were completed by inference.");
+    RECORD(health, tally->frames, "frames_total", "Frames of all samples.");
+    RECORD(health, tally->named_frames, "named_frames_total", "Frames that have a name.");
+    if (tally->kept > tally->outside)
+        RECORD(health, (double)tally->whole / (double)(tally->kept - tally->outside),
+               "whole_stack_ratio", "The share of whole stacks in the last window that had any.");
+    if (tally->frames)
+        RECORD(health, (double)tally->named_frames / (double)tally->frames, "named_frame_ratio",
+               "The share of named frames in the last window that had any.");
+}
+
+void health_add_window(struct health *health, const struct tally *tally,
+                       const struct window_health *window)
+{
+    if (!health->path)
         return;
-    struct usage usage = usage_of(sampler);
-    sampler_counted = sampler == last_sampler ? sampler_counted : 0;
-    record_process(health, "sampler", usage.cpu_ns - sampler_counted, usage.resident);
-    sampler_counted = GREATER(usage.cpu_ns, sampler_counted);
-    last_sampler = sampler;
+    add_tally(health, tally);
+    if (!window)
+        return;
+    /* The sampler closes its last window itself, and is gone before /proc can be asked. */
+    if (window->parent == getpid())
+        record_sampler(health, window->pid, (struct usage){(int64_t)window->cpu_ns});
+    RECORD(health, window->peak_memory, "closer_peak_memory_bytes",
+           "Peak resident memory of the process that named and encoded the last window.");
+    for (size_t i = 0; i < MAX_HEALTH_SERVICES && health->services.count < MAX_METRIC_SERIES; i++) {
+        struct service_health service = window->services[i];
+        service.name[sizeof service.name - 1] = '\0';
+        if (service.name[0])
+            ARRAY_PUSH(health->services, service);
+    }
+}
+
+/* Once the ledger has its fill of services, further ones count as "[other]". */
+static void merge_services(const struct health *health, struct metrics *ledger)
+{
+    size_t series_count = 0;
+    ARRAY_EACH (series, ledger->series)
+        series_count += strcmp(series->name, SERVICE_METRIC) == 0;
+    for (size_t i = 0; i < health->services.count * FRAME_KIND_COUNT; i++) {
+        const struct service_health *service = &health->services.items[i / FRAME_KIND_COUNT];
+        size_t kind = i % FRAME_KIND_COUNT;
+        if (!service->samples[kind])
+            continue;
+        struct metric metric = {SERVICE_METRIC,
+                                "Samples by service, and by the kind of their innermost frame.",
+                                {{LABEL_SERVICE, service->name}, {"kind", frame_kind_names[kind]}}};
+        if (!metrics_has(ledger, &metric) && series_count++ >= MAX_SERVICE_SERIES)
+            metric.labels[0].value = LABEL_OTHER;
+        metrics_record(ledger, &metric, (double)service->samples[kind]);
+    }
 }
 
 static void count_shipping(struct health *health, const char *backend, uint64_t *events)

@@ -21,7 +21,9 @@ struct window_health {
         char name[LABEL_VALUE_SIZE];
         uint64_t samples[FRAME_KIND_COUNT];
     } services[MAX_HEALTH_SERVICES];
-    uint64_t peak_memory; /* of the process that measured */
+    /* Of the process that measured, with its children. */
+    pid_t pid, parent;
+    uint64_t cpu_ns, peak_memory;
 };
 
 void health_measure(const struct profile *profile, struct window_health *out);
@@ -40,5 +42,5 @@ void health_add_window(struct health *health, const struct tally *tally,
 /* Adds to the counter oldflame_NAME_total. `label` may be NULL. */
 void health_count(struct health *health, const char *name, const char *help, const char *label,
                   const char *value, uint64_t amount);
-/* `sampler` is 0 if there is none. Its CPU time can be read only until it is reaped. */
+/* `sampler` is 0 if there is none. */
 void health_write(struct health *health, pid_t sampler);

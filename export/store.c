@@ -152,8 +152,8 @@ bool store_remove(int folder, const struct entry *entry)
     return unlinkat(folder, name, 0) == 0;
 }
 
-void store_trim(int folder, struct store_bounds bounds, uint64_t incoming, drop_listener *listener,
-                void *context)
+uint64_t store_trim(int folder, struct store_bounds bounds, uint64_t incoming,
+                    drop_listener *listener, void *context)
 {
     store_remove_stale(folder, ATOMIC_FILE_PREFIX, STORE_ABANDONED_AFTER);
     entry_list entries = {0};
@@ -169,6 +169,7 @@ void store_trim(int folder, struct store_bounds bounds, uint64_t incoming, drop_
             listener(context, entry, too_old);
     }
     ARRAY_FREE(entries);
+    return total - incoming;
 }
 
 void store_remove_stale(int folder, const char *part, int64_t age)

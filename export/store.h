@@ -54,8 +54,8 @@ struct store_bounds {
 typedef void drop_listener(void *context, const struct entry *entry, bool too_old);
 
 /* Removes the oldest entries until `incoming` more bytes fit the bounds, and what killed writers
- * left. The listener may be NULL. */
-void store_trim(int folder, struct store_bounds bounds, uint64_t incoming, drop_listener *listener,
-                void *context);
+ * left. Returns the size of the rest. The listener may be NULL. */
+uint64_t store_trim(int folder, struct store_bounds bounds, uint64_t incoming,
+                    drop_listener *listener, void *context);
 /* Removes files whose names have this part and that have not changed for this long. */
 void store_remove_stale(int folder, const char *part, int64_t age);

@@ -143,21 +143,32 @@ static bool any_running(struct dispatch *dispatch, bool resume)
     return running;
 }
 
-static void wait_for_shippers(struct dispatch *dispatch, int64_t deadline, bool resume)
+/* With `patient`, takes on new work, but gives up at a stop signal that the caller has blocked. */
+static void wait_for_shippers(struct dispatch *dispatch, int64_t deadline, bool patient)
 {
-    sigset_t child_ended;
+    sigset_t awaited;
     sigset_t before;
-    sigemptyset(&child_ended);
-    sigaddset(&child_ended, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &child_ended, &before);
-    bool took_signal = false;
-    for (int64_t left; any_running(dispatch, resume) && (left = deadline - monotonic_ns()) > 0;) {
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &awaited, &before);
+    static const int stops[] = {SIGINT, SIGTERM};
+    for (size_t i = 0; patient && i < COUNT_OF(stops); i++)
+        if (sigismember(&before, stops[i]))
+            sigaddset(&awaited, stops[i]);
+    bool child_ended = false;
+    int stop = 0;
+    for (int64_t left;
+         any_running(dispatch, patient) && !stop && (left = deadline - monotonic_ns()) > 0;) {
         struct timespec timeout = {left / NS_PER_SECOND, left % NS_PER_SECOND};
-        took_signal |= sigtimedwait(&child_ended, NULL, &timeout) > 0;
+        int number = sigtimedwait(&awaited, NULL, &timeout);
+        child_ended |= number == SIGCHLD;
+        stop = number == SIGINT || number == SIGTERM ? number : 0;
     }
-    /* It may have stood for one of the caller's children too. */
-    if (took_signal)
+    /* The signals are the caller's as well. */
+    if (child_ended)
         kill(getpid(), SIGCHLD);
+    if (stop)
+        kill(getpid(), stop);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
@@ -185,7 +196,7 @@ enum exit_status dispatch_finish(struct dispatch *dispatch, int64_t deadline)
         if (!lane->shipper)
             continue;
         outbox_count(dispatch->outbox, lane->backend, EVENT_FAILED_ATTEMPT);
-        log_warning("time ran out while shipping to %s; the rest stays in the spool for the next "
+        log_warning("stopped waiting for %s; the rest stays in the spool for the next "
                     "run or `oldflame flush`",
                     name_of(dispatch, lane));
     }

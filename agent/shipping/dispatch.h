@@ -18,6 +18,6 @@ int64_t dispatch_run(struct dispatch *dispatch);
 /* True if the child was a shipper. */
 bool dispatch_reaped(struct dispatch *dispatch, pid_t pid, int wait_status);
 
-/* Tries everything now, and kills what still runs at the monotonic deadline. STATUS_FAILED means
- * that a profile was refused or damaged during this call. */
+/* Tries everything now, and kills what still runs at the monotonic deadline, or at SIGINT or
+ * SIGTERM. STATUS_FAILED means that a profile was refused or damaged during this call. */
 enum exit_status dispatch_finish(struct dispatch *dispatch, int64_t deadline);

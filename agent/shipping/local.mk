@@ -1,6 +1,6 @@
 liboldflame_a_SOURCES += \
 	agent/commands/flush.c agent/commands/flush.h \
-	agent/health.c agent/health.h \
+	agent/health.c agent/health_measure.c agent/health.h \
 	agent/labels.c agent/labels_finish.c agent/labels.h \
 	agent/shipping/dispatch.c agent/shipping/dispatch.h \
 	agent/shipping/outbox.c agent/shipping/outbox.h agent/shipping/outbox_parts.h \

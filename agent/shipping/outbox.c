@@ -6,6 +6,9 @@
 #include "compat/log.h"
 #include "compat/text.h"
 
+/* The bounds are applied in steps of a hundredth. */
+#define TRIM_STEPS 100
+
 const char *const outbox_folder_names[FOLDER_COUNT] = {"spool", "refused", "history", "symbols"};
 
 void *allocate_shared(size_t size)
@@ -108,6 +111,23 @@ static bool write_making_room(struct outbox *outbox, int folder, struct store_bo
     return store_write(folder, entry, pprof, size);
 }
 
+/* Listing a week of files costs more than making a profile, so it is done only now and then. */
+static void apply_bounds(struct outbox *outbox, enum outbox_folder place,
+                         struct store_bounds bounds, uint64_t incoming)
+{
+    struct shipping_counts *counts = outbox->counts;
+    if (counts->stored_bytes + incoming > (uint64_t)bounds.size ||
+        monotonic_ns() >= counts->next_trim) {
+        uint64_t slack = place == FOLDER_HISTORY ? (uint64_t)bounds.size / TRIM_STEPS : 0;
+        counts->stored_bytes =
+            store_trim(outbox->folders[place], bounds, incoming + slack, report_drop, outbox);
+        counts->next_trim = monotonic_ns() + bounds.age / TRIM_STEPS;
+        if (place == FOLDER_SPOOL)
+            store_trim(outbox->folders[FOLDER_REFUSED], outbox->settings->history, 0, NULL, NULL);
+    }
+    counts->stored_bytes += incoming;
+}
+
 bool outbox_put(struct outbox *outbox, const void *pprof, size_t size, int64_t time_ns,
                 int64_t duration_ns, struct error *error)
 {
@@ -118,9 +138,7 @@ bool outbox_put(struct outbox *outbox, const void *pprof, size_t size, int64_t t
     struct store_bounds bounds =
         place == FOLDER_SPOOL ? outbox->settings->spool : outbox->settings->history;
     size_t copies = GREATER(outbox->backend_count, 1);
-    store_trim(folder, bounds, size * copies, report_drop, outbox);
-    if (place == FOLDER_SPOOL)
-        store_trim(outbox->folders[FOLDER_REFUSED], outbox->settings->history, 0, NULL, NULL);
+    apply_bounds(outbox, place, bounds, size * copies);
     struct entry entry = entry_for(pprof, size, time_ns, duration_ns);
     bool stored = true;
     for (size_t i = 0; i < copies; i++) {

@@ -26,11 +26,14 @@ enum shipping_event {
     EVENT_COUNT,
 };
 
-/* In memory that all our processes share. Workers add, and health_write takes away. */
+/* In memory that all our processes share. health_write takes the events and the time away. */
 struct shipping_counts {
     /* The row after the last backend's is for queues of backends that are not configured. */
     uint64_t events[MAX_BACKENDS + 1][EVENT_COUNT];
     uint64_t shipper_cpu_ns;
+    /* The size of the spool or history, were nothing to leave it, and when to look for real. */
+    uint64_t stored_bytes;
+    int64_t next_trim;
 };
 
 struct outbox {

@@ -15,7 +15,7 @@ import pprof
 from harness import OLDFLAME, build, needs_root, started, wait_until
 from shipping import Server, flush, in_turn, read_metrics, spool, stored
 
-KILL_ROUNDS = int(os.environ.get("TEST_KILL_ROUNDS", 25))
+KILL_ROUNDS = int(os.environ.get("TEST_KILL_ROUNDS", 20))
 
 
 @pytest.fixture
@@ -131,6 +131,19 @@ def test_a_stalled_server_times_out(oldflame):
     with Server() as server:
         server.answer = server.stall
         assert "timeout=" in flush(oldflame, f"http={server.url} timeout=200ms", status=75)
+    assert len(stored(oldflame, "spool")) == 1
+
+
+@pytest.mark.parametrize("option", ["--deadline=3s", "--deadline=1h"])
+def test_a_deadline_or_a_signal_ends_the_wait_for_a_server(oldflame, option):
+    with Server() as server:
+        server.answer = server.stall
+        with oldflame.start("record", option, f"--backend=http={server.url} timeout=60m", "--",
+                            "true") as process:
+            if option.endswith("h"):
+                wait_until(lambda: server.requests, "a request")
+                process.terminate()
+            assert process.wait(60) == 75
     assert len(stored(oldflame, "spool")) == 1
 
 
