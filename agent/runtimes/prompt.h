@@ -1,0 +1,25 @@
+/* Wakes the sampler for each sample, for as long as a runtime needs that.
+ *
+ * A ring's watermark is fixed when it is opened. But an event that is switched to O_ASYNC sends a
+ * signal with every sample, and can be switched back. */
+#pragma once
+
+#include "agent/capture/events.h"
+
+struct prompt {
+    number_list event_fds; /* the sampler must keep these open */
+    int fd;                /* to poll */
+    int64_t period;
+    bool is_on, has_rung;
+};
+
+void prompt_init(struct prompt *prompt, const struct events *events);
+/* Call once the sampler has dropped its other descriptors. */
+void prompt_listen(struct prompt *prompt);
+/* Whoever holds an event can map its ring, so no child may keep them. */
+void prompt_close(struct prompt *prompt);
+
+/* Call when `fd` is readable, before the drain. */
+void prompt_acknowledge(struct prompt *prompt);
+/* Takes runtimes_max_delay, and returns how long the sampler may sleep. */
+int64_t prompt_follow(struct prompt *prompt, int64_t max_delay);

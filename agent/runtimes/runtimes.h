@@ -1,0 +1,36 @@
+/* Finds the runtimes in sampled processes, and lets them take part in walks. */
+#pragma once
+
+#include "agent/runtimes/runtime.h"
+#include "agent/tracking/tracker.h"
+
+#define MAX_RUNTIMES 3
+
+struct runtimes {
+    struct tracker *tracker;
+    struct generated_code hooks;
+    struct frame_names names;
+    ARRAY(struct hosted *) hosted;
+    ARRAY(uint64_t) complaints;       /* hashes of the messages that were shown */
+    int64_t sampled_at[MAX_RUNTIMES]; /* monotonic; 0 if never */
+};
+
+/* A zeroed one, which was never given to this, finds nothing. */
+void runtimes_init(struct runtimes *runtimes, struct tracker *tracker);
+/* After the tracker is freed. */
+void runtimes_free(struct runtimes *runtimes);
+
+/* Call these two around the walk of the tracker's selected task, inside its guard. The second
+ * returns whether the stack is now inferred, and is needed only if the process has `hosted`. */
+void runtimes_enter(struct runtimes *runtimes, uint64_t record_time);
+bool runtimes_finish(struct runtimes *runtimes, const struct runtime_sample *sample);
+
+/* How long samples may wait in the rings: DELAY_NONE, a time, or NEVER. */
+int64_t runtimes_max_delay(const struct runtimes *runtimes);
+void runtimes_next_window(struct runtimes *runtimes);
+
+/* Appends a line for each runtime in the selected task's process. */
+void runtimes_describe(struct runtimes *runtimes, struct buffer *out);
+
+/* When a process ends, or its mappings can no longer be trusted. */
+void runtimes_forget(struct process *process);
