@@ -1,2 +1,3 @@
 liboldflame_a_SOURCES += \
+	agent/budget.c agent/budget.h \
 	agent/capture/quirks.c agent/capture/quirks.h
