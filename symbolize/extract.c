@@ -1,10 +1,11 @@
 #include "symbolize/extract.h"
 
 #include "compat/text.h"
+#include "symbolize/go_lines.h"
 #include "symbolize/memory_cap.h"
 
-#define GO_SECTION ".gopclntab"
 #define MAX_SECTIONS 4096
+#define MAX_SEGMENTS 16
 #define ALIGNMENT 8
 
 struct output_section {
@@ -69,7 +70,7 @@ static void copy_sections(struct output *output)
         bool is_loaded = header.sh_flags & SHF_ALLOC;
         bool is_detail = output->options->with_details && is_debug_section(section.name);
         bool is_note = header.sh_type == SHT_NOTE && strstr(section.name, "build-id");
-        if (!(is_loaded || is_detail || is_note) || strstr(section.name, GO_SECTION) ||
+        if (!(is_loaded || is_detail || is_note) || strstr(section.name, GO_TABLE_SECTION) ||
             output->sections.count == MAX_SECTIONS)
             continue;
         const void *bytes = is_loaded ? loaded_bytes(output, &section) : stored_bytes(&section);
@@ -81,19 +82,26 @@ static void copy_sections(struct output *output)
 }
 
 /* Not marked as loaded, or debuginfod would take the file for a program. */
+static void copy_go_data(struct output *output, const char *name, uint64_t address, uint64_t size)
+{
+    struct cursor bytes = elf_file_bytes_at(output->program->go.file, address);
+    GElf_Shdr header = {.sh_type = SHT_PROGBITS,
+                        .sh_addr = address,
+                        .sh_size = LESSER(size, bytes.left),
+                        .sh_addralign = 1};
+    if (header.sh_size)
+        add_section(output, name, header, bytes.at);
+}
+
 static void copy_go_table(struct output *output)
 {
     const struct go_table *go = &output->program->go;
     if (!output->program->has_go || !output->options->with_details)
         return;
-    struct cursor bytes = elf_file_bytes_at(go->file, go->address);
     output->go_offset = output->size;
-    add_section(output, GO_SECTION,
-                (GElf_Shdr){.sh_type = SHT_PROGBITS,
-                            .sh_addr = go->address,
-                            .sh_size = LESSER(go->size, bytes.left),
-                            .sh_addralign = 1},
-                bytes.at);
+    copy_go_data(output, GO_TABLE_SECTION, go->address, go->size);
+    struct span trees = go_lines_tree_extent(go);
+    copy_go_data(output, GO_TREES_SECTION, trees.start, trees.end - trees.start);
 }
 
 /* Newer releases leave the start of the code out of the table's header. */
@@ -170,19 +178,32 @@ static void add_section_names(struct output *output)
     output->sections.items[number - 1].bytes = output->section_names.data;
 }
 
-static size_t read_segments(const struct elf_file *file, GElf_Phdr *segments, size_t capacity)
+/* Like the sections, without contents. pprof reads the build id only through a segment. */
+static size_t list_segments(struct output *output, GElf_Phdr segments[MAX_SEGMENTS])
 {
     size_t count = 0;
-    for (int i = 0; count < capacity && gelf_getphdr(file->elf, i, &segments[count]); i++) {
-        segments[count].p_filesz = 0;
-        segments[count].p_offset = segments[count].p_vaddr % GREATER(segments[count].p_align, 1);
-        count += segments[count].p_type == PT_LOAD;
+    GElf_Phdr segment;
+    for (int i = 0; count < MAX_SEGMENTS && gelf_getphdr(output->source->elf, i, &segment); i++) {
+        segment.p_filesz = 0;
+        segment.p_offset = segment.p_vaddr % GREATER(segment.p_align, 1);
+        if (segment.p_type == PT_LOAD || segment.p_type == PT_GNU_EH_FRAME ||
+            segment.p_type == PT_TLS)
+            segments[count++] = segment;
+    }
+    ARRAY_EACH (section, output->sections) {
+        const GElf_Shdr *note = &section->header;
+        if (note->sh_type == SHT_NOTE && count < MAX_SEGMENTS)
+            segments[count++] =
+                (GElf_Phdr){PT_NOTE,       PF_R,          note->sh_offset, note->sh_addr,
+                            note->sh_addr, note->sh_size, note->sh_size,   4};
     }
     return count;
 }
 
-static bool write_headers(struct output *output, const GElf_Phdr *segments, size_t count)
+static bool write_headers(struct output *output)
 {
+    GElf_Phdr segments[MAX_SEGMENTS];
+    size_t count = list_segments(output, segments);
     Elf *elf = output->elf;
     GElf_Ehdr header = output->source->header;
     header.e_phoff = count ? sizeof(Elf64_Ehdr) : 0;
@@ -192,7 +213,7 @@ static bool write_headers(struct output *output, const GElf_Phdr *segments, size
     bool is_good = gelf_newehdr(elf, header.e_ident[EI_CLASS]) && gelf_update_ehdr(elf, &header) &&
                    (!count || gelf_newphdr(elf, count));
     for (size_t i = 0; i < count; i++)
-        is_good = is_good && gelf_update_phdr(elf, (int)i, (GElf_Phdr *)&segments[i]);
+        is_good = is_good && gelf_update_phdr(elf, (int)i, &segments[i]);
     ARRAY_EACH (section, output->sections)
         is_good = is_good && gelf_update_shdr(elf_newscn(elf), &section->header);
     elf_flagelf(elf, ELF_C_SET, ELF_F_LAYOUT | ELF_F_PERMISSIVE);
@@ -216,9 +237,7 @@ static bool write_contents(const struct output_section *section, int fd)
 
 static enum extract_result write_file(struct output *output, int fd)
 {
-    GElf_Phdr segments[16];
-    size_t segment_count = read_segments(output->source, segments, COUNT_OF(segments));
-    output->size = sizeof(Elf64_Ehdr) + segment_count * sizeof(Elf64_Phdr);
+    output->size = sizeof(Elf64_Ehdr) + MAX_SEGMENTS * sizeof(Elf64_Phdr);
     buffer_append(&output->section_names, "", 1);
     copy_sections(output);
     copy_go_table(output);
@@ -235,7 +254,7 @@ static enum extract_result write_file(struct output *output, int fd)
         return EXTRACT_TOO_LARGE;
 
     output->elf = elf_begin(fd, ELF_C_WRITE, NULL);
-    bool is_written = output->elf && write_headers(output, segments, segment_count);
+    bool is_written = output->elf && write_headers(output);
     ARRAY_EACH (section, output->sections)
         is_written = is_written && write_contents(section, fd);
     return is_written && complete_go_table(output, fd) ? EXTRACT_DONE : EXTRACT_FAILED;

@@ -108,7 +108,7 @@ static void add_function(struct reader *reader)
                 piece.frame = frame_at(reader, piece.start);
             }
             piece.end = LESSER(line->end, frame_end);
-            piece.line = line_at(reader, piece.start);
+            piece.line = piece.frame == FRAME_NONE ? 0 : line_at(reader, piece.start);
             table_add_piece(reader->builder, piece);
         }
     }
@@ -124,4 +124,26 @@ void go_lines_tabulate(const struct go_table *table, uint32_t part, struct table
     ARRAY_FREE(reader.files);
     ARRAY_FREE(reader.lines);
     ARRAY_FREE(reader.calls);
+}
+
+struct span go_lines_tree_extent(const struct go_table *table)
+{
+    struct reader last = {table};
+    uint64_t first = table->format == GO_1_16 ? UINT64_MAX : 0;
+    struct go_function function;
+    for (uint64_t i = 0; go_table_function(table, i, &function); i++) {
+        if (!go_table_inline_tree(table, &function).left)
+            continue;
+        first = LESSER(first, function.inline_tree);
+        if (function.inline_tree >= last.function.inline_tree)
+            last.function = function;
+    }
+    decode_values(&last, last.function.inline_values, &last.calls);
+    uint64_t count = 0;
+    ARRAY_EACH (call, last.calls)
+        count = GREATER(count, (uint32_t)(call->value + 1));
+    ARRAY_FREE(last.calls);
+    uint64_t end = last.function.inline_tree + count * go_call_size(table);
+    return count ? (struct span){table->inline_base + first, table->inline_base + end}
+                 : (struct span){0};
 }

@@ -9,3 +9,5 @@
 /* Adds a span for each part, with its number as the value. */
 void go_lines_map_parts(const struct go_table *table, span_list *parts);
 void go_lines_tabulate(const struct go_table *table, uint32_t part, struct table_builder *builder);
+/* The addresses that hold all inline trees, from the table's inline base if it has one. */
+struct span go_lines_tree_extent(const struct go_table *table);

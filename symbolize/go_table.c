@@ -66,7 +66,7 @@ static bool read_module(struct go_table *table, struct cursor module)
     if (distance < 8 * table->word_size || distance > 128 ||
         !read_header(table, elf_file_bytes_at(table->file, address), address))
         return false;
-    if (!elf_file_has_section(table->file, ".gopclntab"))
+    if (!elf_file_has_section(table->file, GO_TABLE_SECTION))
         table->size = word_at(table, module, MODULE_END_OF_FUNCTIONS) - address +
                       word_at(table, module, MODULE_END_OF_FUNCTIONS + 1);
     if (table->format == GO_1_16)
@@ -92,9 +92,11 @@ bool go_table_open(struct go_table *table, const struct elf_file *file)
                 return true;
     /* Some linkers leave the addresses in `moduledata` to the loader. */
     struct elf_section section;
-    if (!elf_file_find_section(file, ".gopclntab", &section) ||
+    if (!elf_file_find_section(file, GO_TABLE_SECTION, &section) ||
         !read_header(table, elf_section_bytes(&section), section.header.sh_addr))
         return false;
+    if (table->format != GO_1_16 && elf_file_find_section(file, GO_TREES_SECTION, &section))
+        table->inline_base = section.header.sh_addr;
     return table->format == GO_1_16 || table->text;
 }
 
@@ -151,7 +153,7 @@ bool go_table_call(const struct go_table *table, const struct go_function *funct
                    struct cursor tree, uint32_t position, struct go_call *call)
 {
     bool is_new = table->format == GO_1_20;
-    cursor_take(&tree, is_new ? position * UINT64_C(16) + 4 : position * UINT64_C(20) + 12);
+    cursor_take(&tree, position * go_call_size(table) + (is_new ? 4 : 12));
     call->name = cursor_u32(&tree);
     call->site = cursor_u32(&tree);
     call->start_line = is_new ? cursor_u32(&tree) : 0;

@@ -4,6 +4,10 @@
 
 #include "symbolize/symbols.h"
 
+#define GO_TABLE_SECTION ".gopclntab"
+/* In an extracted file, which lacks the program's data among which the linker puts them. */
+#define GO_TREES_SECTION ".go_inline_trees"
+
 enum go_format {
     GO_1_16,
     GO_1_18,
@@ -44,3 +48,8 @@ struct cursor go_table_inline_tree(const struct go_table *table,
 bool go_table_call(const struct go_table *table, const struct go_function *function,
                    struct cursor tree, uint32_t position, struct go_call *call);
 void go_table_add_symbols(const struct go_table *table, struct symbol_list *list);
+
+static inline uint64_t go_call_size(const struct go_table *table)
+{
+    return table->format == GO_1_20 ? 16 : 20;
+}

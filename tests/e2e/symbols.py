@@ -1,6 +1,7 @@
 """Packaging a program's symbols, and asking oldflame for the names of chosen addresses."""
 
 import json
+import os
 import random
 import re
 from collections import defaultdict
@@ -36,10 +37,20 @@ def assert_chain(profile, chain, leaf="spin"):
 
 FULL_CHAIN = marked_chain("named.c")
 SYMBOL_CHAIN = [("middle", "", 0), ("main", "", 0)]
+GO_CHAIN = marked_chain("named.go")
+# TEST_GO lists the `go` programs of other releases to try, separated by colons.
+GO_RELEASES = ["go", *filter(None, os.environ.get("TEST_GO", "").split(":"))]
 
 
 def build_named(folder, *flags, compiler="gcc", name="named"):
     return build(folder / name, "named.c", "-Wl,--build-id", *flags, compiler=compiler)
+
+
+def build_go(folder, go, *flags):
+    """Without the user's flags, which an older release may not know."""
+    run(go, "build", *flags, "-o", folder / "named", PROGRAMS / "named.go",
+        env={**os.environ, "GOFLAGS": "", "GOENV": "off"})
+    return folder / "named"
 
 
 def build_id(path):

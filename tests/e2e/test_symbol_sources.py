@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, build, needs_root, run, started, wait_until
-from symbols import (FULL_CHAIN, SYMBOL_CHAIN, address_of, assert_chain, build_id, build_named,
-                     by_build_id, marked_chain, name_addresses, split_off)
+from symbols import (FULL_CHAIN, GO_CHAIN, GO_RELEASES, SYMBOL_CHAIN, address_of, assert_chain,
+                     build_go, build_id, build_named, by_build_id, name_addresses, split_off)
 
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="builds x86 code")
 NO_BUILD_ID = "-Wl,--build-id=none"
@@ -195,14 +195,11 @@ def test_prelinked_library_with_its_unprelinked_debug_file(oldflame, tmp_path):
         assert_chain(oldflame.record("--debug-dir", "debug", "--", program), FULL_CHAIN)
 
 
-# TEST_GO lists the `go` programs of other releases to try, separated by colons.
-@pytest.mark.parametrize("go", ["go", *filter(None, os.environ.get("TEST_GO", "").split(":"))])
+@pytest.mark.parametrize("go", GO_RELEASES)
 @pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w"], ["-ldflags=-s -w", "-buildmode=pie"]],
                          ids=["whole", "stripped", "pie"])
 def test_go(oldflame, tmp_path, go, flags):
-    run(go, "build", *flags, "-o", tmp_path / "named", PROGRAMS / "named.go",
-        env={**os.environ, "GOFLAGS": "", "GOENV": "off"})
-    assert_chain(oldflame.record("--", tmp_path / "named"), marked_chain("named.go"), "main.spin")
+    assert_chain(oldflame.record("--", build_go(tmp_path, go, *flags)), GO_CHAIN, "main.spin")
 
 
 def test_stripped_go_linked_with_c(oldflame, tmp_path):
@@ -210,7 +207,7 @@ def test_stripped_go_linked_with_c(oldflame, tmp_path):
     (tmp_path / "c.go").write_text('package main\nimport "C"\n')
     run("go", "build", "-ldflags=-s -w -linkmode=external", "-o", "named", "named.go", "c.go",
         cwd=tmp_path)
-    assert_chain(oldflame.record("--", tmp_path / "named"), marked_chain("named.go"), "main.spin")
+    assert_chain(oldflame.record("--", tmp_path / "named"), GO_CHAIN, "main.spin")
 
 
 def test_cxx_is_demangled_and_keeps_the_linkers_name(oldflame, tmp_path):

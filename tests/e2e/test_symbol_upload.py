@@ -8,10 +8,10 @@ import subprocess
 import pytest
 
 import pprof
-from harness import PROGRAMS, Oldflame, free_port, run, started, wait_until
+from harness import Oldflame, free_port, run, started, wait_until
 from shipping import nginx
-from symbols import (FULL_CHAIN, address_of, assert_chain, build_id, build_named, by_build_id,
-                     marked_chain, name_addresses, split_off, write_addresses)
+from symbols import (FULL_CHAIN, GO_CHAIN, GO_RELEASES, address_of, assert_chain, build_go,
+                     build_id, build_named, by_build_id, name_addresses, split_off, write_addresses)
 
 DEBUGINFOD = "http://127.0.0.1:8002"
 UPLOAD = ["--symbolize", "remote", "--upload-symbols"]
@@ -67,6 +67,12 @@ def symbolize(oldflame, source, *options, under=()):
     return pprof.read(oldflame.output)
 
 
+def stacks_by_go_tool(symbols, profile):
+    """Go's build of pprof reads no build ids and no inlined calls, and must be given the file."""
+    samples = pprof.read(symbols, profile, symbolize="local").samples
+    return [[(frame.name, frame.line) for frame in sample.frames] for sample in samples]
+
+
 def test_round_trip_through_nginx_and_debuginfod(oldflame, elsewhere, store, tmp_path):
     program = build_named(tmp_path)
     digits, port = build_id(program), free_port()
@@ -80,14 +86,15 @@ def test_round_trip_through_nginx_and_debuginfod(oldflame, elsewhere, store, tmp
     mapping = mapping_of(profile, program)
     assert (mapping.build_id, mapping.flags) == (digits, "")
     assert {frame.name for frame in frames_in(profile, program)} == {""}
+    from_program = stacks_by_go_tool(program, oldflame.output)
     program.unlink()
 
     with debuginfod(oldflame, store, digits) as inside:
         named = symbolize(elsewhere, oldflame.output, "--debuginfod", DEBUGINFOD, under=inside)
     assert_chain(named, FULL_CHAIN)
     assert "[FN]" in mapping_of(named, program).flags and named.count == profile.count
-    search = {**oldflame.env, "PPROF_BINARY_PATH": str(store / "buildid")}
-    assert_chain(pprof.read(oldflame.output, symbolize="local", env=search), FULL_CHAIN)
+    assert stacks_by_go_tool(uploaded(store, digits), oldflame.output) == from_program
+    assert any([name for name, _ in stack[:2]] == ["spin", "middle"] for stack in from_program)
 
 
 def upload(oldflame, store, program, *options):
@@ -137,13 +144,13 @@ def test_separate_debug_file_and_its_dwz_file_are_uploaded(oldflame, elsewhere, 
     assert_chain(named, FULL_CHAIN)
 
 
-def test_stripped_go_program_is_uploaded_with_its_table(oldflame, elsewhere, store, tmp_path):
-    program = tmp_path / "named"
-    run("go", "build", "-ldflags=-s -w -B 0x0123456789abcdef", "-o", program, PROGRAMS / "named.go")
+@pytest.mark.parametrize("go", GO_RELEASES)
+def test_stripped_go_program_is_uploaded_with_its_table(oldflame, elsewhere, store, tmp_path, go):
+    program = build_go(tmp_path, go, "-ldflags=-s -w -B 0x0123456789abcdef")
     upload(oldflame, store, program)
     program.unlink()
     named = symbolize(elsewhere, oldflame.output, "--debug-dir", store)
-    assert_chain(named, marked_chain("named.go"), "main.spin")
+    assert_chain(named, GO_CHAIN, "main.spin")
 
 
 def test_file_named_in_part_is_left_open_for_the_backend(oldflame, store, tmp_path):
