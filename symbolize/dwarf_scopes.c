@@ -22,6 +22,7 @@ struct walk {
     struct split_unit split;
     const char *folder; /* of the compiler */
     Dwarf_Files *sources;
+    bool is_c;                       /* so types hold no functions */
     ARRAY(struct name_frame) scopes; /* each lacks its file, which varies within it */
     span_list spans;                 /* values are scopes; priorities, their depth */
     struct memo names[256], paths[64];
@@ -135,11 +136,12 @@ static bool visit(struct walk *walk, Dwarf_Die *die, uint32_t depth, uint32_t *s
     case DW_TAG_catch_block:
     case DW_TAG_namespace:
     case DW_TAG_module:
+        return true;
     case DW_TAG_class_type:
     case DW_TAG_structure_type:
     case DW_TAG_union_type:
     case DW_TAG_enumeration_type:
-        return true;
+        return !walk->is_c;
     default:
         return false;
     }
@@ -151,6 +153,8 @@ static void visit_all(struct walk *walk, Dwarf_Die *unit)
         Dwarf_Die die;
         uint32_t scope;
     } path[MAX_NESTING];
+    int language = dwarf_srclang(unit);
+    walk->is_c = language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
     path[0].scope = UNIT_SCOPE;
     Dwarf_Off reached = dwarf_dieoffset(unit);
     for (uint32_t depth = dwarf_child(unit, &path[0].die) == 0; depth;) {

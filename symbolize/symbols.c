@@ -9,6 +9,7 @@
 #include "symbolize/program.h"
 
 #define MAX_MINI_DEBUG_INFO (128 * MIB)
+#define MAX_ENTRY_STUB 96
 
 enum {
     PRIORITY_FRAME,
@@ -53,7 +54,25 @@ static int compare_symbols(const void *left, const void *right, void *list)
     return order ? order : strcmp(a_name, b_name);
 }
 
-/* A symbol without a size reaches only as far as call frame information that starts with it. */
+/* The assembly at a program's entry point has no size, and often no call frame information. */
+static uint64_t end_of_entry_stub(const struct symbol_list *list, uint32_t position)
+{
+    const struct symbol *stub = &list->symbols.items[position];
+    bool is_stub =
+        stub->start == list->entry || strcmp(symbol_name(list, stub), "_dl_start_user") == 0;
+    uint64_t end = stub->start + 1, limit = is_stub ? stub->start + MAX_ENTRY_STUB : end;
+    for (size_t i = position + 1; i < list->symbols.count && list->symbols.items[i].start < limit;
+         i++)
+        if (list->symbols.items[i].start > stub->start)
+            limit = list->symbols.items[i].start;
+    const struct span *own_frame = spans_find(&list->frames, stub->start);
+    while (end < limit && spans_find(&list->frames, end) == own_frame)
+        end++;
+    return end;
+}
+
+/* Otherwise a symbol without a size reaches only as far as call frame information that starts with
+ * it. */
 static struct span span_of(const struct symbol_list *list, uint32_t position)
 {
     const struct symbol *symbol = &list->symbols.items[position];
@@ -61,7 +80,8 @@ static struct span span_of(const struct symbol_list *list, uint32_t position)
         return (struct span){symbol->start, symbol->end,
                              symbol->is_verbatim ? PRIORITY_GO : PRIORITY_SYMBOL, position};
     const struct span *frame = spans_find(&list->frames, symbol->start);
-    uint64_t end = frame && frame->start == symbol->start ? frame->end : symbol->start + 1;
+    uint64_t end =
+        frame && frame->start == symbol->start ? frame->end : end_of_entry_stub(list, position);
     return (struct span){symbol->start, end, PRIORITY_LABEL, position};
 }
 
@@ -149,6 +169,7 @@ static void add_mini_debug_info(struct symbol_list *list, const struct elf_file 
 void symbol_list_read(struct symbol_list *list, const struct program *program)
 {
     const struct elf_file *file = &program->file, *debug = &program->debug;
+    list->entry = file->elf ? file->header.e_entry : debug->header.e_entry;
     frame_ranges_read(file, &list->frames);
     add_tables(list, file, 0);
     if (!elf_file_has_sections(file))

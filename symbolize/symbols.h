@@ -21,8 +21,9 @@ struct symbol {
 struct symbol_list {
     ARRAY(struct symbol) symbols;
     struct buffer names; /* in the form of an ELF string table */
-    span_list frames;    /* what call frame information covers; flattened */
-    span_list spans;     /* once settled: flattened, with positions in `symbols` as values */
+    uint64_t entry;
+    span_list frames; /* what call frame information covers; flattened */
+    span_list spans;  /* once settled: flattened, with positions in `symbols` as values */
 };
 
 #define AUTO_SYMBOL_LIST __attribute__((cleanup(symbol_list_free)))

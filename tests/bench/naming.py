@@ -84,8 +84,9 @@ def capture(oldflame, program):
         "ms": naming_tally(text)["ms"],
         "ahead_ms": sum(map(float, re.findall(r"the rest of .* took ([\d.]+) ms", text))),
         "peak_mb": peak / 1024,
-        "seconds": profile.cpu_seconds,
-        "with_lines": profile.share(lambda s: any(f.name == "unit" and f.line for f in s.frames)),
+        "lost": int(re.search(r"(\d+) lost", text)[1]),
+        "with_lines": profile.share(lambda sample: all(
+            f.line or f.name == "_start" for f in sample.frames if f.mapping == str(program))),
     }
 
 
@@ -107,13 +108,13 @@ def main():
     for title, result in (("first", first), ("second", second)):
         print(f"{title:>6} capture: naming {result['ms']:.0f} ms, reading ahead "
               f"{result['ahead_ms']:.0f} ms, peak of all processes {result['peak_mb']:.0f} MB, "
-              f"{result['seconds']:.2f} s sampled, {result['with_lines']:.1%} with lines")
+              f"{result['lost']} samples lost, {result['with_lines']:.1%} with lines")
     print(f"llvm-symbolizer on the first one's addresses: {peer_ms:.0f} ms, {peer_mb:.0f} MB; "
           f"oldflame took {first['ms'] / peer_ms:.2f} of that CPU")
     targets = {
         "500 MB of DWARF": dwarf_mb >= 500,
         f"under {CAP_MB} MB": max(first["peak_mb"], second["peak_mb"]) < CAP_MB,
-        "all CPU time sampled": min(first["seconds"], second["seconds"]) > 9.8,
+        "no sample lost": first["lost"] + second["lost"] == 0,
         "lines for 99%": min(first["with_lines"], second["with_lines"]) > 0.99,
         "a tenth of the CPU the second time": second["ms"] + second["ahead_ms"] <= first["ms"] / 10,
     }

@@ -226,6 +226,14 @@ def test_code_without_a_symbol_does_not_get_its_neighbours(oldflame, tmp_path):
     assert profile.where(lambda sample: "before" in sample.names).count == 0
 
 
+def test_entry_stub_without_a_size_has_its_name(oldflame, tmp_path):
+    (tmp_path / "start.s").write_text(".globl _start\n_start: .fill 200\n")
+    program = build(tmp_path / "start", "-g0", "-nostdlib", "-Wl,--build-id", tmp_path / "start.s")
+    entry = int(re.search(r"Entry point address: *(\w+)", run("readelf", "-h", program))[1], 16)
+    frames = name_addresses(oldflame, program, [entry + 95, entry + 96])
+    assert (frames[entry + 95][0].name, frames[entry + 96][0].name) == ("_start", "")
+
+
 @pytest.mark.parametrize("flags", [
     "-Wl,-z,lazy", "-no-pie -Wl,-z,now", "-fuse-ld=gold",
     *(pytest.param(flags, marks=needs_x86)
