@@ -4,8 +4,9 @@ ARFLAGS = cr
 
 bin_PROGRAMS =
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 BUILT_SOURCES =
-CLEANFILES = $(BUILT_SOURCES)
+CLEANFILES = $(BUILT_SOURCES) $(EXTRA_PROGRAMS)
 EXTRA_DIST = autogen.sh scripts docs .clang-format .clang-tidy
 TESTS = $(check_PROGRAMS)
 

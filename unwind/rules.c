@@ -161,7 +161,7 @@ static struct rule rule_from_cfi(struct rule_cache *cache, Dwarf_Frame *frame,
     return generalize(cache, frame, machine);
 }
 
-struct rule rule_from_code(const struct image *image, uint64_t address, bool is_return_address)
+static struct rule scan(const struct image *image, uint64_t address, bool is_return_address)
 {
     struct scan_request request = {
         .machine = image->machine,
@@ -170,11 +170,33 @@ struct rule rule_from_code(const struct image *image, uint64_t address, bool is_
         .is_return_address = is_return_address,
         .has_foreign_calls = image->is_go,
     };
-    struct rule rule = image->machine->scan(&request);
-    bool has_no_caller = rule.kind == RULE_NONE || rule.kind == RULE_NEVER_RETURNS;
-    if (has_no_caller && image->entry && address - image->entry < ENTRY_STUB_SIZE)
+    return image->machine->scan(&request);
+}
+
+static bool finds_no_return(struct rule rule)
+{
+    return rule.kind == RULE_NONE || rule.kind == RULE_NEVER_RETURNS;
+}
+
+struct rule rule_from_code(const struct image *image, uint64_t address, bool is_return_address)
+{
+    struct rule rule = scan(image, address, is_return_address);
+    /* A library's entry may be any function, but that one returns. */
+    if (finds_no_return(rule) && image->entry && address - image->entry < ENTRY_STUB_SIZE &&
+        finds_no_return(scan(image, image->entry, false)))
         rule.kind = RULE_ROOT;
     return rule;
+}
+
+/* The CFI of a signal trampoline should begin a byte early, since it is returned to. Not all do. */
+static Dwarf_Frame *trampoline_frame(struct image *image, uint64_t address)
+{
+    Dwarf_Frame *frame = image_frame(image, address + 1);
+    bool is_signal_frame = false;
+    if (frame && dwarf_frame_info(frame, NULL, NULL, &is_signal_frame) >= 0 && is_signal_frame)
+        return frame;
+    free(frame);
+    return NULL;
 }
 
 const struct rule *rule_cache_fill(struct rule_cache *cache, struct cached_rule *set,
@@ -182,6 +204,8 @@ const struct rule *rule_cache_fill(struct rule_cache *cache, struct cached_rule 
 {
     cache->misses++;
     AUTO_FREE Dwarf_Frame *frame = image_frame(image, address);
+    if (!frame && is_return_address)
+        frame = trampoline_frame(image, address);
     struct rule rule = frame ? rule_from_cfi(cache, frame, image->machine)
                              : rule_from_code(image, address, is_return_address);
     set[1] = set[0];

@@ -8,6 +8,7 @@ enum {
     MAX_LEAF_SIZE = 1024,
     /* How far the frame of start-up code without CFI is searched for the entry stub's call. */
     MAX_STARTUP_WORDS = 24,
+    MAX_ALIGNMENT = 128,
 };
 
 static uint64_t sp_of(const struct walk_position *at)
@@ -147,6 +148,23 @@ static bool step_frameless_leaf(struct walker *walker, const struct memory *stac
            at->registers.pc - target < MAX_LEAF_SIZE && step_simple(walker, &rule, stack, at);
 }
 
+/* A function that realigns its stack puts a copy of its return address above its frame pointer,
+ * and the true CFA among the words below. */
+static void undo_realignment(const struct memory *stack, uint64_t frame, struct walk_position *at)
+{
+    const uint8_t word = at->machine->word_size;
+    for (uint64_t slot = 1; slot <= MAX_TRACKED; slot++) {
+        uint64_t cfa;
+        uint64_t pc;
+        if (memory_read(stack, frame - slot * word, word, &cfa) &&
+            cfa - sp_of(at) - 1 < MAX_ALIGNMENT && memory_read(stack, cfa - word, word, &pc) &&
+            pc == at->registers.pc) {
+            register_set(&at->registers, at->machine->sp, cfa);
+            return;
+        }
+    }
+}
+
 static bool step_frame_pointer(struct walker *walker, const struct memory *stack,
                                struct walk_position *at)
 {
@@ -166,6 +184,7 @@ static bool step_frame_pointer(struct walker *walker, const struct memory *stack
     if (!step_checked(walker, &rule, stack, at))
         return false;
     at->registers.known &= 1U << fp | 1U << machine->sp;
+    undo_realignment(stack, frame, at);
     return true;
 }
 

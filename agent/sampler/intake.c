@@ -19,6 +19,7 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     intake->deep =
         deep_create(&intake->tracker, &intake->window, (int64_t)job->events->attr.sample_period);
     intake->progress = job->progress;
+    intake->quirks = job->events->quirks;
     intake->sees_whole_host = is_in_first_pid_namespace();
     intake->next_census = intake->tracker.now + CENSUS_INTERVAL;
     ARRAY_EACH (pid, job->target->pids) {
@@ -85,8 +86,10 @@ static uint64_t find_user_side(const struct perf_sample *sample, struct user_sid
     if (sample->registers)
         side->start.machine = machine_of_sample(sample->register_abi == REGS_ABI_32,
                                                 sample->registers, &side->start.registers);
-    if (side->start.machine)
+    if (side->start.machine) {
+        quirks_apply(&side->intake->quirks, sample, &side->start.registers);
         return side->start.registers.pc;
+    }
     if (side->chain.count == 0 && !sample->is_in_kernel)
         side->chain = (struct pointer_chain){&sample->ip, 1};
     return side->chain.count ? side->chain.addresses[0] : 0;

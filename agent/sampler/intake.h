@@ -12,6 +12,7 @@ struct intake {
     struct window window;
     struct deep *deep;
     struct progress *progress;
+    struct register_quirks quirks;
     bool sees_whole_host;
     int64_t next_census; /* monotonic */
     size_t swept_at;     /* how many files were left by the last sweep */

@@ -1,0 +1,242 @@
+/* compare COMMAND...: unwinds each sample twice, with our walker and with libdwfl's, from the same
+ * registers and stack bytes. Prints how many agree, and to stderr each one that does not. */
+#include <elfutils/libdwfl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "agent/capture/command.h"
+#include "agent/capture/events.h"
+#include "agent/privilege/opener.h"
+#include "agent/privilege/paths.h"
+#include "agent/tracking/tracker.h"
+
+enum verdict {
+    SAME,
+    ONLY_WE_GO_ON,
+    DIFFERENT,
+    NOT_COMPARED,
+    VERDICT_COUNT
+};
+
+static const char *const verdict_names[] = {
+    "same", "same until libdwfl meets code without CFI", "different",
+    "not compared: no user stack, or the process had moved on"};
+
+struct comparison {
+    struct tracker tracker;
+    struct opener_rights rights;
+    struct walk ours;
+    struct walk_position start;
+    struct memory stack;
+    struct peer {
+        pid_t pid;
+        Dwfl *dwfl;
+    } peers[64];
+    ARRAY(uint64_t) theirs; /* runtime addresses, of return addresses less one */
+    uint64_t verdicts[VERDICT_COUNT];
+};
+
+static pid_t next_thread(Dwfl *dwfl, void *context, void **thread_context)
+{
+    if (*thread_context)
+        return 0;
+    *thread_context = context;
+    return dwfl_pid(dwfl);
+}
+
+static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *context)
+{
+    (void)dwfl;
+    return memory_read(&((struct comparison *)context)->stack, address, sizeof *word, word);
+}
+
+static bool set_registers(Dwfl_Thread *thread, void *context)
+{
+    const struct walk_position *start = &((struct comparison *)context)->start;
+    dwfl_thread_state_register_pc(thread, start->registers.pc);
+    return dwfl_thread_state_registers(thread, 0, start->machine->register_count,
+                                       start->registers.value);
+}
+
+static int take_frame(Dwfl_Frame *frame, void *context)
+{
+    struct comparison *comparison = context;
+    Dwarf_Addr pc;
+    bool is_interrupted;
+    if (comparison->theirs.count == MAX_FRAMES || !dwfl_frame_pc(frame, &pc, &is_interrupted))
+        return DWARF_CB_ABORT;
+    ARRAY_PUSH(comparison->theirs, pc - !is_interrupted);
+    return DWARF_CB_OK;
+}
+
+static struct peer *peer_slot(struct comparison *comparison, pid_t pid)
+{
+    return &comparison->peers[(size_t)pid % COUNT_OF(comparison->peers)];
+}
+
+static void forget_peer(struct peer *peer)
+{
+    dwfl_end(peer->dwfl);
+    *peer = (struct peer){0};
+}
+
+static int no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                         const char *file, const char *link, GElf_Word crc, char **found)
+{
+    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)crc,
+        (void)found;
+    return -1;
+}
+
+/* libdwfl learns the mappings for itself, from /proc. */
+static Dwfl *peer_for(struct comparison *comparison, pid_t pid)
+{
+    static const Dwfl_Callbacks finders = {dwfl_linux_proc_find_elf, no_debug_file};
+    static const Dwfl_Thread_Callbacks state = {.next_thread = next_thread,
+                                                .memory_read = read_word,
+                                                .set_initial_registers = set_registers};
+    struct peer *peer = peer_slot(comparison, pid);
+    if (peer->pid == pid)
+        return peer->dwfl;
+    forget_peer(peer);
+    *peer = (struct peer){pid, dwfl_begin(&finders)};
+    if (dwfl_linux_proc_report(peer->dwfl, pid) != 0 ||
+        dwfl_report_end(peer->dwfl, NULL, NULL) != 0 ||
+        !dwfl_attach_state(peer->dwfl, NULL, pid, &state, comparison))
+        forget_peer(peer);
+    return peer->dwfl;
+}
+
+static const char *file_of(Dwfl *dwfl, uint64_t address, uint64_t *file_address)
+{
+    Dwfl_Module *module = dwfl_addrmodule(dwfl, address);
+    Dwarf_Addr bias;
+    if (!module || !dwfl_module_getelf(module, &bias))
+        return NULL;
+    *file_address = address - bias;
+    return dwfl_module_info(module, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+}
+
+static bool has_cfi(Dwfl *dwfl, uint64_t address)
+{
+    Dwarf_Addr bias;
+    Dwarf_CFI *cfi = dwfl_module_eh_cfi(dwfl_addrmodule(dwfl, address), &bias);
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    return cfi && dwarf_cfi_addrframe(cfi, address - bias, &frame) == 0;
+}
+
+static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
+{
+    const struct walk *ours = &comparison->ours;
+    const uint64_t *theirs = comparison->theirs.items;
+    size_t same = 0;
+    for (; same < LESSER(ours->count, comparison->theirs.count); same++) {
+        uint64_t address;
+        const char *file = file_of(dwfl, theirs[same], &address);
+        const struct module *module =
+            modules_get(&comparison->tracker.modules, ours->frames[same].file);
+        if (!file || !module || address != ours->frames[same].address ||
+            (file[0] != '[' && strcmp(file, module->path) != 0))
+            break;
+    }
+    if (same == ours->count && same == comparison->theirs.count)
+        return SAME;
+    uint64_t unused;
+    /* /proc is read later than the sample, and the process may have left that program. */
+    if (comparison->theirs.count == 0 || !file_of(dwfl, theirs[0], &unused))
+        return NOT_COMPARED;
+    if (same && !has_cfi(dwfl, theirs[same - 1]))
+        return ONLY_WE_GO_ON;
+    const struct frame *last = &ours->frames[same ? same - 1 : 0];
+    const struct module *module =
+        ours->count ? modules_get(&comparison->tracker.modules, last->file) : NULL;
+    fprintf(stderr, "after %zu frames, at %s+%#" PRIx64 ": we have %zu and libdwfl %zu\n", same,
+            module ? module->path : "?", last->address, ours->count, comparison->theirs.count);
+    return DIFFERENT;
+}
+
+static enum verdict compare_sample(struct comparison *comparison, const struct perf_record *record)
+{
+    const struct perf_sample *sample = &record->sample;
+    struct walk_position *start = &comparison->start;
+    if (sample->register_abi != REGS_ABI_64 || sample->stack_size == 0 || record->tid <= 0)
+        return NOT_COMPARED;
+    start->machine = machine_of_sample(false, sample->registers, &start->registers);
+    comparison->stack = (struct memory){start->registers.value[start->machine->sp], sample->stack,
+                                        sample->stack_size};
+    struct task *task = tasks_get(&comparison->tracker.tasks, record->pid, record->tid);
+    Dwfl *dwfl = peer_for(comparison, record->pid);
+    if (!dwfl || !tracker_select(&comparison->tracker, task, start->registers.pc))
+        return NOT_COMPARED;
+    walk_stack(&comparison->tracker.unwinder, start, &comparison->stack, &comparison->ours);
+    comparison->theirs.count = 0;
+    dwfl_getthread_frames(dwfl, record->pid, take_frame, comparison);
+    return judge(comparison, dwfl);
+}
+
+static void take_record(void *context, const struct perf_record *record)
+{
+    struct comparison *comparison = context;
+    if (record->type == RECORD_SAMPLE) {
+        comparison->verdicts[compare_sample(comparison, record)]++;
+        return;
+    }
+    if (record->type == RECORD_MMAP || record->type == RECORD_FORK)
+        forget_peer(peer_slot(comparison, record->pid));
+    tracker_follow(&comparison->tracker, record);
+}
+
+static bool start_opener(void *rights, int channel)
+{
+    return opener_start(channel, rights) > 0;
+}
+
+static void compare_until_exit(struct comparison *comparison, const struct events *events,
+                               pid_t pid)
+{
+    static const struct naming_settings naming_settings;
+    struct naming *naming = naming_open(&naming_settings, &(struct state){.fd = -1}, NULL);
+    comparison->rights.debug_folders = &naming_settings.debug_folders;
+    struct access access;
+    struct rings rings;
+    access_init(&access, start_opener, &comparison->rights);
+    rings_init(&rings, &events->attr);
+    ARRAY_EACH (ring, events->rings)
+        rings_add(&rings, ring->memory, events->ring_size);
+    tracker_init(&comparison->tracker, &access, naming, &rings);
+    comparison->tracker.unwinder.uses_frame_pointers = true;
+    while (waitpid(pid, NULL, WNOHANG) == 0) {
+        usleep(2000);
+        tracker_read_clocks(&comparison->tracker);
+        rings_drain(&rings, take_record, comparison);
+    }
+    tracker_free(&comparison->tracker);
+    rings_free(&rings);
+    naming_close(naming);
+}
+
+int main(int argc, char **argv)
+{
+    static struct comparison comparison;
+    static const struct capture_settings settings = {
+        .frequency = 3000, .stack_size = 32 * KIB, .ring_memory = 128 * MIB};
+    static struct target target;
+    static struct events events;
+    struct command command;
+    struct error error = {"usage: compare COMMAND..."};
+    sigset_t no_signals;
+    sigemptyset(&no_signals);
+    int proc_fd = comparison.rights.proc_fd = argc > 1 ? open_proc(&error) : -1;
+    if (proc_fd < 0 || !command_fork(&command, argv + 1, &no_signals, true, &error) ||
+        !target_open(&target, &settings, command.pid, proc_fd, &error) ||
+        !events_open(&events, &settings, &target, proc_fd, &error) ||
+        !command_release(&command, argv[1], &error)) {
+        fprintf(stderr, "%s\n", error.text);
+        return 1;
+    }
+    compare_until_exit(&comparison, &events, command.pid);
+    for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        printf("%" PRIu64 " %s\n", comparison.verdicts[verdict], verdict_names[verdict]);
+    return comparison.verdicts[DIFFERENT] != 0;
+}

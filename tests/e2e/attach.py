@@ -1,0 +1,57 @@
+"""Captures of processes that a test steers while the capture runs."""
+
+import contextlib
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import started, wait_until
+
+
+def children_of(pid):
+    """By name. A process that has just gone has none."""
+    found = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            head, tail = stat.read_text(errors="replace").rsplit(") ", 1)
+            if int(tail.split()[1]) == pid and tail[0] != "Z":
+                found[head.split("(", 1)[1]] = int(stat.parent.name)
+    return found
+
+
+def await_sampling(agent):
+    """Returns the sampler's pid, once the supervisor has switched the events on and gone idle."""
+    def sampler():
+        assert agent.poll() is None, "oldflame has ended"
+        pid = children_of(agent.pid).get("oldflame-sample")
+        return pid and "poll" in Path(f"/proc/{agent.pid}/wchan").read_text() and pid
+    return wait_until(sampler, "sampling to begin")
+
+
+@contextlib.contextmanager
+def recording(oldflame, *arguments, **options):
+    """Records to oldflame.output while the block runs."""
+    with oldflame.start("record", "-F", 999, "-d", "100s", "-o", oldflame.output, *arguments,
+                        **options) as agent:
+        await_sampling(agent)
+        yield agent
+        agent.send_signal(signal.SIGTERM)
+        assert agent.wait(timeout=60) == 0
+
+
+@contextlib.contextmanager
+def steered(*command, **options):
+    """Starts a program that prints a line and then waits for one."""
+    with started(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as process:
+        assert process.stdout.readline() == b"ready\n"
+        yield process
+
+
+def release(process):
+    process.stdin.write(b"\n")
+    process.stdin.flush()
+
+
+def finish(process):
+    release(process)
+    assert process.wait(timeout=100) == 0

@@ -1,0 +1,18 @@
+/* Calls the functions of odd_cfi.s. */
+#include "modes.h"
+
+void returns_to_itself(void (*work)(long), long ms);
+void hides_its_frame(void (*work)(long), long ms);
+
+static OWN_FRAME void loops(long ms)
+{
+    returns_to_itself(spin, ms);
+}
+
+static OWN_FRAME void hides(long ms)
+{
+    FOR_MS(ms, 1)
+    hides_its_frame(spin, 1);
+}
+
+MAIN_OF_MODES(MODE(loops), MODE(hides))

@@ -1,0 +1,75 @@
+"""The config file, the environment and flags, as `oldflame config` shows their sum."""
+
+import pytest
+
+CLEAN = "# Comment\nduration = 30s\nlabel = team=db\nunwind = dwarf\nverbose = yes\n"
+
+
+def effective(oldflame, *arguments):
+    done = oldflame("config", *arguments)
+    assert done.returncode == 0, done.stderr
+    return [line.split("  # ")[0].lower() for line in done.stdout.splitlines() if line[0] != "#"]
+
+
+def write(folder, text):
+    (folder / "conf").write_bytes(text.encode() if isinstance(text, str) else text)
+    return "-c", "conf"
+
+
+def test_flags_beat_the_environment_which_beats_the_file(oldflame, tmp_path):
+    config = write(tmp_path, "duration = 1s\nfrequency = 1\nstack-size = 1K\nlabel = a=file\n"
+                             "backend = dir=/file\n")
+    oldflame.env.update(OLDFLAME_FREQUENCY="2", OLDFLAME_STACK_SIZE="2K", OLDFLAME_LABEL="b=env")
+    shown = oldflame("config", *config, "--stack-size", "3K", "--backend", "dir=/flag").stdout
+    for line in ("duration = 1s  # conf:1", "frequency = 2  # OLDFLAME_FREQUENCY",
+                 "stack-size = 3K  # --stack-size", "unwind = auto  # default",
+                 "label = a=file  # conf:4", "label = b=env  # OLDFLAME_LABEL"):
+        assert line in shown.splitlines()
+    assert "dir=/flag" in shown and "dir=/file" not in shown
+    assert not any("backend" in line for line in effective(oldflame, *config, "--backend", ""))
+
+
+def test_the_file_reaches_the_profile(warm_oldflame, program, tmp_path):
+    config = write(tmp_path, "frequency = 5\nlabel = zone=a\nlabel = team=db\n")
+    profile = warm_oldflame.record(*config, "--label", "zone=b", program("chain"), 100)
+    assert profile.where(zone="b", team="db").count == profile.count > 50
+
+
+def test_what_it_prints_is_a_config_file(oldflame, tmp_path):
+    flags = ["--label", "note=a #1", "-d", "5s"]
+    assert effective(oldflame, *write(tmp_path, oldflame("config", *flags).stdout)) == \
+        effective(oldflame, *flags)
+
+
+@pytest.mark.parametrize("text", [
+    CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\r"), "\ufeff" + CLEAN, CLEAN.upper(),
+    CLEAN.replace("\n", "\n\n \t"), CLEAN.replace(" = ", "="), CLEAN.rstrip(),
+    CLEAN.replace("30s", '"30s"  # why'), CLEAN.replace("team=db", "'team=db'"),
+    CLEAN.replace("duration", "--duration")])
+def test_files_as_people_save_them(text, oldflame, tmp_path):
+    assert effective(oldflame, *write(tmp_path, text)) == effective(oldflame, *write(tmp_path, CLEAN))
+
+
+@pytest.mark.parametrize("text, message", [
+    ("\r\n\r\nfrequncy = 9", "conf:3: unknown key 'frequncy'; did you mean 'frequency'?"),
+    ("zzzzzzzz = 1", "conf:1: unknown key 'zzzzzzzz'; oldflame help lists them"),
+    ("\nduration = soon", "conf:2: duration: 'soon' will not do; give a duration"),
+    ("duration: 5s", "conf:1: duration: there is no '='; write duration = TIME"),
+    ("verbose = maybe", "conf:1: verbose: 'maybe' is neither yes nor no"),
+    ("every = 5s\nduration = 5s", "make it longer than --duration"),
+    (CLEAN.encode("utf-16"), "save it as UTF-8"),
+    ("#" * (2 << 20), "at most 1 MiB")], ids=lambda value: repr(value)[:30])
+def test_an_error_names_its_place(text, message, oldflame, tmp_path):
+    done = oldflame("config", *write(tmp_path, text))
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
+
+
+def test_an_error_in_the_environment_names_the_variable(oldflame):
+    oldflame.env["OLDFLAME_FREQUENCY"] = "fast"
+    assert "OLDFLAME_FREQUENCY: 'fast' will not do" in oldflame("config").stderr
+
+
+def test_secrets_are_hidden(oldflame, tmp_path):
+    done = oldflame("config", *write(tmp_path, "backend = http=https://me:hunter2@localhost/x"))
+    assert "localhost/x" in done.stdout and "hunter2" not in done.stdout + done.stderr

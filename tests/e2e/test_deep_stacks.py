@@ -1,0 +1,60 @@
+"""Stacks deeper than the kernel's copy. The leaf's name says which caller is the true one."""
+
+import pytest
+
+from harness import build
+from stack_cases import FRAME_POINTERS
+
+
+def is_inferred(sample):
+    return sample.labels.get("stack") == "inferred"
+
+
+def is_wrong(sample):
+    names = sample.names
+    return sample.whole and any(f"under_{caller}" in names and caller not in names
+                                for caller in ("first", "second"))
+
+
+def record(oldflame, program, *arguments, frequency=999):
+    profile = oldflame.record("-F", frequency, "--", program, *arguments)
+    return profile.where(lambda s: "under_first" in s.names or "under_second" in s.names)
+
+
+def test_48_kib_are_whole_by_default(warm_oldflame, program):
+    done = record(warm_oldflame, program("deep"), "descend", 48, 3, 400, frequency=99)
+    assert done.share(lambda s: s.whole and not is_inferred(s) and not is_wrong(s)
+                      and s.names.count("descend") == 48) == 1
+
+
+def test_frame_pointers_lead_past_the_copy_at_any_pace(warm_oldflame, tmp_path):
+    deep = build(tmp_path / "deep", "deep.c", *FRAME_POINTERS)
+    profile = record(warm_oldflame, deep, "descend", 100, 3, 600)
+    assert profile.share(lambda s: s.whole and not is_inferred(s)
+                         and s.names.count("descend") == 100) >= 0.95, profile.describe()
+    assert profile.share(is_wrong) == 0
+
+
+@pytest.mark.parametrize("frequency, turn_ms", [(999, 1000), (99, 2000)])
+def test_slow_turns_are_inferred(frequency, turn_ms, warm_oldflame, program):
+    profile = record(warm_oldflame, program("deep"), "descend", 400, turn_ms, 4000,
+                     frequency=frequency)
+    assert profile.share(lambda s: s.whole and s.names.count("descend") == 400) >= 0.9
+    assert profile.share(lambda sample: sample.whole == is_inferred(sample)) == 1
+    assert profile.share(is_wrong) <= 0.01
+
+
+@pytest.mark.parametrize("shape, turn_ms, second_turn_ms", [
+    ("descend", 3, 3), ("descend", 20, 20), ("descend", 150, 150), ("descend", 60, 3),
+    ("lopsided", 3, 200)])
+def test_fast_turns_get_no_wrong_caller(shape, turn_ms, second_turn_ms, warm_oldflame, program):
+    profile = record(warm_oldflame, program("deep"), shape, 400, turn_ms, 2000, second_turn_ms)
+    deep = profile.where(lambda sample: sample.names.count("descend") > 1)
+    assert deep.share(is_wrong) <= 0.01
+
+
+@pytest.mark.parametrize("shape, kib", [("every_level", 100), ("one_frame", 128), ("one_frame", 1)])
+def test_other_shapes_are_inferred(shape, kib, warm_oldflame, program):
+    profile = record(warm_oldflame, program("deep"), shape, kib, 2500, 1, 0)
+    assert profile.share(lambda sample: sample.whole and "first" in sample.names) >= 0.9
+    assert profile.share(is_inferred) >= 0.25
