@@ -25,6 +25,8 @@ AS_IF([test "$enable_sanitizers" = yes], [
 AC_SUBST([CHECKED_CFLAGS])
 
 AC_SEARCH_LIBS([clock_gettime], [rt])
+AC_CHECK_DECL([EM_AARCH64], [],
+  [AC_DEFINE([EM_AARCH64], [183], [Define where elf.h is older than aarch64.])], [#include <elf.h>])
 OLDFLAME_LIBRARY([z], [deflate], [zlib.h], [zlib1g-dev], [zlib-devel])
 OLDFLAME_LIBRARY([lzma], [lzma_stream_decoder], [lzma.h], [liblzma-dev], [xz-devel])
 OLDFLAME_LIBRARY([elf], [elf_begin], [libelf.h], [libelf-dev], [elfutils-libelf-devel])

@@ -1,0 +1,60 @@
+# shellcheck shell=sh
+# What test_kernel.py runs in the guest. Each case leaves NAME.pb.gz, NAME.log and NAME.status.
+uname -r >release
+
+attempt() {
+    name=$1
+    shift
+    oldflame "$@" 2>"$name.log"
+    echo $? >"$name.status"
+}
+
+record() {
+    name=$1
+    shift
+    attempt "$name" record -v -F 199 -o "$name.pb.gz" "$@"
+}
+
+# Starts a program in the background as $busy, and waits until it has used some CPU time.
+start_busy() {
+    "$@" 600000 &
+    busy=$!
+    while [ "$(cut -d' ' -f14 "/proc/$busy/stat")" -lt 10 ]; do sleep 0.1; done
+}
+
+for shape in plain sized signalled kernel library threaded; do
+    record $shape -- shapes $shape 800
+done
+record pointers -- shapes-fp sized 800
+record signed -- shapes-hardened signalled 800
+
+start_busy shapes plain
+record host -d 1
+record pid -d 1 -p "$busy"
+
+mkdir /tmp/cgroup
+mount -t cgroup -o perf_event none /tmp/cgroup
+mkdir /tmp/cgroup/chosen
+outsider=$busy
+start_busy shapes-fp plain
+echo "$busy" >/tmp/cgroup/chosen/tasks
+record cgroup -d 2 --cgroup /tmp/cgroup/chosen
+kill "$outsider" "$busy"
+
+# A state directory of its own, so that the names cannot come from the cache.
+cp /bin/shapes /tmp/doomed
+start_busy /tmp/doomed plain
+rm /tmp/doomed
+record deleted -d 1 -p "$busy" --state-dir /tmp/empty
+kill "$busy"
+
+servers /etc/server.pem
+deliver() {
+    attempt "$1" record -F 199 --state-dir "/tmp/$1" --deadline 60 \
+        --backend "http=$2/$1.pb.gz" -- shapes plain 200
+}
+deliver http http://profiles.test
+# An idle guest gathers no entropy, and on kernels without getrandom OpenSSL waits for some.
+ln -sf urandom /dev/random
+deliver https https://profiles.test
+attempt impostor record --deadline 15 --backend http=https://other.test/impostor.pb.gz -- true

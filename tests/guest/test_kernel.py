@@ -1,0 +1,79 @@
+"""oldflame's main job on the guest's kernel and glibc. cases.sh is the half that runs inside."""
+
+import pytest
+
+import guest
+import pprof
+from harness import run
+from shapes import after_start_up, is_right
+
+LEAST_RIGHT = 0.95
+# By case, the callers of `spin`, innermost first. ... stands for frames of the C library.
+CALLERS = {
+    "plain": ["plain", "main"],
+    "sized": ["sized", "main"],
+    "pointers": ["sized", "main"],
+    "signalled": ["handler", ..., "signalled", "main"],
+    "signed": ["handler", ..., "signalled", "main"],
+    "kernel": ["kernel", "main"],
+    "library": ["library", "main"],
+    "threaded": ["thread_main"],
+    **dict.fromkeys(["host", "pid", "cgroup", "deleted", "http", "https"], ["plain", "main"]),
+}
+HARDENING = {"amd64": "-fcf-protection", "arm64": "-mbranch-protection=standard"}
+
+
+@pytest.fixture(scope="module")
+def out():
+    folder = guest.new_folder()
+    certificate, key = folder / "certificate", folder / "key"
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=profiles.test",
+        "-keyout", key, "-out", certificate)
+    # The portable binary must find the bundle where RHEL keeps it.
+    bundle = {"amd64": "/etc/pki/tls/certs/ca-bundle.crt",
+              "arm64": "/etc/ssl/certs/ca-certificates.crt"}[guest.ARCH]
+    gaps = ["-lgaps"] if guest.ARCH == "amd64" else []
+    return guest.boot((guest.HERE / "cases.sh").read_text(), {
+        "/bin/shapes": guest.guest_program("shapes.c"),
+        "/bin/shapes-fp": guest.guest_program("shapes.c", "-fno-omit-frame-pointer"),
+        "/bin/shapes-hardened": guest.guest_program("shapes.c", HARDENING[guest.ARCH]),
+        "/bin/servers": guest.guest_program("servers.c", "-lssl", "-lcrypto", *gaps),
+        "/etc/server.pem": key.read_text() + certificate.read_text(),
+        bundle: certificate,
+    })
+
+
+def profile_of(out, case):
+    assert (out / f"{case}.status").read_text() == "0\n", (out / f"{case}.log").read_text()
+    return pprof.read(out / f"{case}.pb.gz")
+
+
+@pytest.mark.parametrize("case", CALLERS)
+def test_stacks_are_right(out, case):
+    profile = profile_of(out, case)
+    working = after_start_up(profile)
+    assert working.count >= 10, profile.describe()
+    right = working.where(lambda sample: is_right(sample, CALLERS[case]))
+    print(f"{case}: {right.count} of {working.count} right ({profile.count} in the profile)")
+    assert right.count >= LEAST_RIGHT * working.count, working.describe()
+
+
+def test_time_in_system_calls_has_kernel_frames_with_names(out):
+    working = after_start_up(profile_of(out, "kernel"))
+    assert working.share(lambda s: s.frames[0].in_kernel and s.names[0]) > 0.1, working.describe()
+
+
+def test_a_cgroup_leaves_out_other_processes(out):
+    assert {sample.labels["comm"] for sample in profile_of(out, "cgroup").samples} == {"shapes-fp"}
+
+
+def test_a_certificate_for_another_name_is_refused(out):
+    assert (out / "impostor.status").read_text() == "75\n"
+    assert "other.test" in (out / "impostor.log").read_text()
+    assert not (out / "impostor.pb.gz").exists()
+
+
+def test_the_kernel_has_no_complaint(out):
+    messages = (out / "dmesg.log").read_text()
+    after_boot = messages[messages.rindex("Freeing unused kernel"):]
+    assert not any(word in after_boot for word in ("WARNING", "BUG", "segfault")), after_boot
