@@ -70,8 +70,12 @@ void proc_strip_deleted(char *path)
 
 bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat)
 {
-    enum {
-        FIELDS_BEFORE_THREADS = 15
+    enum { /* as proc(5) numbers the fields */
+        PARENT = 4,
+        CHILDREN_USER = 16,
+        CHILDREN_SYSTEM = 17,
+        THREADS = 20,
+        STARTED_AT = 22
     };
     char path[48];
     AUTO_BUFFER struct buffer text = {0};
@@ -87,10 +91,14 @@ bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat)
     *at = '\0';
     text_copy(stat->name, sizeof stat->name, name + 1);
     stat->state = at[2];
-    stat->parent = (pid_t)strtol(at + 3, &at, 10);
-    for (int skipped = 0; skipped < FIELDS_BEFORE_THREADS; skipped++)
-        strtoll(at, &at, 10);
-    stat->threads = strtol(at, NULL, 10);
+    int64_t fields[STARTED_AT + 1];
+    at += 3;
+    for (int number = PARENT; number <= STARTED_AT; number++)
+        fields[number] = strtoll(at, &at, 10);
+    stat->parent = (pid_t)fields[PARENT];
+    stat->threads = fields[THREADS];
+    stat->children_cpu = fields[CHILDREN_USER] + fields[CHILDREN_SYSTEM];
+    stat->started_at = fields[STARTED_AT];
     return true;
 }
 

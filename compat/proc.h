@@ -23,6 +23,7 @@ struct task_stat {
     char state;
     pid_t parent;
     long threads;
+    int64_t children_cpu, started_at; /* in clock ticks; of reaped children, and since boot */
 };
 
 bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat);

@@ -215,6 +215,12 @@ static bool step_startup_code(struct walker *walker, const struct memory *stack,
 static bool step_without_cfi(struct walker *walker, const struct memory *stack,
                              struct walk_position *at)
 {
+    const struct generated_code *generated = walker->unwinder->generated;
+    if (!walker->code.image && generated) {
+        enum generated_step taken = generated->step(generated->context, stack, walker->walk);
+        if (taken != GENERATED_UNKNOWN)
+            return taken == GENERATED_STEPPED;
+    }
     if (walker->rule.kind == RULE_SCANNED) {
         if (step_checked(walker, &walker->rule, stack, at))
             return true;
@@ -266,6 +272,16 @@ static bool begin(struct walker *walker, const struct walk_position *start)
     walker->walk->position = *start;
     walker->walk->count = 0;
     return enter(walker, start);
+}
+
+void walk_retrace(struct unwinder *unwinder, const struct walk_position *start,
+                  const struct memory *stack, struct walk *scratch, position_visitor *visit,
+                  void *context)
+{
+    struct walker walker = {.unwinder = unwinder, .walk = scratch};
+    bool goes_on = begin(&walker, start);
+    while (goes_on && visit(context, scratch))
+        goes_on = step(&walker, stack, &scratch->position) && enter(&walker, &scratch->position);
 }
 
 void walk_stack(struct unwinder *unwinder, const struct walk_position *start,

@@ -36,12 +36,32 @@ struct walk_position {
     bool is_return_address; /* else the thread was interrupted right at pc */
 };
 
+struct walk;
+
+enum generated_step {
+    GENERATED_UNKNOWN, /* nothing was changed, and frame pointers are tried next */
+    GENERATED_STEPPED, /* the position is the caller's */
+    GENERATED_STOPPED, /* the walk's `end` says why */
+};
+
+/* How language runtimes take part in a walk, for code that has no image. */
+struct generated_code {
+    /* May replace the frame for this runtime address (of a return address, less one). */
+    void (*name)(void *context, uint64_t address, struct frame *frame);
+    /* The walk's last frame is that of its position. This may replace it with any number, and moves
+     * the position on. To be taken up again, a walk that ends with WALK_COPY_ENDED must leave the
+     * position at a frame that is yet to be stepped, with exactly one frame for it. */
+    enum generated_step (*step)(void *context, const struct memory *stack, struct walk *walk);
+    void *context;
+};
+
 struct unwinder {
     struct rule_cache rules;
     bool uses_frame_pointers;
     /* The result must last until the next call. */
     const struct code_range *(*find_code)(void *context, uint64_t address);
     void *context;
+    const struct generated_code *generated; /* may be NULL */
 };
 
 struct walk {
@@ -54,6 +74,12 @@ struct walk {
 /* The first frame is that of `start` itself. */
 void walk_stack(struct unwinder *unwinder, const struct walk_position *start,
                 const struct memory *stack, struct walk *walk);
+
+/* Walks again, slowly, and shows `visit` each frame's position until that returns false. */
+typedef bool position_visitor(void *context, const struct walk *so_far);
+void walk_retrace(struct unwinder *unwinder, const struct walk_position *start,
+                  const struct memory *stack, struct walk *scratch, position_visitor *visit,
+                  void *context);
 
 /* The return addresses that the kernel found by frame pointers; the first entry is the pc. */
 struct pointer_chain {

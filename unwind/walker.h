@@ -32,11 +32,15 @@ static inline bool walker_enter(struct walker *walker, uint64_t pc, bool is_retu
         return walker_stop(walker, WALK_TOO_DEEP);
     address -= walker->code.bias;
     walk->frames[walk->count++] = (struct frame){address, walker->code.file};
-    if (walker->code.image)
+    if (walker->code.image) {
         walker->rule =
             *rule_for(&walker->unwinder->rules, walker->code.image, address, is_return_address);
-    else
-        walker->rule = (struct rule){.kind = RULE_NONE};
+        return true;
+    }
+    walker->rule = (struct rule){.kind = RULE_NONE};
+    const struct generated_code *generated = walker->unwinder->generated;
+    if (generated)
+        generated->name(generated->context, pc - is_return_address, &walk->frames[walk->count - 1]);
     return true;
 }
 

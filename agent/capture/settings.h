@@ -24,6 +24,7 @@ struct capture_settings {
     const char *cgroup;
     int64_t frequency;
     enum unwind_mode unwind;
+    bool skips_runtimes;
     int64_t stack_size, ring_memory;
     int64_t duration, every, random_delay, deadline;
 };

@@ -1,6 +1,7 @@
 /* All settings of one invocation: flags beat the environment, which beats the config file. */
 #pragma once
 
+#include "agent/budget.h"
 #include "agent/capture/settings.h"
 #include "agent/health.h"
 #include "agent/labels.h"
@@ -24,6 +25,7 @@ struct settings {
 
     struct general_settings general;
     struct capture_settings capture;
+    struct budget_settings budget;
     struct label_settings labels;
     struct naming_settings naming;
     struct shipping_settings shipping;

@@ -50,6 +50,7 @@ static const struct option_group general_options = {"General", general_rows,
 const struct table_section option_table[] = {
     {&general_options, offsetof(struct settings, general)},
     {&capture_options, offsetof(struct settings, capture)},
+    {&budget_options, offsetof(struct settings, budget)},
     {&label_options, offsetof(struct settings, labels)},
     {&naming_options, offsetof(struct settings, naming)},
     {&shipping_options, offsetof(struct settings, shipping)},

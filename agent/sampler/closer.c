@@ -71,7 +71,8 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     struct profile profile = {.time_ns = order->time_ns,
                               .duration_ns = order->duration_ns,
                               .period = (int64_t)job->events->attr.sample_period};
-    convert_window(&intake->window, closer.modules, &profile, &closer.files);
+    convert_window(&intake->window, closer.modules, &intake->runtimes.names, &profile,
+                   &closer.files);
     AUTO_BUFFER struct buffer walk_ends = {0};
     if (log_shows(LOG_DETAILS))
         describe_walk_ends(&intake->window, closer.modules, &walk_ends);
@@ -82,9 +83,9 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     naming_name(site->naming, &profile, &files, order->naming_deadline, &report.naming);
     labels_finish(&site->settings->labels, &profile);
     note_tally(&profile, &report.tally);
-    health_measure(&profile, &report.health);
     store(site, &profile, output, &report);
     close_fd(&output);
+    health_measure(&profile, &report.health);
     if (job->shows_summary)
         print_summary(&profile, &report.tally, order->target_cpu_ns, &walk_ends);
     channel_send(channel, &report, sizeof report, -1);

@@ -8,6 +8,7 @@
 struct converter {
     const struct window *window;
     const struct modules *modules;
+    const struct frame_names *names;
     struct profile *profile;
     file_list *files;
     uint32_t *mapping_of_file, *location_of_node, *labels_of_subject;
@@ -21,6 +22,7 @@ static uint32_t mapping_of(struct converter *converter, uint32_t file)
     if (!converter->mapping_of_file[file]) {
         const struct module *module = modules_get(converter->modules, file);
         const char *name = module                ? module->path
+                           : named_mapping(file) ? named_mapping(file)
                            : file == FILE_KERNEL ? MAPPING_KERNEL
                                                  : MAPPING_ANONYMOUS;
         converter->mapping_of_file[file] =
@@ -47,6 +49,8 @@ static uint32_t find_location(struct converter *converter, const struct stack_no
             return match.id;
     }
     uint32_t location = profile_add_location(profile, mapping, node->address);
+    if (named_mapping(node->file))
+        frame_names_locate(converter->names, node->address, profile, location);
     index_insert(&converter->location_index, hash, location);
     return location;
 }
@@ -109,7 +113,8 @@ static void add_samples(struct converter *converter)
                     1 + find_location(converter, &window->nodes.items[at]);
             ARRAY_PUSH(locations, converter->location_of_node[at] - 1);
         }
-        bool is_inferred = count->completeness == STACK_INFERRED;
+        bool is_inferred =
+            count->completeness == STACK_INFERRED || count->completeness == STACK_INFERRED_IN_PART;
         uint32_t *labels = &converter->labels_of_subject[2 * count->subject + is_inferred];
         if (!*labels)
             *labels =
@@ -122,7 +127,7 @@ static void add_samples(struct converter *converter)
 }
 
 void convert_window(const struct window *window, const struct modules *modules,
-                    struct profile *profile, file_list *files)
+                    const struct frame_names *names, struct profile *profile, file_list *files)
 {
     profile->value_types[0] = value_type(profile, "samples", "count");
     profile->value_types[1] = profile->period_type = value_type(profile, "cpu", "nanoseconds");
@@ -130,6 +135,7 @@ void convert_window(const struct window *window, const struct modules *modules,
     struct converter converter = {
         .window = window,
         .modules = modules,
+        .names = names,
         .profile = profile,
         .files = files,
         .mapping_of_file = allocate(FIRST_MODULE + modules->by_number.count, sizeof(uint32_t)),
@@ -138,6 +144,10 @@ void convert_window(const struct window *window, const struct modules *modules,
     };
     put_busiest_program_first(&converter);
     add_samples(&converter);
+    /* A named frame's address is a number of this window's, which would keep profiles from merging.
+     */
+    ARRAY_EACH (location, profile->locations)
+        location->address = location->line_count ? 0 : location->address;
     free(converter.mapping_of_file);
     free(converter.location_of_node);
     free(converter.labels_of_subject);

@@ -1,13 +1,14 @@
 /* From a window's tables to a profile that has addresses but no names yet. */
 #pragma once
 
+#include "agent/runtimes/names.h"
 #include "agent/sampler/window.h"
 
 typedef ARRAY(uint32_t) file_list;
 
 /* `profile` has its times and period, and nothing else. `files` gets each mapping's file number. */
 void convert_window(const struct window *window, const struct modules *modules,
-                    struct profile *profile, file_list *files);
+                    const struct frame_names *names, struct profile *profile, file_list *files);
 
 /* Once the profile is named: counts its named frames into the tally, and writes the tally into its
  * comments. */

@@ -14,6 +14,8 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     rings_init(&intake->rings, &job->events->attr);
     tracker_init(&intake->tracker, access, job->site->naming, &intake->rings);
     intake->tracker.unwinder.uses_frame_pointers = settings->capture.unwind != UNWIND_DWARF;
+    if (!settings->capture.skips_runtimes)
+        runtimes_init(&intake->runtimes, &intake->tracker);
     intake->describer = (struct describer){access, &settings->labels,
                                            job->events->needs_filter ? job->target : NULL};
     intake->deep =
@@ -36,6 +38,7 @@ void intake_destroy(struct intake *intake)
     deep_destroy(intake->deep);
     window_free(&intake->window);
     tracker_free(&intake->tracker);
+    runtimes_free(&intake->runtimes);
     rings_free(&intake->rings);
     free(intake);
 }
@@ -59,6 +62,8 @@ struct user_side {
     struct walk_position start; /* without a machine if there is no stack copy */
     struct pointer_chain chain;
     size_t walked; /* frames that the copy gave */
+    uint64_t time;
+    bool is_inferred;
 };
 
 static void walk_user_side(void *argument)
@@ -67,16 +72,21 @@ static void walk_user_side(void *argument)
     struct unwinder *unwinder = &side->intake->tracker.unwinder;
     struct walk *walk = &side->intake->walk;
     const struct walk_position *start = &side->start;
-    if (!start->machine) {
+    struct memory stack = {0};
+    runtimes_enter(&side->intake->runtimes, side->time);
+    if (start->machine) {
+        stack = (struct memory){start->registers.value[start->machine->sp], side->sample->stack,
+                                side->sample->stack_size};
+        walk_stack(unwinder, start, &stack, walk);
+        side->walked = walk->count;
+        if (walk->end != WALK_ROOT && unwinder->uses_frame_pointers)
+            walk_join_chain(unwinder, start, &stack, side->chain, walk);
+    } else {
         walk_chain(unwinder, side->chain, walk);
-        return;
     }
-    struct memory stack = {start->registers.value[start->machine->sp], side->sample->stack,
-                           side->sample->stack_size};
-    walk_stack(unwinder, start, &stack, walk);
-    side->walked = walk->count;
-    if (walk->end != WALK_ROOT && unwinder->uses_frame_pointers)
-        walk_join_chain(unwinder, start, &stack, side->chain, walk);
+    if (side->intake->tracker.walked->process->hosted)
+        side->is_inferred =
+            runtimes_finish(&side->intake->runtimes, &(struct runtime_sample){start, stack, walk});
 }
 
 /* Returns the user-mode pc, or 0 if the task has none: a kernel thread, or one late in exit. */
@@ -104,12 +114,13 @@ static void count_end(struct intake *intake)
     (module ? module->walk_ends : intake->window.stray_walk_ends)[walk->end]++;
 }
 
-static void count_stack(struct intake *intake, struct task *task, const struct perf_sample *sample)
+static void count_stack(struct intake *intake, struct task *task, const struct perf_record *record)
 {
+    const struct perf_sample *sample = &record->sample;
     struct window *window = &intake->window;
     struct walk *walk = &intake->walk;
     uint32_t subject = window_subject(window, intake->tracker.modules.window, task);
-    struct user_side side = {.intake = intake, .sample = sample};
+    struct user_side side = {.intake = intake, .sample = sample, .time = record->time};
     uint64_t pc = task ? find_user_side(sample, &side) : 0;
     bool is_mapped = pc && tracker_select(&intake->tracker, task, pc);
     /* In exec and exit the registers outlast the program that they belonged to. */
@@ -129,12 +140,14 @@ static void count_stack(struct intake *intake, struct task *task, const struct p
     uint32_t node = walk->end == WALK_ROOT ? ROOT_NODE : window_marker(window, FILE_TRUNCATED);
     node =
         add_kernel_frames(window, window_extend(window, node, walk->frames, walk->count), sample);
-    if (walk->end == WALK_COPY_ENDED && side.start.machine) {
+    if (walk->end == WALK_COPY_ENDED && side.start.machine && !side.is_inferred) {
         struct cut_sample cut = {walk->position, side.start.registers.value[side.start.machine->sp],
                                  node, (uint32_t)(walk->count - side.walked), subject};
         deep_take(intake->deep, task, &cut);
     } else {
-        window_count(window, node, subject, walk->end == WALK_ROOT ? STACK_WHOLE : STACK_TRUNCATED);
+        enum completeness whole = side.is_inferred ? STACK_INFERRED : STACK_WHOLE;
+        enum completeness cut = side.is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED;
+        window_count(window, node, subject, walk->end == WALK_ROOT ? whole : cut);
     }
 }
 
@@ -154,7 +167,7 @@ static void take_sample(struct intake *intake, const struct perf_record *record)
     }
     intake->progress->held++;
     if (task || intake->sees_whole_host)
-        count_stack(intake, task, &record->sample);
+        count_stack(intake, task, record);
     else
         window_count(window, window_marker(window, FILE_OUTSIDE), window_subject(window, 0, NULL),
                      STACK_OUTSIDE);
@@ -204,6 +217,7 @@ uint64_t intake_drain(struct intake *intake)
 void intake_next_window(struct intake *intake)
 {
     window_free(&intake->window);
+    runtimes_next_window(&intake->runtimes);
     modules_next_window(&intake->tracker.modules);
     tracker_sweep(&intake->tracker);
     intake->swept_at = count_files(&intake->tracker.modules);

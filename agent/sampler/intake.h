@@ -1,6 +1,7 @@
 /* From records to counted stacks: the path that every sample takes. */
 #pragma once
 
+#include "agent/runtimes/runtimes.h"
 #include "agent/sampler/deep.h"
 #include "agent/sampler/job.h"
 #include "agent/tracking/describe.h"
@@ -8,6 +9,7 @@
 struct intake {
     struct rings rings;
     struct tracker tracker;
+    struct runtimes runtimes;
     struct describer describer;
     struct window window;
     struct deep *deep;

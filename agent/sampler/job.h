@@ -28,6 +28,7 @@ struct cut_order {
     uint64_t ring_losses;  /* by the kernel's count, where it keeps one */
     int64_t target_cpu_ns; /* 0 if unknown */
     bool has_output, is_last;
+    bool only_adds_ring; /* no cut: the descriptor is the event of a CPU that came online */
 };
 
 enum report_kind {

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "agent/runtimes/prompt.h"
 #include "agent/sampler/closer.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
@@ -27,7 +28,8 @@ struct sampler {
     struct sampler_job job;
     struct access access;
     struct intake *intake;
-    ARRAY(struct pollfd) watched; /* the supervisor's channel, then the rings */
+    struct prompt prompt;
+    ARRAY(struct pollfd) watched; /* the supervisor's channel, the prompt, then the rings */
     ARRAY(pid_t) closers;
     int64_t chase_until;
 };
@@ -44,23 +46,26 @@ static size_t mapped_size(const struct sampler *sampler)
 }
 
 /* The kernel passes no ring on through a fork, but mapping one again is free. */
-static void map_rings(struct sampler *sampler)
+static void map_ring(struct sampler *sampler, int fd)
 {
-    const struct events *events = sampler->job.events;
-    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->job.channel, .events = POLLIN});
-    ARRAY_EACH (ring, events->rings) {
-        void *memory =
-            mmap(NULL, mapped_size(sampler), PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
-        if (memory == MAP_FAILED) {
-            log_warning("cannot map the ring of CPU %d: %s", ring->cpu, strerror(errno));
-            worker_exit(STATUS_FAILED);
-        }
-        rings_add(&sampler->intake->rings, memory, events->ring_size);
-        ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = ring->fd, .events = POLLIN});
+    void *memory = mmap(NULL, mapped_size(sampler), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) {
+        log_warning("cannot map a CPU's ring: %s", strerror(errno));
+        worker_exit(STATUS_FAILED);
     }
+    rings_add(&sampler->intake->rings, memory, sampler->job.events->ring_size);
+    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = fd, .events = POLLIN});
 }
 
-static void confine(const struct sampler_job *job)
+static void map_rings(struct sampler *sampler)
+{
+    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->job.channel, .events = POLLIN});
+    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->prompt.fd, .events = POLLIN});
+    ARRAY_EACH (ring, sampler->job.events->rings)
+        map_ring(sampler, ring->fd);
+}
+
+static void confine(const struct sampler_job *job, struct prompt *prompt)
 {
     number_list kept = {0};
     ARRAY_RESERVE(kept, SITE_MAX_DESCRIPTORS);
@@ -68,7 +73,10 @@ static void confine(const struct sampler_job *job)
     ARRAY_PUSH(kept, job->channel);
     ARRAY_EACH (ring, job->events->rings)
         ARRAY_PUSH(kept, ring->fd);
+    ARRAY_EACH (fd, prompt->event_fds)
+        ARRAY_PUSH(kept, *fd);
     worker_keep_only(kept.items, kept.count);
+    prompt_listen(prompt);
     ARRAY_FREE(kept);
     worker_confine(&job->site->state.user, WORKER_PARSER);
 }
@@ -87,6 +95,7 @@ static void stop_sampling(struct sampler *sampler)
 {
     ARRAY_EACH (watched, sampler->watched)
         close_fd(&watched->fd);
+    prompt_close(&sampler->prompt);
     access_close(&sampler->access);
     memset(sampler->intake->rings.joined, 0, UINT16_MAX);
     signal(SIGBUS, SIG_DFL);
@@ -142,7 +151,10 @@ static bool obey(struct sampler *sampler)
     AUTO_CLOSE int channel = -1;
     if (channel_receive(sampler->job.channel, &order, sizeof order, &channel) != sizeof order)
         return false;
-    cut_window(sampler, &order, channel);
+    if (order.only_adds_ring)
+        map_ring(sampler, take_fd(&channel));
+    else
+        cut_window(sampler, &order, channel);
     return !order.is_last;
 }
 
@@ -158,7 +170,7 @@ static void consider_chase(struct sampler *sampler)
     tracker->opens_eagerly = tracker->now < sampler->chase_until;
 }
 
-static int64_t next_drain(const struct sampler *sampler)
+static int64_t next_drain(struct sampler *sampler)
 {
     const struct tracker *tracker = &sampler->intake->tracker;
     int64_t latency = tracker->opens_eagerly                               ? CHASE_LATENCY
@@ -166,17 +178,20 @@ static int64_t next_drain(const struct sampler *sampler)
                                                                            : RUN_LATENCY;
     /* Early enough that a delay of twice the pause loses nothing. */
     latency = LESSER(latency, events_time_to_fill(sampler->job.events) / 3);
-    return LESSER(tracker->now + latency, deep_next_look(sampler->intake->deep));
+    int64_t asked = prompt_follow(&sampler->prompt, runtimes_max_delay(&sampler->intake->runtimes));
+    return LESSER(tracker->now + LESSER(latency, asked), deep_next_look(sampler->intake->deep));
 }
 
 static void sample(struct sampler *sampler)
 {
-    struct pollfd *watched = sampler->watched.items;
     for (bool is_busy = false;;) {
+        struct pollfd *watched = sampler->watched.items;
         /* Busy rings fill at a known pace, and waking for each would cost CPUs squared. Idle ones
          * are watched for a burst of other records. */
-        nfds_t count = is_busy ? 1 : sampler->watched.count;
+        nfds_t count = is_busy ? 2 : sampler->watched.count;
         poll(watched, count, poll_timeout_until(next_drain(sampler)));
+        if (watched[1].revents)
+            prompt_acknowledge(&sampler->prompt);
         is_busy = intake_drain(sampler->intake) > sampler->job.events->ring_size / 8;
         consider_chase(sampler);
         reap_closers(sampler, WNOHANG);
@@ -190,8 +205,9 @@ pid_t sampler_start(const struct sampler_job *job)
     pid_t child = worker_fork("oldflame-sample");
     if (child != 0)
         return child;
-    confine(job);
     struct sampler sampler = {.job = *job};
+    prompt_init(&sampler.prompt, job->events);
+    confine(job, &sampler.prompt);
     access_init(&sampler.access, ask_for_opener, &sampler.job.channel);
     sampler.intake = intake_create(job, &sampler.access);
     map_rings(&sampler);

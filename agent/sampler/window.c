@@ -116,7 +116,7 @@ uint32_t window_subject(struct window *window, uint32_t number, struct task *tas
 static struct stack_count *find_count(struct window *window, struct stack_count key)
 {
     uint64_t hash =
-        hash_mix(key.completeness, (uint64_t)key.node << 32 | (uint64_t)key.subject << 2);
+        hash_mix(key.completeness, (uint64_t)key.node << 32 | (uint64_t)key.subject << 3);
     INDEX_EACH_MATCH (match, &window->count_index, hash) {
         struct stack_count *count = &window->counts.items[match.id];
         if (count->node == key.node && count->subject == key.subject &&

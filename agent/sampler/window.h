@@ -24,6 +24,7 @@ enum completeness {
     STACK_WHOLE,
     STACK_INFERRED,
     STACK_TRUNCATED,
+    STACK_INFERRED_IN_PART, /* truncated, with inferred frames in what there is */
     STACK_OUTSIDE
 };
 

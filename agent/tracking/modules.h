@@ -10,6 +10,9 @@ enum {
     FILE_ANONYMOUS,
     FILE_TRUNCATED,
     FILE_OUTSIDE,
+    FILE_JVM, /* these three hold frames that a runtime has named */
+    FILE_CPYTHON,
+    FILE_JIT,
     FIRST_MODULE
 };
 

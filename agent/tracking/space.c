@@ -31,6 +31,7 @@ struct space *space_unshare(struct space *space)
     struct space *copy = space_create(space->is_complete);
     ARRAY_EACH (mapping, space->mappings)
         ARRAY_PUSH(copy->mappings, *mapping);
+    copy->files_mapped = space->files_mapped;
     space->users--;
     return copy;
 }
@@ -65,6 +66,7 @@ void space_map(struct space *space, struct mapping mapping)
         space->mappings.count = 0;
         space->is_complete = false;
     }
+    space->files_mapped += mapping.file != NULL;
     ARRAY_RESERVE(space->mappings, 2);
     struct mapping *all = space->mappings.items;
     size_t first = first_after(space, mapping.code.start);

@@ -14,9 +14,10 @@ struct mapping {
 struct space {
     ARRAY(struct mapping) mappings; /* ascending and apart */
     uint32_t users;
-    uint32_t marked_in; /* the epoch of the last sweep */
-    bool is_complete;   /* we saw it from exec on, or have read /proc */
-    int64_t read_at;    /* monotonic */
+    uint32_t files_mapped; /* rises with each mapping of a file */
+    uint32_t marked_in;    /* the epoch of the last sweep */
+    bool is_complete;      /* we saw it from exec on, or have read /proc */
+    int64_t read_at;       /* monotonic */
 };
 
 struct space *space_create(bool is_complete);

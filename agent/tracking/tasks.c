@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "agent/runtimes/runtimes.h"
 #include "compat/text.h"
 
 /* A daemon that replaces itself by forking would otherwise keep all its forebears. */
@@ -21,6 +22,7 @@ static void process_release(struct process *process)
 {
     while (process && --process->users == 0) {
         struct process *parent = process->parent;
+        runtimes_forget(process);
         space_release(process->space);
         origin_release(process->origin);
         free(process->executable);
@@ -147,6 +149,7 @@ void tasks_rename(struct tasks *tasks, const struct perf_record *record)
         return;
     /* After an exec from a thread, that thread has the number of the leader that exited. */
     task->has_exited = false;
+    runtimes_forget(process);
     space_release(process->space);
     process->space = space_create(true);
     process->is_in_exec = true;

@@ -18,8 +18,10 @@ struct process {
     uint32_t ancestors;
     struct space *space;
     uint32_t losses_seen;
-    bool is_in_exec; /* its new program has yet to be sampled in user code */
-    bool is_target;  /* named by -p, or started by one that is */
+    uint32_t files_seen;   /* when its space was last searched for runtimes */
+    struct hosted *hosted; /* its runtimes, or NULL */
+    bool is_in_exec;       /* its new program has yet to be sampled in user code */
+    bool is_target;        /* named by -p, or started by one that is */
 
     char name[TASK_NAME_SIZE];
     char *executable;

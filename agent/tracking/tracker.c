@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <signal.h>
 
+#include "agent/runtimes/runtimes.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/log.h"
@@ -125,6 +126,7 @@ static void repair(const struct tracker *tracker, struct task *task)
     if (process->losses_seen == tracker->losses)
         return;
     process->losses_seen = tracker->losses;
+    runtimes_forget(process);
     space_release(process->space);
     process->space = space_create(false);
     if (task_exists(task->tid)) {
@@ -274,6 +276,7 @@ void tracker_free(struct tracker *tracker)
 
 void tracker_read_clocks(struct tracker *tracker)
 {
+    tracker->last_drain = tracker->now;
     tracker->now = monotonic_ns();
     tracker->unix_now = unix_ns();
 }

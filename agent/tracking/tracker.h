@@ -14,7 +14,7 @@ struct tracker {
 
     uint32_t epoch;  /* mappings look up their module again when it changes */
     uint32_t losses; /* times that records were lost */
-    int64_t now, unix_now;
+    int64_t now, unix_now, last_drain;
     bool opens_eagerly; /* each file as it is mapped, rather than when it is first sampled */
 };
 
