@@ -1,0 +1,7 @@
+liboldflame_a_SOURCES += \
+	agent/report/inputs.c agent/report/inputs.h \
+	agent/report/inventory.c agent/report/inventory.h \
+	agent/report/reader.c agent/report/reader.h \
+	agent/report/times.c agent/report/times.h
+
+include export/report/local.mk

@@ -1,0 +1,149 @@
+#include "agent/report/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "agent/exit_status.h"
+#include "agent/output.h"
+#include "agent/privilege/worker.h"
+#include "agent/report/reader.h"
+#include "compat/channel.h"
+#include "compat/log.h"
+#include "export/report/formats.h"
+
+#define MAX_REPORT_SIZE (4096 * MIB)
+
+static enum report_format format_for(const char *path)
+{
+    static const struct {
+        const char *pattern;
+        enum report_format format;
+    } endings[] = {{"*.folded", FORMAT_FOLDED},
+                   {"*.collapsed", FORMAT_FOLDED},
+                   {"*.pb.gz", FORMAT_PPROF},
+                   {"*.pprof", FORMAT_PPROF},
+                   {"*.prof", FORMAT_PPROF}};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (fnmatch(endings[i].pattern, path, FNM_CASEFOLD) == 0)
+            return endings[i].format;
+    return is_page_name(path) ? FORMAT_HTML : FORMAT_TOP;
+}
+
+static bool list_inputs(const struct settings *settings, struct inputs *inputs, struct error *error)
+{
+    const struct report_settings *report = &settings->report;
+    if (!settings->operands[0] && !inputs_add_history(inputs, settings->general.state_dir, error))
+        return false;
+    for (char *const *path = settings->operands; *path; path++)
+        if (!inputs_add(inputs, *path, error))
+            return false;
+    inputs->end[SIDE_MAIN] = inputs->files.count;
+    inputs->first[SIDE_BASE] =
+        report->base.count && !report->base_paths.count ? 0 : inputs->files.count;
+    for (size_t i = 0; i < report->base_paths.count; i++)
+        if (!inputs_add(inputs, report->base_paths.items[i], error))
+            return false;
+    inputs->end[SIDE_BASE] = inputs->files.count;
+    return true;
+}
+
+static void serve_files(int channel, const struct inputs *inputs)
+{
+    size_t position;
+    while (channel_receive(channel, &position, sizeof position, NULL) == sizeof position &&
+           position < inputs->files.count) {
+        AUTO_CLOSE int fd = input_open(&inputs->files.items[position]);
+        int cause = fd < 0 ? errno : 0;
+        channel_send(channel, &cause, sizeof cause, fd);
+    }
+}
+
+/* The report comes back through a pipe, so that the worker holds neither our stdout nor a file. */
+static enum reader_result run_reader(struct reader_job *job, const struct worker_user *user,
+                                     struct buffer *report)
+{
+    int channel[2];
+    int results[2];
+    pid_t reader =
+        channel_create(channel) && pipe(results) == 0 ? worker_fork("oldflame-report") : -1;
+    if (reader < 0) {
+        log_warning("cannot start a worker: %s; raise this user's limits", strerror(errno));
+        return READER_FAILED;
+    }
+    if (reader == 0) {
+        job->channel = channel[1];
+        job->output = results[1];
+        worker_keep_only((int[]){job->channel, job->output}, 2);
+        worker_confine(user, WORKER_PARSER);
+        worker_exit(reader_run(job));
+    }
+    close(channel[1]);
+    close(results[1]);
+    serve_files(channel[0], job->inputs);
+    close(channel[0]);
+    if (!read_all(results[0], MAX_REPORT_SIZE, report))
+        kill(reader, SIGKILL);
+    close(results[0]);
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(reader, &status, 0));
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    log_warning("the worker that read the profiles died (%s); select fewer with --since or --where",
+                strsignal(WTERMSIG(status)));
+    return READER_FAILED;
+}
+
+static bool write_report(const char *path, const struct buffer *report, struct error *error)
+{
+    struct output output;
+    bool is_written =
+        output_begin(&output, path, error) &&
+        output_commit(&output, write_all(output.file.fd, report->data, report->size) ? 0 : errno,
+                      error);
+    output_close(&output);
+    return is_written;
+}
+
+static int make_report(const struct settings *settings, struct inputs *inputs)
+{
+    const char *path = settings->general.output ? settings->general.output : "-";
+    bool is_stdout = strcmp(path, "-") == 0;
+    struct reader_job job = {&settings->report, inputs, settings->report.format};
+    job.format = job.format == FORMAT_AUTO ? format_for(path) : job.format;
+    if (is_stdout)
+        job.terminal = terminal_at(STDOUT_FILENO);
+    if (job.terminal.width && (job.format == FORMAT_HTML || job.format == FORMAT_PPROF)) {
+        log_warning("that format is not for a terminal; name a file with -o");
+        return STATUS_USAGE;
+    }
+    struct worker_user user;
+    struct error error;
+    AUTO_BUFFER struct buffer report = {0};
+    if ((is_stdout || output_check(path, &error)) && list_inputs(settings, inputs, &error) &&
+        worker_user_find(settings->general.user, &user, &error)) {
+        /* Where it is ignored, as some daemons leave it, a child's status is lost. */
+        signal(SIGCHLD, SIG_DFL);
+        enum reader_result result = run_reader(&job, &user, &report);
+        if (result != READER_DONE && result != READER_SKIPPED_SOME)
+            return STATUS_FAILED;
+        if (write_report(path, &report, &error)) {
+            if (!is_stdout)
+                log_note("wrote %s", path);
+            return result == READER_DONE ? STATUS_DONE : STATUS_FAILED;
+        }
+    }
+    log_warning("%s", error.text);
+    return STATUS_FAILED;
+}
+
+int command_report(struct settings *settings)
+{
+    struct inputs inputs = NO_INPUTS;
+    int status = make_report(settings, &inputs);
+    inputs_free(&inputs);
+    settings_destroy(settings);
+    return status;
+}

@@ -1,0 +1,305 @@
+#include "export/report/merge.h"
+
+#include "compat/buffer.h"
+#include "compat/clock.h"
+
+enum {
+    PAGE_SLICES = 300,   /* a day in steps of 5 minutes */
+    TEXT_SLICES = 11000, /* a week by the minute */
+    MAX_COMMENTS = 32,
+};
+
+/* Each leaves room to add two. */
+#define MAX_MAGNITUDE 4e18
+#define MAX_TIME (INT64_MAX / 2)
+#define MAX_DURATION (MAX_TIME / 16)
+/* In one profile, inlined calls included; and in the merge. */
+#define MAX_FRAMES (256 * MIB)
+
+#define NO_COLUMN SIZE_MAX
+
+/* Adding one profile. */
+struct addition {
+    struct merge *merge;
+    struct import import;
+    enum side side;
+    size_t first_column; /* of those that are kept */
+    uint32_t *sets;      /* the merge's for each label set, or PROFILE_NONE if it is filtered out */
+    uint8_t *marks;      /* by location; NULL if no function is filtered */
+};
+
+static size_t find_column(const struct profile *profile, const char *type)
+{
+    for (size_t i = 0; i < profile->value_type_count; i++)
+        if (strcmp(profile_text(profile, profile->value_types[i].type), type) == 0)
+            return i;
+    return NO_COLUMN;
+}
+
+bool merge_wants(const struct merge *merge, const struct profile *profile)
+{
+    return merge->plan.value_type ? find_column(profile, merge->plan.value_type) != NO_COLUMN
+                                  : profile->value_type_count > 0;
+}
+
+static void describe_types(const struct profile *profile, const char *only, struct buffer *out)
+{
+    for (size_t i = 0; i < profile->value_type_count; i++)
+        if (!only || i == find_column(profile, only))
+            buffer_printf(out, "%s%s/%s", out->size ? " " : "",
+                          profile_text(profile, profile->value_types[i].type),
+                          profile_text(profile, profile->value_types[i].unit));
+}
+
+bool merge_matches(const struct merge *merge, const struct profile *profile, struct error *error)
+{
+    AUTO_BUFFER struct buffer ours = {0};
+    AUTO_BUFFER struct buffer theirs = {0};
+    describe_types(&merge->pool.profile, NULL, &ours);
+    describe_types(profile, merge->plan.value_type, &theirs);
+    return !ours.size ||
+           (theirs.size && strcmp(ours.data, theirs.data) == 0 &&
+            (merge->plan.value_type ||
+             profile->value_type_count == merge->pool.profile.value_type_count)) ||
+           FAIL(error,
+                "it holds %.200s, but the profiles before it hold %.200s; name profiles of one "
+                "type, or choose one with --value",
+                theirs.data, ours.data);
+}
+
+static double absolute(double number)
+{
+    return number < 0 ? -number : number;
+}
+
+static bool check_limits(struct merge *merge, const struct profile *profile, struct error *error)
+{
+    double magnitude = merge->magnitude;
+    ARRAY_EACH (value, profile->values)
+        magnitude += absolute((double)*value);
+    uint64_t frames = 0;
+    ARRAY_EACH (location, profile->frames)
+        frames += profile->locations.items[*location].line_count;
+    if (magnitude > MAX_MAGNITUDE)
+        return FAIL(error, "its values take the sum past the limit of %g", MAX_MAGNITUDE);
+    if (frames > MAX_FRAMES || merge->pool.profile.frames.count > MAX_FRAMES)
+        return FAIL(error, "it takes the stacks past the limit of %zu frames", MAX_FRAMES);
+    merge->magnitude = magnitude;
+    return true;
+}
+
+static struct value_type import_type(struct import *import, struct value_type type)
+{
+    uint32_t name = import_string(import, type.type);
+    return (struct value_type){name, import_string(import, type.unit)};
+}
+
+static void adopt_types(struct addition *addition)
+{
+    struct merge *merge = addition->merge;
+    const struct profile *source = addition->import.source;
+    struct profile *profile = &merge->pool.profile;
+    profile->value_type_count = merge->plan.value_type ? 1 : source->value_type_count;
+    for (size_t i = 0; i < profile->value_type_count; i++)
+        profile->value_types[i] =
+            import_type(&addition->import, source->value_types[addition->first_column + i]);
+    profile->period_type = import_type(&addition->import, source->period_type);
+    merge->column = find_column(profile, profile_text(source, source->default_value_type));
+    if (merge->column == NO_COLUMN)
+        merge->column = profile->value_type_count - 1;
+    else
+        profile->default_value_type = profile->value_types[merge->column].type;
+}
+
+static void add_comment(struct addition *addition, uint32_t comment)
+{
+    struct profile *profile = &addition->merge->pool.profile;
+    if (counters_read(&addition->merge->counters, profile_text(addition->import.source, comment)) ||
+        profile->comments.count == MAX_COMMENTS)
+        return;
+    uint32_t imported = import_string(&addition->import, comment);
+    ARRAY_EACH (held, profile->comments)
+        if (*held == imported)
+            return;
+    ARRAY_PUSH(profile->comments, imported);
+}
+
+static uint32_t group_of(struct merge *merge, const struct profile *source, uint32_t set)
+{
+    char room[LABEL_NUMBER_SIZE];
+    const char *value = label_lookup(source, set, merge->plan.group_key, room);
+    if (*value || strcmp(merge->plan.group_key, GROUP_PROCESS) != 0)
+        return profile_string(&merge->pool.profile, value);
+    const char *comm = profile_text(source, profile_label_text(source, set, LABEL_COMM));
+    const char *pid = label_lookup(source, set, LABEL_PID, room);
+    AUTO_FREE char *both = *pid ? format_string("%s (%s)", comm, pid) : copy_string(comm);
+    return profile_string(&merge->pool.profile, both);
+}
+
+static uint32_t add_label_set(struct addition *addition, uint32_t position)
+{
+    struct merge *merge = addition->merge;
+    struct import *import = &addition->import;
+    const struct profile *source = import->source;
+    struct profile *profile = &merge->pool.profile;
+    struct profile_label_set set = source->label_sets.items[position];
+    bool was_base = profile_label_text(source, position, LABEL_BASE);
+    struct sample_class class = {.side = was_base ? SIDE_BASE : addition->side};
+    AUTO_FREE struct profile_label *labels = allocate(set.label_count + 2, sizeof *labels);
+    size_t count = 0;
+    for (; merge->plan.detail == KEEP_ALL && count < set.label_count; count++) {
+        labels[count] = source->labels.items[set.first_label + count];
+        labels[count].key = import_string(import, labels[count].key);
+        labels[count].text = import_string(import, labels[count].text);
+        labels[count].unit = import_string(import, labels[count].unit);
+    }
+    if (merge->plan.detail != KEEP_ALL)
+        labels[count++].text = class.group = group_of(merge, source, position);
+    if (class.side == SIDE_BASE && !(was_base && merge->plan.detail == KEEP_ALL)) {
+        labels[count].key = profile_string(profile, LABEL_BASE);
+        labels[count++].text = profile_string(profile, "true");
+    }
+    uint32_t added = profile_label_set(profile, labels, count);
+    if (added == merge->classes.count)
+        ARRAY_PUSH(merge->classes, class);
+    if (class.side == SIDE_MAIN)
+        string_table_add(&merge->hosts,
+                         profile_text(source, profile_label_text(source, position, LABEL_HOST)));
+    return added;
+}
+
+static void apply_filter(struct addition *addition)
+{
+    struct filter *filter = &addition->merge->filter;
+    const struct profile *source = addition->import.source;
+    addition->sets = allocate(source->label_sets.count, sizeof *addition->sets);
+    for (uint32_t i = 0; i < source->label_sets.count; i++)
+        addition->sets[i] =
+            filter_takes_labels(filter, source, i) ? add_label_set(addition, i) : PROFILE_NONE;
+    if (!filter->focus.text && !filter->ignore.text)
+        return;
+    addition->marks = allocate(source->locations.count, 1);
+    for (uint32_t i = 0; i < source->locations.count; i++)
+        addition->marks[i] = (uint8_t)filter_mark_location(filter, source, i);
+}
+
+static bool is_selected(const struct addition *addition, const struct profile_sample *sample)
+{
+    unsigned marks = 0;
+    for (uint32_t i = 0; addition->marks && i < sample->frame_count; i++)
+        marks |= addition->marks[addition->import.source->frames.items[sample->first_frame + i]];
+    return addition->sets[sample->label_set] != PROFILE_NONE &&
+           filter_takes_stack(&addition->merge->filter, marks);
+}
+
+/* `slice` is NULL for the base. */
+static void add_samples(struct addition *addition, struct time_slice *slice)
+{
+    struct merge *merge = addition->merge;
+    const struct profile *source = addition->import.source;
+    struct profile *profile = &merge->pool.profile;
+    size_t count_column = find_column(source, "samples");
+    int sign = slice ? 1 : -1;
+    ARRAY_EACH (sample, source->samples) {
+        const int64_t *values = profile_values(source, sample) + addition->first_column;
+        int64_t value = sign * values[merge->column];
+        merge->unfiltered_total += slice ? value : 0;
+        if (!is_selected(addition, sample))
+            continue;
+        uint32_t set = addition->sets[sample->label_set];
+        uint32_t position = import_sample(&addition->import, sample, set);
+        int64_t *sums = profile_values(profile, &profile->samples.items[position]);
+        for (size_t i = 0; i < profile->value_type_count; i++)
+            sums[i] += sign * values[i];
+        if (!slice || merge->classes.items[set].side == SIDE_BASE) {
+            merge->sides[SIDE_BASE].total -= value;
+            continue;
+        }
+        merge->sides[SIDE_MAIN].total += value;
+        slice->span.total += value;
+        if (count_column != NO_COLUMN)
+            merge->sample_count += profile_values(source, sample)[count_column];
+        if (merge->plan.detail == KEEP_TIMELINE)
+            ARRAY_PUSH(slice->cells, (struct cell){value, position});
+    }
+}
+
+struct span span_of(const struct profile *profile)
+{
+    int64_t length = profile->duration_ns <= MAX_DURATION ? GREATER(profile->duration_ns, 0) : 0;
+    struct span span = {.profiles = 1, .seconds = (double)length / NS_PER_SECOND};
+    if (profile->time_ns > 0 && profile->time_ns <= MAX_TIME) {
+        span.start = profile->time_ns;
+        span.end = span.start + length;
+    }
+    return span;
+}
+
+bool merge_add(struct merge *merge, const struct profile *profile, enum side side,
+               struct error *error)
+{
+    if (!check_limits(merge, profile, error))
+        return false;
+    struct addition addition = {.merge = merge, .side = side};
+    if (merge->plan.value_type)
+        addition.first_column = find_column(profile, merge->plan.value_type);
+    merge->pool.keeps_addresses = merge->plan.detail == KEEP_ALL;
+    import_begin(&addition.import, &merge->pool, profile);
+    struct profile *sum = &merge->pool.profile;
+    if (!sum->value_type_count)
+        adopt_types(&addition);
+    if (profile->period > 0 && (!sum->period || profile->period < sum->period))
+        sum->period = profile->period;
+
+    struct span span = span_of(profile);
+    span_add(&merge->sides[side], &span);
+    struct time_slice *slice = NULL;
+    if (side == SIDE_MAIN) {
+        slice = timeline_add(&merge->timeline, &span,
+                             merge->plan.detail == KEEP_TIMELINE ? PAGE_SLICES : TEXT_SLICES);
+        ARRAY_EACH (comment, profile->comments)
+            add_comment(&addition, *comment);
+    }
+    apply_filter(&addition);
+    add_samples(&addition, slice);
+    free(addition.sets);
+    free(addition.marks);
+    import_end(&addition.import);
+    return true;
+}
+
+void merge_free(struct merge *merge)
+{
+    filter_free(&merge->filter);
+    pool_free(&merge->pool);
+    ARRAY_FREE(merge->classes);
+    timeline_free(&merge->timeline);
+    string_table_free(&merge->hosts);
+}
+
+bool merge_is_diff(const struct merge *merge)
+{
+    return merge->sides[SIDE_BASE].profiles || merge->sides[SIDE_BASE].total;
+}
+
+static double measure_of(const struct span *span, enum normalization normalization)
+{
+    return normalization == NORMALIZE_LENGTH  ? span->seconds
+           : normalization == NORMALIZE_TOTAL ? (double)span->total
+                                              : 1;
+}
+
+enum normalization merge_normalization(const struct merge *merge)
+{
+    enum normalization wanted = merge->plan.normalization;
+    bool is_possible = measure_of(&merge->sides[SIDE_MAIN], wanted) > 0 &&
+                       measure_of(&merge->sides[SIDE_BASE], wanted) > 0;
+    return is_possible ? wanted : NORMALIZE_NONE;
+}
+
+double merge_base_scale(const struct merge *merge)
+{
+    enum normalization normalization = merge_normalization(merge);
+    return measure_of(&merge->sides[SIDE_MAIN], normalization) /
+           measure_of(&merge->sides[SIDE_BASE], normalization);
+}

@@ -1,0 +1,92 @@
+/* The sum of any number of profiles, in memory that follows their distinct stacks.
+ * A comparison is held as pprof holds one: the base's samples are negative, and have a label. */
+#pragma once
+
+#include "compat/error.h"
+#include "export/report/counters.h"
+#include "export/report/filter.h"
+#include "export/report/import.h"
+#include "export/report/timeline.h"
+
+#define LABEL_BASE "pprof::base"
+/* In place of a label's key: comm and pid together. */
+#define GROUP_PROCESS "process"
+
+enum side {
+    SIDE_MAIN,
+    SIDE_BASE,
+    SIDE_COUNT,
+};
+
+enum merge_detail {
+    KEEP_STACKS,   /* of the labels, only the group's */
+    KEEP_TIMELINE, /* also each stack's share of each slice */
+    KEEP_ALL,      /* addresses and every label, for pprof */
+};
+
+/* What the base is scaled to match. */
+enum normalization {
+    NORMALIZE_LENGTH,
+    NORMALIZE_TOTAL,
+    NORMALIZE_NONE,
+};
+
+struct merge_plan {
+    enum merge_detail detail;
+    const char *group_key;
+    const char *value_type; /* the only one to keep, or NULL */
+    enum normalization normalization;
+};
+
+/* What is known of the samples with one label set. */
+struct sample_class {
+    uint32_t group; /* a string */
+    enum side side;
+};
+
+/* Zero it, then fill in the plan and the filter. */
+struct merge {
+    struct merge_plan plan;
+    struct filter filter;
+
+    struct pool pool;
+    ARRAY(struct sample_class) classes; /* by label set */
+    size_t column;                      /* of the value that is shown */
+    struct span sides[SIDE_COUNT];      /* the base's total is positive, and not scaled */
+    double magnitude;                   /* no sum of values can be larger */
+
+    /* Of the main side. */
+    int64_t unfiltered_total, sample_count;
+    struct timeline timeline;
+    struct counters counters;
+    struct string_table hosts;
+};
+
+/* Whether the profile has the plan's value type. Others must not be added. */
+bool merge_wants(const struct merge *merge, const struct profile *profile);
+/* Whether it has the value types of those added before. Others must not be added. */
+bool merge_matches(const struct merge *merge, const struct profile *profile, struct error *error);
+/* Fails only for a profile past a limit, of which nothing is then added. */
+bool merge_add(struct merge *merge, const struct profile *profile, enum side side,
+               struct error *error);
+void merge_free(struct merge *merge);
+
+/* With times that make no sense left out. */
+struct span span_of(const struct profile *profile);
+bool merge_is_diff(const struct merge *merge);
+/* Which applies: the plan's, if both sides allow it. */
+enum normalization merge_normalization(const struct merge *merge);
+double merge_base_scale(const struct merge *merge);
+
+static inline struct sample_class merge_class(const struct merge *merge,
+                                              const struct profile_sample *sample)
+{
+    return merge->classes.items[sample->label_set];
+}
+
+/* Positive on either side, and not scaled. */
+static inline int64_t merge_value(const struct merge *merge, const struct profile_sample *sample)
+{
+    int64_t value = profile_values(&merge->pool.profile, sample)[merge->column];
+    return merge_class(merge, sample).side == SIDE_BASE ? -value : value;
+}

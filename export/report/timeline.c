@@ -1,0 +1,109 @@
+#include "export/report/timeline.h"
+
+#include <string.h>
+
+#include "compat/clock.h"
+
+void span_add(struct span *sum, const struct span *more)
+{
+    sum->profiles += more->profiles;
+    if (more->start && (!sum->start || more->start < sum->start))
+        sum->start = more->start;
+    sum->end = GREATER(sum->end, more->end);
+    sum->seconds += more->seconds;
+    sum->total += more->total;
+}
+
+double span_rate(const struct span *span)
+{
+    return span->seconds > 0 ? (double)span->total / span->seconds : 0;
+}
+
+/* Each width is a multiple of the one before, so that slices only ever join. */
+static int64_t width_at(size_t step)
+{
+    static const int seconds[] = {1, 5, 10, 30, 60, 300, 600, 1800, 3600, 7200, 21600, 86400};
+    size_t last = COUNT_OF(seconds) - 1;
+    if (step == 0)
+        return 1;
+    step--;
+    return seconds[LESSER(step, last)] * NS_PER_SECOND << (step > last ? step - last : 0);
+}
+
+static int by_sample(const void *a, const void *b)
+{
+    return COMPARE(((const struct cell *)a)->sample, ((const struct cell *)b)->sample);
+}
+
+void slice_tidy(struct time_slice *slice)
+{
+    ARRAY_SORT(slice->cells, by_sample);
+    size_t kept = 0;
+    ARRAY_EACH (cell, slice->cells) {
+        if (kept && slice->cells.items[kept - 1].sample == cell->sample)
+            slice->cells.items[kept - 1].value += cell->value;
+        else
+            slice->cells.items[kept++] = *cell;
+    }
+    slice->cells.count = slice->tidy_count = kept;
+}
+
+static void widen(struct timeline *timeline)
+{
+    int64_t width = width_at(++timeline->step);
+    size_t kept = 0;
+    ARRAY_EACH (slice, timeline->slices) {
+        struct time_slice *last = kept ? &timeline->slices.items[kept - 1] : NULL;
+        if (!last || last->middle / width != slice->middle / width) {
+            timeline->slices.items[kept++] = *slice;
+            continue;
+        }
+        span_add(&last->span, &slice->span);
+        ARRAY_EACH (cell, slice->cells)
+            ARRAY_PUSH(last->cells, *cell);
+        ARRAY_FREE(slice->cells);
+    }
+    timeline->slices.count = kept;
+}
+
+struct time_slice *timeline_add(struct timeline *timeline, const struct span *profile,
+                                size_t most_slices)
+{
+    int64_t length = profile->end - profile->start;
+    /* Slices about as wide as a profile put those of several hosts together. */
+    while (timeline->slices.count >= most_slices ||
+           width_at(timeline->step + 1) <= length + length / 10)
+        widen(timeline);
+    int64_t width = width_at(timeline->step);
+    int64_t middle = profile->start + length / 2;
+    ARRAY_RESERVE(timeline->slices, 1);
+    struct time_slice *first = timeline->slices.items;
+    struct time_slice *end = first + timeline->slices.count;
+    struct time_slice *slice = end;
+    while (slice > first && slice[-1].middle / width >= middle / width)
+        slice--;
+    if (slice == end || slice->middle / width != middle / width) {
+        memmove(slice + 1, slice, (size_t)(end - slice) * sizeof *slice);
+        *slice = (struct time_slice){.middle = middle};
+        timeline->slices.count++;
+    }
+    span_add(&slice->span, profile);
+    if (slice->cells.count > 2 * slice->tidy_count)
+        slice_tidy(slice);
+    return slice;
+}
+
+bool timeline_has_course(const struct timeline *timeline)
+{
+    ARRAY_EACH (slice, timeline->slices)
+        if (!slice->span.start || slice->span.seconds <= 0)
+            return false;
+    return timeline->slices.count > 1;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+    ARRAY_EACH (slice, timeline->slices)
+        ARRAY_FREE(slice->cells);
+    ARRAY_FREE(timeline->slices);
+}

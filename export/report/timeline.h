@@ -1,0 +1,43 @@
+/* When the merged samples were taken, in a bounded number of slices. A profile is never split. */
+#pragma once
+
+#include "compat/array.h"
+
+/* Some profiles taken together. A zeroed span has none. */
+struct span {
+    size_t profiles;
+    int64_t start, end; /* 0 if no profile has a time */
+    double seconds;     /* the sum of their lengths */
+    int64_t total;
+};
+
+struct cell {
+    int64_t value;
+    uint32_t sample;
+};
+
+struct time_slice {
+    int64_t middle; /* of its first profile */
+    struct span span;
+    ARRAY(struct cell) cells;
+    size_t tidy_count; /* of cells when they were last summed up */
+};
+
+/* A zeroed timeline is empty. */
+struct timeline {
+    ARRAY(struct time_slice) slices; /* oldest first */
+    size_t step;                     /* how often the slices were widened */
+};
+
+void span_add(struct span *sum, const struct span *more);
+/* Its total for each second. */
+double span_rate(const struct span *span);
+
+/* Counts a profile in, and returns the slice for its cells, which lasts until the next call. */
+struct time_slice *timeline_add(struct timeline *timeline, const struct span *profile,
+                                size_t most_slices);
+/* Leaves one cell for each sample, in the samples' order. */
+void slice_tidy(struct time_slice *slice);
+/* Whether there are several slices, and each has a time and a length. */
+bool timeline_has_course(const struct timeline *timeline);
+void timeline_free(struct timeline *timeline);
