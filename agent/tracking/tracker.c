@@ -65,7 +65,9 @@ static void read_space(struct tracker *tracker, const struct task *task)
     struct space *space = process->space;
     if (space->read_at && tracker->now - space->read_at < REREAD_INTERVAL)
         return;
-    space->read_at = tracker->now;
+    /* A thread that has gone says nothing of whether another will serve. */
+    if (task_exists(task->tid))
+        space->read_at = tracker->now;
     space->is_complete |=
         read_maps(tracker, space, process->pid, task->tid) ||
         (parent && parent->space == space && read_maps(tracker, space, parent->pid, parent->pid));
@@ -151,7 +153,8 @@ bool tracker_select(struct tracker *tracker, struct task *task, uint64_t pc)
 
 void tracker_preload(struct tracker *tracker, struct task *task)
 {
-    read_space(tracker, task);
+    struct space *space = task->process->space;
+    space->is_complete = read_maps(tracker, space, task->process->pid, task->tid);
 }
 
 struct opening {
