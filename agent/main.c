@@ -7,6 +7,7 @@
 #include "agent/commands/run.h"
 #include "agent/commands/symbolize.h"
 #include "agent/options/table.h"
+#include "agent/report/command.h"
 #include "agent/site.h"
 #include "compat/log.h"
 
@@ -72,6 +73,7 @@ static int show_config(struct settings *settings)
 enum operands {
     NO_OPERANDS,
     ONE_FILE,
+    ANY_FILES,
     A_COMMAND
 };
 
@@ -85,6 +87,8 @@ static const struct subcommand {
     {"record", " [-- COMMAND...]", FOR_RECORD, A_COMMAND, command_record,
      "one capture: of a command, else of -p or --cgroup, else of the host"},
     {"run", "", FOR_RUN, NO_OPERANDS, command_run, "the same, window after window, until stopped"},
+    {"report", " [FILE|DIR...]", FOR_REPORT, ANY_FILES, command_report,
+     "show the history or other profiles: a table, a flame graph or a diff"},
     {"flush", "", FOR_FLUSH, NO_OPERANDS, flush, "try now to ship all that is in the spool"},
     {"symbolize", " FILE", FOR_SYMBOLIZE, ONE_FILE, symbolize,
      "add names to a profile that has only addresses"},
@@ -128,7 +132,7 @@ static bool check_operands(const struct subcommand *subcommand, char **operands,
     if (subcommand->operands == ONE_FILE && !operands[0])
         return FAIL(error, "no file was given; write oldflame %s FILE", subcommand->name);
     const char *extra = operands[subcommand->operands == ONE_FILE];
-    return subcommand->operands == A_COMMAND || !extra ||
+    return subcommand->operands == A_COMMAND || subcommand->operands == ANY_FILES || !extra ||
            FAIL(error, "%s has no use for '%s'; see oldflame %s --help", subcommand->name, extra,
                 subcommand->name);
 }

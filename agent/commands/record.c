@@ -8,6 +8,7 @@
 #include "compat/clock.h"
 #include "compat/log.h"
 #include "compat/random.h"
+#include "export/report/formats.h"
 
 #define TICK (250 * NS_PER_MS)
 #define NAMING_TIME (60 * NS_PER_SECOND)
@@ -136,8 +137,11 @@ static void tell_where(const struct site *site)
 {
     if (!site->output || strcmp(site->output, "-") == 0 || !isatty(STDERR_FILENO))
         return;
-    fprintf(stderr, "\nWrote %s. To see it: go tool pprof -http=localhost:8080 %s\n", site->output,
-            site->output);
+    if (is_page_name(site->output))
+        fprintf(stderr, "\nWrote %s. Open it in a browser.\n", site->output);
+    else
+        fprintf(stderr, "\nWrote %s. For a flame graph: oldflame report -o flame.html %s\n",
+                site->output, site->output);
 }
 
 static int deliver(struct recording *recording)

@@ -10,6 +10,7 @@ enum command_bit {
     FOR_RUN = 1 << 1,
     FOR_FLUSH = 1 << 2,
     FOR_SYMBOLIZE = 1 << 3,
+    FOR_REPORT = 1 << 8,
     FOR_CAPTURES = FOR_RECORD | FOR_RUN,
 };
 

@@ -7,6 +7,12 @@
 
 typedef ARRAY(const struct given *) given_view;
 
+/* A report takes from the agent's configuration only what all commands share. */
+static bool counts_for(unsigned command, const struct given *given)
+{
+    return command != FOR_REPORT || given->source == FROM_FLAG || given->row->commands == ~0U;
+}
+
 /* The values that count for a row, in the order in which they are parsed. */
 static void select_values(const struct settings *settings, const struct option_row *row,
                           given_view *selected)
@@ -15,7 +21,7 @@ static void select_values(const struct settings *settings, const struct option_r
     selected->count = 0;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         ARRAY_EACH (given, *lists[i]) {
-            if (given->row != row)
+            if (given->row != row || !counts_for(settings->command, given))
                 continue;
             bool overrules = selected->count && given->source > selected->items[0]->source;
             /* An empty value takes back the earlier ones of a list. With none before it, it is
@@ -148,7 +154,7 @@ void settings_print(const struct settings *settings, struct buffer *out)
         select_values(settings, row, &selected);
         ARRAY_EACH (given, selected)
             print_value(*given, out);
-        if (!selected.count && row->fallback)
+        if (!selected.count && row->fallback && row->commands != FOR_REPORT)
             buffer_printf(out, "%s = %s  # default\n", row->name, row->fallback);
     }
     ARRAY_FREE(selected);

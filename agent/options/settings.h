@@ -7,6 +7,7 @@
 #include "agent/labels.h"
 #include "agent/naming/settings.h"
 #include "agent/options/sources.h"
+#include "agent/report/settings.h"
 #include "agent/shipping/settings.h"
 #include "compat/clock.h"
 
@@ -30,6 +31,7 @@ struct settings {
     struct naming_settings naming;
     struct shipping_settings shipping;
     struct health_settings health;
+    struct report_settings report;
 };
 
 struct settings *settings_read(unsigned command, const struct flags *flags, struct error *error);

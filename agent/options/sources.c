@@ -125,6 +125,8 @@ bool read_flags(int argc, char **argv, unsigned commands, bool takes_command, st
 void read_environment(given_list *list)
 {
     TABLE_EACH (section, row) {
+        if (row->commands == FOR_REPORT)
+            continue;
         AUTO_FREE char *name = format_string("OLDFLAME_%s", row->name);
         for (char *at = name; *at; at++)
             *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
@@ -177,6 +179,8 @@ static bool read_config_line(char *line, const char *place, given_list *list, st
         return FAIL(error, "%s: unknown key '%s'; did you mean '%s'?", place, key, nearest);
     if (!row)
         return FAIL(error, "%s: unknown key '%.60s'; oldflame help lists them", place, key);
+    if (row->commands == FOR_REPORT)
+        return FAIL(error, "%s: %s is only a flag of oldflame report; remove the line", place, key);
     if (!has_equals)
         return FAIL(error, "%s: %s: there is no '='; write %s = %s", place, key, row->name,
                     row->value_name ? row->value_name : "yes");

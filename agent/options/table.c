@@ -11,11 +11,12 @@ static const struct option_row general_rows[] = {
     {.name = "output",
      .letter = 'o',
      .value_name = "FILE",
-     .commands = FOR_CAPTURES | FOR_SYMBOLIZE,
+     .commands = FOR_CAPTURES | FOR_SYMBOLIZE | FOR_REPORT,
      .parse = parse_text,
      .offset = FIELD(output),
-     .help = "write gzip pprof here, or with - to stdout. With neither this nor a backend, record "
-             "writes oldflame.pb.gz and run keeps a history"},
+     .help = "write gzip pprof or the report here, or with - to stdout; NAME.html gets a page with "
+             "a flame graph. With neither this nor a backend, record writes oldflame.pb.gz and run "
+             "keeps a history"},
     {.name = "config",
      .letter = 'c',
      .value_name = "FILE",
@@ -55,6 +56,7 @@ const struct table_section option_table[] = {
     {&naming_options, offsetof(struct settings, naming)},
     {&shipping_options, offsetof(struct settings, shipping)},
     {&health_options, offsetof(struct settings, health)},
+    {&report_options, offsetof(struct settings, report)},
 };
 const size_t option_table_size = COUNT_OF(option_table);
 

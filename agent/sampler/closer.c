@@ -9,6 +9,7 @@
 #include "compat/file.h"
 #include "compat/log.h"
 #include "export/pprof.h"
+#include "export/report/formats.h"
 
 struct closer {
     const struct modules *modules;
@@ -45,7 +46,11 @@ static void store(const struct site *site, const struct profile *profile, int ou
 {
     AUTO_BUFFER struct buffer bytes = {0};
     pprof_encode(profile, &bytes);
-    if (output >= 0 && !write_all(output, bytes.data, bytes.size))
+    AUTO_BUFFER struct buffer page = {0};
+    if (output >= 0 && is_page_name(site->output))
+        format_html_of_one(profile, &page);
+    const struct buffer *written = page.size ? &page : &bytes;
+    if (output >= 0 && !write_all(output, written->data, written->size))
         report->output_errno = errno;
     struct error error;
     report->is_in_outbox = outbox_put(site->outbox, bytes.data, bytes.size, profile->time_ns,
