@@ -34,8 +34,10 @@ struct scale scale_for(const struct merge *merge)
                            (double)merge->sides[SIDE_BASE].total * merge_base_scale(merge));
     double second = units_per_second(unit);
     if (second > 0) {
-        struct scale scale = total >= 10 * second ? (struct scale){second, " s", 2, second}
-                                                  : (struct scale){second / 1000, " ms", 1, second};
+        struct scale scale =
+            total >= 10 * second
+                ? (struct scale){second, " s", total < 100 * second ? 3 : 2, second}
+                : (struct scale){second / 1000, " ms", 1, second};
         text_copy(scale.rate_suffix, sizeof scale.rate_suffix,
                   strcmp(shown_type(merge), "cpu") == 0 ? " cores" : " s/s");
         return scale;

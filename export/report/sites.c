@@ -30,7 +30,9 @@ static void add_location(struct sites *sites, struct index *index, struct profil
     struct code_site site = {.kind = frame_kind_of(profile, position)};
     if (location->mapping != PROFILE_NONE) {
         uint32_t path = profile->mappings.items[location->mapping].filename;
-        site.module = profile_string(profile, path_basename(profile_text(profile, path)));
+        site.module = profile_string(profile, site.kind == FRAME_KIND_KERNEL
+                                                  ? "[kernel]"
+                                                  : path_basename(profile_text(profile, path)));
     }
     for (uint32_t i = location->line_count; i--; site.is_inlined = true) {
         struct profile_line line = profile->lines.items[location->first_line + i];

@@ -13,7 +13,7 @@ enum {
     FIGURE_SIZE = 64,
     GAP = 2,
     BAR_WIDTH = 8,
-    LEAST_WIDTH_FOR_BARS = 100,
+    WIDE = 100, /* room for bars, and for both sides of a change */
     LEAST_NAME_WIDTH = 20,
     MOST_PLACE_WIDTH = 32,
     MOST_PIPED_NAME_WIDTH = 48, /* longer names push their place to the right */
@@ -170,12 +170,18 @@ static void add_pair(const struct table *table, struct row *row, double amount, 
     add_figure(row, ink, text);
 }
 
+static bool shows_both_sides(const struct table *table)
+{
+    size_t width = table->terminal->width;
+    return merge_is_diff(table->merge) && (!width || width >= WIDE);
+}
+
 static void add_titles(struct table *table, const char *name)
 {
     static const char *const titles[] = {"BEFORE", "AFTER", "SELF", "%", "TOTAL", "%"};
     enum site_view view = table->options->view;
     struct row row = {.name = name, .name_ink = INK_BOLD};
-    for (size_t i = merge_is_diff(table->merge) ? 0 : 2; i < (view == VIEW_GROUP ? 4 : 6); i++)
+    for (size_t i = shows_both_sides(table) ? 0 : 2; i < (view == VIEW_GROUP ? 4 : 6); i++)
         add_figure(&row, INK_BOLD, titles[i]);
     row.place = copy_string(view == VIEW_FUNCTION ? "HOTTEST LINE"
                             : view == VIEW_LINE   ? "LINE"
@@ -203,7 +209,7 @@ static void add_row(struct table *table, const struct rank *rank)
         .name = rank->name,
         .name_ink = rank->hottest ? kind_inks[rank->hottest->kind] : INK_PLAIN,
         .bar = fabs(change_of(table->options->sorts_by_total ? rank->total : rank->self))};
-    if (merge_is_diff(table->merge)) {
+    if (shows_both_sides(table)) {
         add_amount(table, &row, INK_PLAIN, rank->self[SIDE_BASE], false);
         add_amount(table, &row, INK_PLAIN, rank->self[SIDE_MAIN], false);
     }
@@ -228,7 +234,7 @@ static struct layout lay_out(const struct table *table)
 {
     struct layout layout = {{0}};
     size_t width = table->terminal->width;
-    bool has_bars = table->terminal->has_blocks && width >= LEAST_WIDTH_FOR_BARS;
+    bool has_bars = table->terminal->has_blocks && width >= WIDE && !merge_is_diff(table->merge);
     ARRAY_EACH (row, table->rows) {
         for (size_t i = 0; i < row->figure_count; i++)
             layout.figures[i] = GREATER(layout.figures[i], strlen(row->figures[i].text));
@@ -247,7 +253,7 @@ static struct layout lay_out(const struct table *table)
         used += layout.figures[i] ? layout.figures[i] + GAP : 0;
     size_t room = GREATER(width, used + LEAST_NAME_WIDTH / 2) - used;
     layout.place = LESSER(layout.place, LESSER(MOST_PLACE_WIDTH, room / 2));
-    if (room < LEAST_NAME_WIDTH + GAP + layout.place)
+    if (room < LEAST_NAME_WIDTH + GAP + layout.place && table->options->view != VIEW_LINE)
         layout.place = 0;
     layout.name = LESSER(layout.name, room - (layout.place ? layout.place + GAP : 0));
     return layout;

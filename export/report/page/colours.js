@@ -1,9 +1,12 @@
 // Colours of frames and groups, in both themes.
 import { names, sites } from "./data.js";
 
-/** The label, hue and saturation of each kind. @type {Record<string, [string, number, number]>} */
+/**
+ * The label, hue and saturation of each kind.
+ * @type {Record<string, [string, number, number]>}
+ */
 export const KINDS = {
-    native: ["native", 28, 92],
+    native: ["native", 25, 92],
     kernel: ["kernel", 205, 62],
     jvm: ["JVM", 135, 44],
     cpython: ["Python", 262, 62],
@@ -22,11 +25,14 @@ export function isDark() {
 /** @param {number} hue @param {number} saturation @param {number} lightness in the light theme */
 function tint(hue, saturation, lightness) {
     return isDark()
-        ? `hsl(${hue}, ${saturation * 0.72}%, ${Math.max(88 - lightness * 0.74, 18)}%)`
+        ? `hsl(${hue}, ${saturation * 0.8}%, ${Math.max(90 - lightness * 0.76, 18)}%)`
         : `hsl(${hue}, ${saturation}%, ${lightness}%)`;
 }
 
-/** From -1 to 1, the same for a name wherever it occurs. @param {string} name */
+/**
+ * From -1 to 1, the same for a name wherever it occurs.
+ * @param {string} name
+ */
 function jitterOf(name) {
     let hash = 0;
     for (let at = 0; at < name.length; at++)
@@ -37,7 +43,7 @@ function jitterOf(name) {
 /** @param {string} kind */
 export function kindColour(kind, jitter = 0) {
     const [, hue, saturation] = KINDS[kind];
-    return tint(hue + jitter * 12, saturation, (saturation < 20 ? 84 : 73) + jitter * 3);
+    return tint(hue + jitter * 11, saturation, (saturation < 20 ? 84 : 73) + jitter * 3);
 }
 
 /** @param {number} site or -1 for the root */
@@ -45,7 +51,11 @@ export function siteColour(site) {
     return site < 0 ? kindColour("group") : kindColour(sites[site].kind, jitterOf(names[sites[site].id]));
 }
 
-/** Red for more and blue for less, the stronger the larger. @param {number} now @param {number} base */
+/**
+ * Red for more and blue for less, the stronger the larger.
+ * @param {number} now
+ * @param {number} base
+ */
 export function changeColour(now, base) {
     const strength = Math.min(1, 1.5 * Math.abs(now - base) / (Math.max(Math.abs(now), Math.abs(base)) || 1));
     return tint(now > base ? 4 : 214, 90 * Math.sqrt(strength), 89 - 19 * strength);

@@ -35,7 +35,10 @@ export const isDiff = data.base !== "";
 export const names = data.strings.slice();
 /** @type {Site[]} */
 export const sites = [];
-/** The services, or the values of the label that --by named. @type {string[]} */
+/**
+ * The services, or the values of the label that --by named.
+ * @type {string[]}
+ */
 export const groups = [];
 
 function unpackSites() {

@@ -18,7 +18,10 @@ const LINES_LISTED = 4;
 
 const flame = /** @type {HTMLCanvasElement} */ (byId("flame"));
 const scroller = byId("scroller");
-/** Under the pointer, or where the keys have led. @type {Box | undefined} */
+/**
+ * Under the pointer, or where the keys have led.
+ * @type {Box | undefined}
+ */
 let cursor;
 
 /** The boxes of each depth, from left to right. */
@@ -101,7 +104,10 @@ export function totalText({ now, base }) {
     return `${amountText(base)} → ${amountText(now)} (${relative})`;
 }
 
-/** The frame's own lines, the hottest first. @param {Frame} frame */
+/**
+ * The frame's own lines, the hottest first.
+ * @param {Frame} frame
+ */
 function linesOf(frame) {
     /** @type {Map<number, { now: number, base: number }>} */
     const lines = new Map();

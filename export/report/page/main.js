@@ -43,6 +43,7 @@ function setTheme(wantsDark) {
 }
 
 function invert() {
+    byId("scroller").scrollTop = 0;
     change({ isInverted: !view.isInverted, zoom: [] });
 }
 

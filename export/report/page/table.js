@@ -95,7 +95,8 @@ const fillRows = remembered(() => [functionRows(), found(), kindColour("native")
     fill(byId("table"), rows.slice(0, listing.length).map(rowElement));
     byId("more").hidden = rows.length <= listing.length;
     const zoomed = zoomedFrame();
-    byId("scope").textContent = rows.length + (marks ? " found" : "") + (zoomed.parent ? ` in the stacks of ${nameOf(zoomed)}` : "");
+    const scope = zoomed.parent ? ` in the stacks of ${nameOf(zoomed)}` : "";
+    byId("scope").textContent = rows.length + (marks ? " found" : "") + scope;
 });
 
 export function drawTable() {

@@ -6,7 +6,7 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 import { change, selection, view } from "./view.js";
 
 const AXIS_HEIGHT = 18;
-const HEADROOM = 16;
+const HEADROOM = 22;
 const TICK_SPACING = 110;
 const DAY = 86400;
 const TICK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
@@ -52,7 +52,11 @@ function sumOf(rates) {
     return rates.reduce((a, b) => a + b, 0);
 }
 
-/** "2026-03-01 03:10:00" @param {number} time @param {number} offset */
+/**
+ * "2026-03-01 03:10:00"
+ * @param {number} time
+ * @param {number} offset
+ */
 function localText(time, offset) {
     return new Date(Math.round(time + offset) * 1000).toISOString().slice(0, 19).replace("T", " ");
 }
@@ -69,7 +73,10 @@ function xOfTime(time) {
     return (time - timeStart) / (timeEnd - timeStart) * timeline.clientWidth;
 }
 
-/** Its left and right edges. @param {number} slice */
+/**
+ * Its left and right edges.
+ * @param {number} slice
+ */
 function edgesOf(slice) {
     const next = slices[slice + 1];
     const left = Math.min(xOfTime(slices[slice].start), timeline.clientWidth - 2);
@@ -77,7 +84,10 @@ function edgesOf(slice) {
     return [Math.round(left), Math.round(Math.max(right, left + 2))];
 }
 
-/** The nearest one. @param {MouseEvent} event */
+/**
+ * The nearest one.
+ * @param {MouseEvent} event
+ */
 function sliceUnder(event) {
     const x = event.clientX - timeline.getBoundingClientRect().left;
     const distances = slices.map((_, slice) => {
@@ -113,7 +123,7 @@ function drawChart() {
     if (!isAllTime()) {
         const [left] = edgesOf(view.firstSlice);
         context.fillStyle = themeColour("wash");
-        context.fillRect(left, 0, edgesOf(view.lastSlice)[1] - left, floor);
+        context.fillRect(left, HEADROOM, edgesOf(view.lastSlice)[1] - left, floor - HEADROOM);
     }
     slices.forEach((_, slice) => {
         const [left, right] = edgesOf(slice);
@@ -203,7 +213,7 @@ export function setUpTimeline() {
     const hasGroups = groups.length > 1;
     byId("course-title").textContent = type + (data.hasCourse ? " over time" : "") + (hasGroups ? ` by ${key}` : "");
     byId("course").hidden = !data.hasCourse && !hasGroups;
-    timeline.hidden = !data.hasCourse;
+    byId("chart").hidden = !data.hasCourse;
     fill(byId("groups"), (hasGroups ? namedGroups : []).map(group => button(
         () => change({ group: view.group === group ? -1 : group }),
         swatch(""), `${groups[group]} `,

@@ -22,7 +22,11 @@ const reordered = new Uint32Array(stacks.count);
 const childOfStack = new Int32Array(stacks.count);
 const childOfFunction = new Int32Array(names.length).fill(-1);
 
-/** The site `depth` steps from the root, or -1. @param {number} stack @param {number} depth */
+/**
+ * The site `depth` steps from the root, or -1.
+ * @param {number} stack
+ * @param {number} depth
+ */
 export function siteAt(stack, depth) {
     const start = stacks.starts[stack];
     const end = stacks.starts[stack + 1];

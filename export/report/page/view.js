@@ -7,7 +7,10 @@ export const view = {
     group: -1, // the only one shown
     isInverted: false,
     hasBaseWidths: false,
-    /** The functions from the root to the frame that fills the width. @type {number[]} */
+    /**
+     * The functions from the root to the frame that fills the width.
+     * @type {number[]}
+     */
     zoom: [],
     search: "",
     pinned: -1, // a function that was picked in the table
@@ -51,7 +54,10 @@ export function remembered(inputs, work) {
     };
 }
 
-/** The part of the base that matches a part of the time. @param {number} seconds */
+/**
+ * The part of the base that matches a part of the time.
+ * @param {number} seconds
+ */
 function baseShare(seconds) {
     if (data.normalization === "length")
         return seconds / data.slices.reduce((sum, slice) => sum + slice.seconds, 0);

@@ -1,0 +1,88 @@
+"""A report's page in headless Chromium, used as a reader would use it."""
+
+import contextlib
+import os
+import shutil
+
+from selenium import webdriver
+from selenium.webdriver import ActionChains
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+
+ROW_HEIGHT = 19
+QUIET = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+         "--disable-background-networking", "--disable-component-update",
+         "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND"]
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def open(self, path, scheme="light", width=1400, height=800):
+        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
+            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+        self.driver.get(path.as_uri())
+
+    def __getitem__(self, selector):
+        return self.driver.find_element(By.CSS_SELECTOR, selector)
+
+    def text(self, selector):
+        return self[selector].get_property("textContent")
+
+    def actions(self):
+        return ActionChains(self.driver, duration=0)
+
+    def press(self, *keys):
+        self.actions().send_keys(*keys).perform()
+
+    def _spot(self, selector, across, down):
+        """Selenium measures from an element's centre."""
+        size = self[selector].size
+        return self[selector], int((across - 0.5) * size["width"]), down - size["height"] // 2
+
+    def point_at_frame(self, across, depth):
+        """`across` is a share of the width."""
+        spot = self._spot("#flame", across, depth * ROW_HEIGHT + ROW_HEIGHT // 2)
+        self.actions().move_to_element_with_offset(*spot).perform()
+
+    def click_frame(self, across, depth):
+        self.point_at_frame(across, depth)
+        self.actions().click().perform()
+
+    def drag_over_time(self, start, end):
+        (self.actions().move_to_element_with_offset(*self._spot("#timeline", start, 50))
+         .click_and_hold().move_to_element_with_offset(*self._spot("#timeline", end, 50))
+         .release().perform())
+
+    def frame_colour(self, across, depth):
+        """Red, green, blue and alpha, above the frame's text."""
+        return self.driver.execute_script(
+            "const canvas = document.getElementById('flame');"
+            "return [...canvas.getContext('2d')"
+            "    .getImageData(canvas.width * arguments[0], arguments[1], 1, 1).data];",
+            across, depth * ROW_HEIGHT + 2)
+
+    def table(self):
+        """{function: (self, total)}, in the table's order."""
+        rows = self.driver.execute_script(
+            "return [...document.querySelectorAll('#table tr')].map(row =>"
+            "    [row.querySelector('.name'), row.cells[1], row.cells[2]].map(e => e.textContent))")
+        return {name: (own, total) for name, own, total in rows}
+
+    def complaints(self):
+        """What the console has shown since the last call."""
+        return [entry["message"] for entry in self.driver.get_log("browser")]
+
+
+@contextlib.contextmanager
+def chromium():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in QUIET + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield Page(driver)
