@@ -1,0 +1,90 @@
+#include "agent/runtimes/hotspot/instructions.h"
+
+#define MAX_ROUTINE_SIZE (16 * KIB)
+
+struct instruction instruction_at(const struct memory *code, uint64_t pc)
+{
+    struct instruction it = {.flow = FLOW_ENDS};
+    struct cursor cursor = cursor_at(code, pc);
+    size_t left = cursor.left;
+    if (!x86_decode(&cursor, true, &it.fields))
+        return it;
+    it.next = pc + (left - cursor.left);
+    it.target = it.next + (uint64_t)it.fields.immediate;
+    unsigned op = it.fields.opcode;
+    unsigned group = op == 0xff ? it.fields.reg & 7 : 0;
+    if (op == 0xe8 || group == 2)
+        it.flow = FLOW_CALLS;
+    else if ((op & ~15U) == 0x70 || (op & ~15U) == X86_ESCAPED + 0x80)
+        it.flow = FLOW_BRANCHES;
+    else if (op == 0xe9 || op == 0xeb)
+        it.flow = FLOW_JUMPS;
+    else if (op == 0xc3)
+        it.flow = FLOW_RETURNS;
+    else if (group != 4 && op != 0xf4 && op != 0xcc) /* jmp, hlt, int3 */
+        it.flow = FLOW_GOES_ON;
+    return it;
+}
+
+bool code_starts_with(const struct memory *code, uint64_t pc, const char *bytes)
+{
+    struct cursor cursor = cursor_at(code, pc);
+    const void *found = cursor_take(&cursor, strlen(bytes));
+    return found && memcmp(found, bytes, strlen(bytes)) == 0;
+}
+
+/* Frames are built by `push rbp; sub rsp` or by `sub rsp; mov [rsp + n], rbp`, and left by
+ * `add rsp; pop rbp`. Only the steps between those pairs need the code: before and after them, SP
+ * is off its alignment, which the walk notices. */
+struct exit exit_of_method(const struct memory *code, uint64_t pc, uint32_t frame_size)
+{
+    const int64_t below_rbp = (int64_t)(frame_size - 2 * WORD);
+    if (code_starts_with(code, pc, "\x48\x8b\xec")) /* mov rbp, rsp */
+        pc += 3;
+    struct x86_instruction it = instruction_at(code, pc).fields;
+    bool subtracts_from_sp = (it.opcode == 0x81 || it.opcode == 0x83) && it.reg == 5 &&
+                             !it.has_memory && it.base == X86_SP;
+    if (code_starts_with(code, pc, "\x5d") || (subtracts_from_sp && it.immediate == below_rbp))
+        return exit_of_frame(2 * WORD);
+    struct exit exit = exit_of_frame(frame_size);
+    exit.has_saved_rbp = !(it.opcode == 0x89 && it.reg == X86_BP && it.has_memory &&
+                           it.base == X86_SP && it.displacement == below_rbp);
+    return exit;
+}
+
+bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit)
+{
+    const struct machine *machine = machine_of_elf(EM_X86_64);
+    struct rule rule =
+        machine->scan(&(struct scan_request){.machine = machine, .code = *code, .pc = pc});
+    *exit = (struct exit){.base = rule.cfa_register,
+                          .top = rule.cfa_offset,
+                          .has_saved_rbp = rule.saved_slot[0] == -2};
+    return rule.kind == RULE_SCANNED;
+}
+
+bool follows_call(const struct memory *code, uint64_t pc)
+{
+    /* A direct call may lead into another blob, which call_before would not believe. */
+    uint64_t target;
+    return code_starts_with(code, pc - 5, "\xe8") ||
+           machine_of_elf(EM_X86_64)->call_before(code, pc, &target) != NOT_A_CALL;
+}
+
+/* A routine ends at the first dead end that none of its branches leads beyond. */
+bool routine_reaches(const struct memory *code, uint64_t entry, uint64_t pc)
+{
+    uint64_t furthest = entry;
+    if (pc - entry > MAX_ROUTINE_SIZE)
+        return false;
+    for (uint64_t at = entry; at < pc;) {
+        struct instruction it = instruction_at(code, at);
+        if ((it.flow == FLOW_BRANCHES || it.flow == FLOW_JUMPS) &&
+            it.target - entry < MAX_ROUTINE_SIZE)
+            furthest = GREATER(furthest, it.target);
+        if (!it.next || (it.flow >= FLOW_JUMPS && furthest < it.next))
+            return false;
+        at = it.next;
+    }
+    return true;
+}

@@ -1,0 +1,205 @@
+#include "agent/runtimes/hotspot/walk.h"
+
+#include "agent/runtimes/hotspot/activation.h"
+
+#define CALL_ALIGNMENT 16
+/* A register further above SP than this holds something else. */
+#define MAX_STUB_FRAME_SIZE (16 * KIB)
+#define MAX_JAVA_FRAME_SIZE (2 * MIB)
+
+enum outcome {
+    FOUND,
+    BEYOND_COPY,
+    NOT_FOUND,
+};
+
+struct standing {
+    struct walk_position at;
+    struct activation activation;
+};
+
+static bool is_just_above_sp(const struct standing *from, uint8_t number)
+{
+    const struct registers *registers = &from->at.registers;
+    return register_is_known(registers, number) &&
+           registers->value[number] - registers->value[RSP] <=
+               (from->activation.is_certain ? MAX_JAVA_FRAME_SIZE : MAX_STUB_FRAME_SIZE);
+}
+
+static bool applies(const struct standing *from, const struct exit *exit, uint64_t top)
+{
+    return is_just_above_sp(from, exit->base) &&
+           (!exit->has_sp_register || is_just_above_sp(from, exit->sp_register)) &&
+           (!exit->has_return_register ||
+            register_is_known(&from->at.registers, exit->return_register)) &&
+           (from->activation.kind != ACTIVATION_COMPILED || top % CALL_ALIGNMENT == 0);
+}
+
+static enum outcome take_exit(const struct memory *stack, const struct standing *from,
+                              const struct exit *exit, struct walk_position *to)
+{
+    const struct registers *registers = &from->at.registers;
+    uint64_t top = registers->value[exit->base] + (uint64_t)exit->top;
+    if (!applies(from, exit, top))
+        return NOT_FOUND;
+    uint64_t pc = registers->value[exit->return_register];
+    if (!exit->has_return_register && !memory_read(stack, top - WORD, WORD, &pc))
+        return top - WORD < stack->address ? NOT_FOUND : BEYOND_COPY;
+    uint64_t sp = exit->has_sender_slot   ? memory_value(stack, top - 3 * WORD, WORD)
+                  : exit->has_sp_register ? registers->value[exit->sp_register]
+                                          : top;
+    if (sp < registers->value[RSP] + from->at.is_return_address)
+        return NOT_FOUND;
+    /* Java saves no register for its caller but RBP. Stubs mostly leave R13 alone. */
+    bool is_stub = from->activation.kind == ACTIVATION_STUB;
+    to->machine = from->at.machine;
+    to->is_return_address = true;
+    to->registers.pc = pc;
+    to->registers.known = registers->known & (1U << RBP | (uint32_t)is_stub << R13);
+    to->registers.value[RBP] = registers->value[RBP];
+    to->registers.value[R13] = registers->value[R13];
+    register_set(&to->registers, RSP, sp);
+    if (exit->has_saved_rbp)
+        register_set(&to->registers, RBP, memory_value(stack, top - 2 * WORD, WORD));
+    return FOUND;
+}
+
+/* Native code calls stubs, but Java only through the call stub, which nothing else calls. */
+static enum outcome try_exit(struct jvm *jvm, const struct memory *stack,
+                             const struct standing *from, const struct exit *exit,
+                             struct standing *caller)
+{
+    enum outcome outcome = take_exit(stack, from, exit, &caller->at);
+    if (outcome != FOUND)
+        return outcome;
+    if (!activation_at(jvm, stack, &caller->at, &caller->activation))
+        return NOT_FOUND;
+    enum activation_kind kind = from->activation.kind;
+    bool is_native = caller->activation.kind == ACTIVATION_NATIVE;
+    return kind == ACTIVATION_STUB || is_native == (kind == ACTIVATION_CALL_STUB) ? FOUND
+                                                                                  : NOT_FOUND;
+}
+
+/* Stacks are full of old return addresses, so a guess must also lead to the caller's caller. */
+static bool leads_on(struct jvm *jvm, const struct memory *stack, const struct standing *from)
+{
+    const struct activation *activation = &from->activation;
+    struct standing caller = {0};
+    if (activation->is_unrecognized)
+        return false;
+    for (size_t i = 0; i < activation->exit_count; i++)
+        if (try_exit(jvm, stack, from, &activation->exits[i], &caller) != NOT_FOUND)
+            return true;
+    return activation->kind == ACTIVATION_NATIVE;
+}
+
+static enum outcome find_caller(struct jvm *jvm, const struct memory *stack,
+                                const struct standing *from, struct standing *caller)
+{
+    const struct activation *activation = &from->activation;
+    enum outcome first = NOT_FOUND;
+    for (size_t i = 0; i < activation->exit_count; i++) {
+        enum outcome outcome = try_exit(jvm, stack, from, &activation->exits[i], caller);
+        if (outcome == FOUND && (activation->is_certain || leads_on(jvm, stack, caller)))
+            return FOUND;
+        if (i == 0 && outcome == BEYOND_COPY)
+            first = outcome;
+    }
+    return first;
+}
+
+static bool was_there(const struct jvm *jvm, const struct site *site)
+{
+    return site->blob->known_since <= jvm->changes.sample_time;
+}
+
+static bool is_sure(const struct jvm *jvm, const struct site *site)
+{
+    return was_there(jvm, site) && site->sure_from <= jvm->changes.sample_time;
+}
+
+/* Code that we first saw after the sample, in a heap that has changed since, may have replaced the
+ * code that ran. We believe it if its frame led to a call, and that calls a method of its name. */
+static bool caller_vouches(struct jvm *jvm, const struct site *site,
+                           const struct activation *caller)
+{
+    if (site->blob->contested_until > jvm->changes.sample_time)
+        return false;
+    const struct method *method = site->blob->kind == BLOB_METHOD && caller->call.method
+                                      ? methods_get(&jvm->methods, caller->call.method)
+                                      : NULL;
+    if (method && !method_may_call(&jvm->methods, method, caller->call.bci, site->name_symbol))
+        return false;
+    site->blob->known_since = jvm->changes.sample_time;
+    return true;
+}
+
+static bool has_site(const struct activation *activation)
+{
+    return activation->kind == ACTIVATION_COMPILED || activation->kind == ACTIVATION_STUB;
+}
+
+/* There is room for at least one. */
+static void add_frames(const struct jvm *jvm, const struct activation *activation,
+                       bool with_inlined, struct walk *walk)
+{
+    const struct site *site = &activation->site;
+    if (has_site(activation) && !is_sure(jvm, site)) {
+        walk->frames[walk->count++] = java_frame(NO_FUNCTION, 0);
+        return;
+    }
+    size_t inlined = has_site(activation) && with_inlined ? site->frame_count - 1 : 0;
+    for (size_t i = 0; i < inlined && walk->count + 1 < MAX_FRAMES; i++)
+        walk->frames[walk->count++] = jvm->sites.frames.items[site->first_frame + i];
+    walk->frames[walk->count++] = activation->frame;
+}
+
+static enum generated_step stop(struct walk *walk, const struct standing *standing,
+                                enum walk_end end)
+{
+    walk->position = standing->at;
+    walk->end = end;
+    if (end != WALK_COPY_ENDED) /* nor do frame pointers lead on */
+        walk->position.registers.known &= ~(1U << RBP);
+    return GENERATED_STOPPED;
+}
+
+enum generated_step jvm_walk(struct jvm *jvm, const struct memory *stack, struct walk *walk)
+{
+    struct standing both[2] = {{.at = walk->position}};
+    struct standing *here = &both[0];
+    struct standing *caller = &both[1];
+    if (!activation_at(jvm, stack, &here->at, &here->activation)) {
+        walk->frames[walk->count - 1] = java_frame(NO_FUNCTION, 0);
+        return stop(walk, here, WALK_NO_FILE);
+    }
+    for (walk->count--; here->activation.kind != ACTIVATION_NATIVE;) {
+        if (walk->count == MAX_FRAMES)
+            return stop(walk, here, WALK_TOO_DEEP);
+        const struct activation *activation = &here->activation;
+        enum outcome outcome = find_caller(jvm, stack, here, caller);
+        if (outcome == FOUND && has_site(activation) && !was_there(jvm, &activation->site) &&
+            !caller_vouches(jvm, &activation->site, &caller->activation))
+            outcome = NOT_FOUND;
+        add_frames(jvm, activation, outcome != BEYOND_COPY, walk);
+        if (outcome != FOUND)
+            return stop(walk, here, outcome == BEYOND_COPY ? WALK_COPY_ENDED : WALK_NO_FILE);
+        struct standing *spare = here;
+        here = caller;
+        caller = spare;
+    }
+    walk->position = here->at;
+    return GENERATED_STEPPED;
+}
+
+struct frame jvm_name(struct jvm *jvm, uint64_t pc, bool is_return_address)
+{
+    const struct site *site = sites_get(&jvm->sites, pc, is_return_address);
+    if (site && site->blob->kind == BLOB_INTERPRETER)
+        return java_frame(jvm->interpreter_function, 0);
+    if (!site || !site->is_plausible || !is_sure(jvm, site))
+        return java_frame(NO_FUNCTION, 0);
+    return pc == jvm->call_stub_return
+               ? java_frame(jvm->call_stub_function, 0)
+               : jvm->sites.frames.items[site->first_frame + site->frame_count - 1];
+}
