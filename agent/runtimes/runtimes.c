@@ -17,6 +17,7 @@ enum {
 
 /* Where two claim an address, the earlier wins. */
 static const struct runtime *const known[] = {
+    &hotspot_runtime,
     &cpython_runtime,
 };
 

@@ -122,16 +122,17 @@ static void add_exits_of_stub(struct activation *activation)
         add_exits_of_adapter(activation);
         return;
     }
+    uint32_t size = site->blob->frame_size;
+    if (size && site->is_return_address)
+        add_exit(activation, exit_of_frame(size));
     if (site->has_exit)
         add_exit(activation, site->exit);
-    if (!site->is_return_address)
-        add_exit(activation, exit_without_frame(0));
+    add_exit(activation, exit_without_frame(0));
     if (site->blob->kind == BLOB_DISPATCH)
         return;
-    if (site->blob->frame_size)
-        add_exit(activation, exit_of_frame(site->blob->frame_size));
-    if (!site->is_return_address)
-        add_exit(activation, exit_without_frame(1));
+    if (size && !site->is_return_address)
+        add_exit(activation, exit_of_frame(size));
+    add_exit(activation, exit_without_frame(1));
     add_exit(activation, exit_by_rbp());
 }
 

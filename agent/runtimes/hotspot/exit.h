@@ -12,12 +12,12 @@ enum {
     R13 = 13,
 };
 
-/* The return address lies just below the frame's top, with the caller's RBP below it, and the top
- * is the caller's SP. Code that is shifting arguments keeps some of these in registers. */
+/* The return address lies just below the frame's top, and the top is the caller's SP. Code that is
+ * shifting arguments keeps some of these in registers. */
 struct exit {
     int32_t top; /* from `base` */
     uint8_t base;
-    bool has_saved_rbp;
+    uint8_t rbp_slot; /* words below the top; 0 if RBP is still the caller's */
     bool has_return_register, has_sp_register;
     uint8_t return_register, sp_register;
     bool has_sender_slot; /* an interpreted frame holds its caller's SP */
@@ -25,7 +25,7 @@ struct exit {
 
 static inline struct exit exit_of_frame(uint32_t size)
 {
-    return (struct exit){.base = RSP, .top = (int32_t)size, .has_saved_rbp = true};
+    return (struct exit){.base = RSP, .top = (int32_t)size, .rbp_slot = 2};
 }
 
 /* With this many words on the stack besides the return address, and RBP untouched. */
@@ -36,7 +36,7 @@ static inline struct exit exit_without_frame(int32_t words)
 
 static inline struct exit exit_by_rbp(void)
 {
-    return (struct exit){.base = RBP, .top = 2 * WORD, .has_saved_rbp = true};
+    return (struct exit){.base = RBP, .top = 2 * WORD, .rbp_slot = 2};
 }
 
 static inline struct exit exit_by_register(uint8_t number)

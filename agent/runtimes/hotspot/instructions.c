@@ -47,8 +47,9 @@ struct exit exit_of_method(const struct memory *code, uint64_t pc, uint32_t fram
     if (code_starts_with(code, pc, "\x5d") || (subtracts_from_sp && it.immediate == below_rbp))
         return exit_of_frame(2 * WORD);
     struct exit exit = exit_of_frame(frame_size);
-    exit.has_saved_rbp = !(it.opcode == 0x89 && it.reg == X86_BP && it.has_memory &&
-                           it.base == X86_SP && it.displacement == below_rbp);
+    if (it.opcode == 0x89 && it.reg == X86_BP && it.has_memory && it.base == X86_SP &&
+        it.displacement == below_rbp)
+        exit.rbp_slot = 0;
     return exit;
 }
 
@@ -59,7 +60,7 @@ bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit)
         machine->scan(&(struct scan_request){.machine = machine, .code = *code, .pc = pc});
     *exit = (struct exit){.base = rule.cfa_register,
                           .top = rule.cfa_offset,
-                          .has_saved_rbp = rule.saved_slot[0] == -2};
+                          .rbp_slot = (uint8_t)-rule.saved_slot[0]};
     return rule.kind == RULE_SCANNED;
 }
 

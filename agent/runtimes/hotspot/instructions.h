@@ -24,7 +24,7 @@ bool code_starts_with(const struct memory *code, uint64_t pc, const char *bytes)
 
 /* For a compiled method that was interrupted, perhaps half way into or out of its frame. */
 struct exit exit_of_method(const struct memory *code, uint64_t pc, uint32_t frame_size);
-/* For hand-written code that was interrupted. False if it never plainly returns. */
+/* For hand-written code. False if it never plainly returns. */
 bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit);
 bool follows_call(const struct memory *code, uint64_t pc);
 /* Whether pc lies before the end of the routine that starts at `entry`. */

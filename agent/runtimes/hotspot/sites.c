@@ -87,8 +87,7 @@ static void study_stub(struct sites *sites, struct site *site, const struct memo
     bool is_routine = site->blob->kind == BLOB_STUBS;
     ARRAY_PUSH(sites->frames,
                java_frame(is_routine ? name_stub(sites, site, bytes) : site->blob->function, 0));
-    site->has_exit =
-        is_routine && !site->is_return_address && exit_of_stub(bytes, site->pc, &site->exit);
+    site->has_exit = is_routine && exit_of_stub(bytes, site->pc, &site->exit);
 }
 
 static bool study(struct sites *sites, struct site *site)

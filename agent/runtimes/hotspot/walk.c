@@ -59,8 +59,8 @@ static enum outcome take_exit(const struct memory *stack, const struct standing 
     to->registers.value[RBP] = registers->value[RBP];
     to->registers.value[R13] = registers->value[R13];
     register_set(&to->registers, RSP, sp);
-    if (exit->has_saved_rbp)
-        register_set(&to->registers, RBP, memory_value(stack, top - 2 * WORD, WORD));
+    if (exit->rbp_slot)
+        register_set(&to->registers, RBP, memory_value(stack, top - exit->rbp_slot * WORD, WORD));
     return FOUND;
 }
 
