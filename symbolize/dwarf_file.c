@@ -134,8 +134,12 @@ static Dwarf_Lines *read_rows(struct dwarf_file *file, Dwarf_Die *unit, span_lis
 {
     Dwarf_Lines *lines;
     size_t count;
-    if (dwarf_getsrclines(unit, &lines, &count) != 0)
+    errno = 0;
+    if (dwarf_getsrclines(unit, &lines, &count) != 0) {
+        if (errno == ENOMEM)
+            out_of_memory();
         return NULL;
+    }
     file->held += count * HELD_PER_ROW;
     memory_cap_note_read(MEMORY_PER_TOUCH + count * 8);
     for (uint32_t i = 0; i + 1 < count; i++) {

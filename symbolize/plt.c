@@ -4,6 +4,10 @@
 
 #include "compat/text.h"
 
+#ifndef EM_AARCH64
+#define EM_AARCH64 183
+#endif
+
 #define MAX_STUB_SIZE 16
 
 struct stub {

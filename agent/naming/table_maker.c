@@ -7,6 +7,9 @@
 #include "compat/log.h"
 #include "symbolize/kallsyms.h"
 
+/* A child that had less time than this may only have started late in a short window. */
+#define FAIR_CHANCE (4 * NS_PER_SECOND)
+
 static bool store(const struct subject *subject, uint32_t table, struct table_builder *builder)
 {
     char name[CACHE_NAME_SIZE];
@@ -16,12 +19,13 @@ static bool store(const struct subject *subject, uint32_t table, struct table_bu
     return cache_store(&subject->naming->cache, name, builder);
 }
 
-static void read_kernel(const struct subject *subject, struct symbol_list *list)
+static bool read_kernel(const struct subject *subject, struct symbol_list *list)
 {
     AUTO_BUFFER struct buffer kallsyms = {0}, modules = {0};
     subject_read_kernel_list(subject, "/proc/kallsyms", &kallsyms);
     subject_read_kernel_list(subject, "/proc/modules", &modules);
     kallsyms_parse(kallsyms.data, modules.data, list);
+    return kallsyms.size;
 }
 
 static bool read_program(struct subject *subject, struct symbol_list *list,
@@ -51,9 +55,8 @@ static bool make_symbols(void *context)
     struct subject *subject = context;
     AUTO_TABLE_BUILDER struct table_builder builder = {0};
     AUTO_SYMBOL_LIST struct symbol_list list = {0};
-    if (subject->is_kernel)
-        read_kernel(subject, &list);
-    else if (!read_program(subject, &list, &builder))
+    if (!(subject->is_kernel ? read_kernel(subject, &list)
+                             : read_program(subject, &list, &builder)))
         return false;
     symbol_list_tabulate(&list, &builder);
     symbol_list_free(&list);
@@ -114,10 +117,10 @@ bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally 
     const struct naming_settings *settings = subject->naming->settings;
     uint32_t first = subject->missing.items[0];
     bool is_symbols = first == TABLE_SYMBOLS;
-    int64_t own_deadline = monotonic_ns() + settings->time_per_file;
+    int64_t now = monotonic_ns(), budget = LESSER(deadline - now, settings->time_per_file);
     subject->naming->has_grown = true;
     enum capped_outcome outcome = run_capped(is_symbols ? make_symbols : make_details, subject,
-                                             settings->memory_cap, LESSER(deadline, own_deadline));
+                                             settings->memory_cap, now + budget);
     subject->is_checked |= outcome == CAPPED_DONE;
     if (outcome == CAPPED_DONE || outcome == CAPPED_GAVE_UP)
         return outcome == CAPPED_DONE;
@@ -128,8 +131,9 @@ bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally 
         lookup_missing_parts(subject);
     if (!subject->missing.count)
         return true;
-    bool had_all_its_time = own_deadline <= deadline && subject->missing.items[0] == first;
-    if (outcome != CAPPED_OVER_TIME || had_all_its_time) {
+    bool is_stuck = budget >= LESSER(settings->time_per_file, FAIR_CHANCE) &&
+                    subject->missing.items[0] == first;
+    if (outcome != CAPPED_OVER_TIME || is_stuck) {
         AUTO_TABLE_BUILDER struct table_builder failure = {
             .origin = {.flags = TABLE_FAILED, .circumstances = lookup_caps(settings)}};
         store(subject, subject->missing.items[0], &failure);
