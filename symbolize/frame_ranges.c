@@ -53,12 +53,11 @@ static uint64_t find_frames(const struct elf_file *file, struct cursor *bytes)
     }
     uint64_t address = elf_file_segment_address(file, PT_GNU_EH_FRAME);
     struct cursor header = elf_file_bytes_at(file, address);
-    bool is_usual =
-        cursor_u8(&header) == 1 && cursor_u8(&header) == (DW_EH_PE_pcrel | DW_EH_PE_sdata4);
+    uint8_t version = cursor_u8(&header), encoding = cursor_u8(&header);
     cursor_take(&header, 2);
     address += 4 + read_encoded(&header, DW_EH_PE_sdata4, 0);
     *bytes = elf_file_bytes_at(file, address);
-    return is_usual ? address : 0;
+    return version == 1 && encoding == (DW_EH_PE_pcrel | DW_EH_PE_sdata4) ? address : 0;
 }
 
 void frame_ranges_read(const struct elf_file *file, span_list *ranges)

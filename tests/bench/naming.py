@@ -71,8 +71,8 @@ def resident_kb(session):
 
 def capture(oldflame, program):
     log, peak = oldflame.folder / "log", 0
-    with log.open("w") as said, oldflame.start("record", "-F", 99, "--verbose", "-o",
-                                               oldflame.output, "--", program, stderr=said) as agent:
+    arguments = ["record", "-F", 99, "--verbose", "-o", oldflame.output, "--", program]
+    with log.open("w") as said, oldflame.start(*arguments, stderr=said) as agent:
         while agent.poll() is None:
             peak = max(peak, resident_kb(agent.pid))
             time.sleep(0.005)

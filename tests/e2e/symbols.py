@@ -118,7 +118,8 @@ def name_addresses(oldflame, program, addresses, *options, **where):
 def naming_tally(verbose_output):
     """What --verbose says of the last naming: {"ms": 2.5, "cached": 3, "read": 0, ...}."""
     cpu, counts = re.findall(r"naming took ([\d.]+) ms of CPU(.*)", verbose_output)[-1]
-    return {"ms": float(cpu), **{what: int(n) for n, what in re.findall(r"(\d+) ([a-z ]+)", counts)}}
+    pairs = re.findall(r"(\d+) ([a-z ]+)", counts)
+    return {"ms": float(cpu), **{what: int(number) for number, what in pairs}}
 
 
 def _agrees(ours, theirs, aliases):

@@ -39,8 +39,8 @@ def debuginfod(oldflame, folder, digits):
     if os.geteuid() != 0:
         pytest.skip("needs root for a network namespace")
     ready = oldflame.folder / "network-is-up"
-    with started("unshare", "--net", "sh", "-c", 'ip link set lo up && : > "$0" && exec "$@"', ready,
-                 "debuginfod", "-F", "-d", ":memory:", folder, env=oldflame.env) as server:
+    with started("unshare", "--net", "sh", "-c", 'ip link set lo up && : > "$0" && exec "$@"',
+                 ready, "debuginfod", "-F", "-d", ":memory:", folder, env=oldflame.env) as server:
         wait_until(ready.exists, "the network namespace")
         inside = ["nsenter", "--net", "--target", str(server.pid)]
         probe = [*inside, "curl", "-sf", "-o", "/dev/null",
