@@ -49,6 +49,20 @@ uint32_t frame_names_add(struct frame_names *names, const char *name, const char
     return (uint32_t)names->functions.count - 1;
 }
 
+uint32_t frame_names_reserve(struct frame_names *names)
+{
+    if (names->functions.count == MAX_FUNCTIONS)
+        return NO_FUNCTION;
+    ARRAY_PUSH(names->functions, (struct profile_function){0});
+    return (uint32_t)names->functions.count - 1;
+}
+
+void frame_names_fill(struct frame_names *names, uint32_t reserved, uint32_t function)
+{
+    if (reserved != NO_FUNCTION && function != NO_FUNCTION)
+        names->functions.items[reserved] = names->functions.items[function];
+}
+
 const char *named_mapping(uint32_t file)
 {
     return file == FILE_JVM       ? MAPPING_JVM

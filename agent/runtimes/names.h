@@ -27,6 +27,10 @@ void frame_names_next_window(struct frame_names *names);
 uint32_t frame_names_add(struct frame_names *names, const char *name, const char *file,
                          uint32_t start_line);
 
+/* A number for a function whose name is not known yet, and the way to give it that of another. */
+uint32_t frame_names_reserve(struct frame_names *names);
+void frame_names_fill(struct frame_names *names, uint32_t reserved, uint32_t function);
+
 /* `kind` is FILE_JVM, FILE_CPYTHON or FILE_JIT. Line 0 is unknown. NO_FUNCTION gives a frame that
  * says only what kind it is. */
 static inline struct frame named_frame(uint32_t kind, uint32_t function, uint32_t line)

@@ -6,16 +6,23 @@
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
-#include "agent/runtimes/runtime.h"
 #include "compat/clock.h"
 
 /* Events may take up this part of the limit on descriptors. */
 #define DESCRIPTOR_SHARE 4
-#define SHORTEST_SLICE 100000
+#define SHORTEST_SLICE (NS_PER_MS / 10)
+#define TIME_TO_MOVE (NS_PER_MS / 10)
+#define FIRST_DRAIN (2 * NS_PER_MS)
+
+static int64_t period_of(const struct prompt *prompt)
+{
+    return (int64_t)prompt->events->attr.sample_period;
+}
 
 void prompt_init(struct prompt *prompt, const struct events *events)
 {
-    *prompt = (struct prompt){.fd = -1, .period = (int64_t)events->attr.sample_period};
+    *prompt = (struct prompt){.fd = -1, .events = events, .cpu = -1, .started_at = monotonic_ns()};
+    sched_getaffinity(0, sizeof prompt->allowed, &prompt->allowed);
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     if (events->task_fds.count == 0) {
@@ -39,8 +46,22 @@ void prompt_listen(struct prompt *prompt)
     prompt_follow(prompt, NEVER);
 }
 
+static void move_to(struct prompt *prompt, int cpu)
+{
+    if (cpu == prompt->cpu)
+        return;
+    prompt->cpu = cpu;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    if (cpu >= 0)
+        CPU_SET(cpu, &one);
+    if (sched_setaffinity(0, sizeof one, cpu >= 0 ? &one : &prompt->allowed) != 0)
+        prompt->cpu = -1;
+}
+
 void prompt_close(struct prompt *prompt)
 {
+    move_to(prompt, -1);
     ARRAY_EACH (fd, prompt->event_fds)
         close(*fd);
     ARRAY_FREE(prompt->event_fds);
@@ -84,8 +105,34 @@ int64_t prompt_follow(struct prompt *prompt, int64_t max_delay)
         }
         ask_for_slice(is_wanted ? SHORTEST_SLICE : 0);
     }
+    /* A capture's first drains come early, to find out soon whether any process is in a hurry. */
+    if (!is_wanted)
+        return LESSER(max_delay, GREATER((monotonic_ns() - prompt->started_at) / 2, FIRST_DRAIN));
     /* Before Linux 4.2, the events that threads and children inherit send no signal. */
-    return !is_wanted         ? max_delay
-           : prompt->has_rung ? NEVER
-                              : GREATER(prompt->period / 4, NS_PER_MS);
+    return prompt->has_rung ? NEVER : GREATER(period_of(prompt) / 4, NS_PER_MS);
+}
+
+/* Woken on another CPU, we would read a thread that has run on for some hundred calls. On its own,
+ * it waits while we do. The timers are periodic, so each CPU's next sample can be foreseen. */
+void prompt_await(struct prompt *prompt, struct runtimes *runtimes)
+{
+    if (!prompt->is_on || !prompt->has_rung) {
+        move_to(prompt, -1);
+        return;
+    }
+    int64_t now = monotonic_ns();
+    int64_t soonest = NEVER;
+    int best = prompt->cpu;
+    for (size_t i = 0; i < runtimes->urgency.count; i++) {
+        int cpu = prompt->events->rings.items[i].cpu;
+        int64_t due = runtimes->urgency.items[i].sampled_at + period_of(prompt);
+        if (due > now + TIME_TO_MOVE * (cpu != prompt->cpu) && due < soonest &&
+            CPU_ISSET(cpu, &prompt->allowed)) {
+            soonest = due;
+            best = cpu;
+        }
+    }
+    move_to(prompt, best);
+    for (size_t i = 0; i < runtimes->urgency.count; i++)
+        runtimes->urgency.items[i].is_awaited = prompt->events->rings.items[i].cpu == prompt->cpu;
 }

@@ -4,12 +4,18 @@
  * signal with every sample, and can be switched back. */
 #pragma once
 
+#include <sched.h>
+
 #include "agent/capture/events.h"
+#include "agent/runtimes/runtimes.h"
 
 struct prompt {
     number_list event_fds; /* the sampler must keep these open */
     int fd;                /* to poll */
-    int64_t period;
+    const struct events *events;
+    cpu_set_t allowed;
+    int cpu; /* where the sampler waits, or -1 for anywhere */
+    int64_t started_at;
     bool is_on, has_rung;
 };
 
@@ -23,3 +29,5 @@ void prompt_close(struct prompt *prompt);
 void prompt_acknowledge(struct prompt *prompt);
 /* Takes runtimes_max_delay, and returns how long the sampler may sleep. */
 int64_t prompt_follow(struct prompt *prompt, int64_t max_delay);
+/* Moves the sampler to the CPU whose sample is due next. */
+void prompt_await(struct prompt *prompt, struct runtimes *runtimes);

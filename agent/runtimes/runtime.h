@@ -1,7 +1,7 @@
 /* What a language runtime's module provides, and what it may use. See docs/runtimes.md.
  *
- * A module only ever reads its process, and trusts nothing that it reads. Every call comes inside
- * tracker_guard, with the sampled thread selected. */
+ * A module only ever reads its process, and trusts nothing that it reads. Calls about a sample
+ * come inside tracker_guard, with the sampled thread selected. */
 #pragma once
 
 #include "agent/runtimes/names.h"
@@ -15,16 +15,18 @@ struct host_process {
     pid_t tid;        /* the thread of the sample in hand */
     int64_t now;      /* monotonic, as of the start of this drain */
     int64_t taken_at; /* of the latest sample; of the drain before, if its clock is not ours */
+    bool is_waiting;  /* the thread has stood still since, because we took over its CPU */
     struct memory_reader memory;
     struct frame_names *names;
     struct unwinder *unwinder;
+    size_t *descriptors_left; /* take one for each that is kept open */
     const struct process *process;
 };
 
 /* The file by which a runtime was recognized. Valid only during attach. */
 struct runtime_file {
-    const struct module *module; /* usable */
-    uint64_t bias;               /* a runtime address less this is the file's */
+    struct module *module; /* usable */
+    uint64_t bias;         /* a runtime address less this is the file's */
 };
 
 enum attach_result {
@@ -62,6 +64,8 @@ struct runtime {
     /* May insert and replace frames. Returns whether it did so from what the process holds now,
      * rather than from the sample; such a stack is labelled inferred, and is never lengthened. */
     bool (*finish)(void *state, const struct runtime_sample *sample);
+    /* The last chance, before a window closes, to fill in what frame_names_reserve gave. */
+    void (*settle)(void *state);
     /* While the runtime is being sampled, samples wait no longer than this. 0 if any will do. */
     int64_t max_delay;
 };

@@ -8,6 +8,8 @@
 #define LONGEST_RETRY (10 * NS_PER_SECOND)
 /* Waking for samples costs nothing while there are none, so a short lull need not end it. */
 #define HURRY_TIME (30 * NS_PER_SECOND)
+/* The scheduler lets a woken task in at once, or else at a tick that is far further off. */
+#define PREEMPTION_TIME (NS_PER_MS / 8)
 #define IDLE_LIFETIME (300 * NS_PER_SECOND)
 
 enum {
@@ -79,6 +81,7 @@ static struct hosted *selected(struct runtimes *runtimes)
                      .memory = {.access = tracker->access, .fd = -1},
                      .names = &runtimes->names,
                      .unwinder = &tracker->unwinder,
+                     .descriptors_left = &tracker->modules.descriptors_left,
                      .process = process},
             .process = process,
             .owner = runtimes,
@@ -157,6 +160,19 @@ static void look_for(struct runtimes *runtimes, size_t which)
     }
 }
 
+static void note_urgency(struct runtimes *runtimes, struct host_process *host)
+{
+    const struct rings *rings = runtimes->tracker->rings;
+    if (rings->by_time.count == 0)
+        return;
+    while (runtimes->urgency.count < rings->all.count)
+        ARRAY_PUSH(runtimes->urgency, (struct urgency){0});
+    struct urgency *urgency = &runtimes->urgency.items[rings->by_time.items[0] - rings->all.items];
+    /* On a kernel with another clock, the sample can only be dated by its arrival. */
+    urgency->sampled_at = rings->attr.flags & ATTR_USE_CLOCKID ? host->taken_at : host->now;
+    host->is_waiting = urgency->is_awaited && host->now - host->taken_at < PREEMPTION_TIME;
+}
+
 void runtimes_enter(struct runtimes *runtimes, uint64_t record_time)
 {
     if (!runtimes->tracker)
@@ -181,6 +197,8 @@ void runtimes_enter(struct runtimes *runtimes, uint64_t record_time)
         }
         if (attachment->is_attached || attachment->retry_at)
             runtimes->sampled_at[i] = hosted->host.now;
+        if (attachment->is_attached && known[i]->max_delay == DELAY_NONE)
+            note_urgency(runtimes, &hosted->host);
     }
 }
 
@@ -234,6 +252,14 @@ int64_t runtimes_max_delay(const struct runtimes *runtimes)
     return delay;
 }
 
+void runtimes_settle(struct runtimes *runtimes)
+{
+    ARRAY_EACH (hosted, runtimes->hosted)
+        for (size_t i = 0; i < COUNT_OF(known); i++)
+            if ((*hosted)->attachments[i].is_attached && known[i]->settle)
+                known[i]->settle((*hosted)->attachments[i].state);
+}
+
 void runtimes_next_window(struct runtimes *runtimes)
 {
     frame_names_next_window(&runtimes->names);
@@ -269,4 +295,5 @@ void runtimes_free(struct runtimes *runtimes)
     frame_names_free(&runtimes->names);
     ARRAY_FREE(runtimes->hosted);
     ARRAY_FREE(runtimes->complaints);
+    ARRAY_FREE(runtimes->urgency);
 }

@@ -6,6 +6,11 @@
 
 #define MAX_RUNTIMES 3
 
+struct urgency {
+    int64_t sampled_at; /* the last sample that could not wait */
+    bool is_awaited;    /* the sampler sleeps on this ring's CPU */
+};
+
 struct runtimes {
     struct tracker *tracker;
     struct generated_code hooks;
@@ -13,6 +18,7 @@ struct runtimes {
     ARRAY(struct hosted *) hosted;
     ARRAY(uint64_t) complaints;       /* hashes of the messages that were shown */
     int64_t sampled_at[MAX_RUNTIMES]; /* monotonic; 0 if never */
+    ARRAY(struct urgency) urgency;    /* by ring */
 };
 
 /* A zeroed one, which was never given to this, finds nothing. */
@@ -27,6 +33,8 @@ bool runtimes_finish(struct runtimes *runtimes, const struct runtime_sample *sam
 
 /* How long samples may wait in the rings: DELAY_NONE, a time, or NEVER. */
 int64_t runtimes_max_delay(const struct runtimes *runtimes);
+/* Completes the names of this window's frames, before it is closed. */
+void runtimes_settle(struct runtimes *runtimes);
 void runtimes_next_window(struct runtimes *runtimes);
 
 /* Appends a line for each runtime in the selected task's process. */

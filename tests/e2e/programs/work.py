@@ -1,0 +1,136 @@
+"""Known work for every CPython from 2.7 on: work.py KIND CPU_SECONDS."""
+
+import os
+import sys
+import threading
+import time
+import zlib
+
+SECONDS = float(sys.argv[2])
+DATA = os.urandom(1 << 16)
+
+
+def is_done():
+    return sum(os.times()[:2]) > SECONDS
+
+
+def leaf():
+    total = 0
+    for i in range(100000):  # the loop
+        total += i * i  # its body
+
+
+def middle():
+    leaf()  # middle's call
+
+
+def outer():
+    while not is_done():
+        middle()  # outer's call
+
+
+def spin(rounds):
+    while rounds:
+        rounds -= 1
+
+
+def half(rounds):
+    spin(5 * rounds)
+
+
+def third(rounds):
+    spin(3 * rounds)
+
+
+def fifth(rounds):
+    spin(2 * rounds)
+
+
+def split():
+    """50/30/20, by calls that last 1 ms on average."""
+    took = []
+    for _ in range(20):
+        began = time.time()
+        spin(10000)
+        took.append(time.time() - began)
+    rounds = int(10000 * 0.0003 / min(took))
+    while not is_done():
+        for _ in range(10):
+            half(rounds)
+            third(rounds)
+            fifth(rounds)
+
+
+def summing(data):
+    zlib.adler32(data)
+
+
+def checking(data):
+    zlib.crc32(data)
+
+
+def pairs():
+    """Calls of some microseconds, each of which shows by its native callee."""
+    data = DATA[:4000]
+    while not is_done():
+        for _ in range(1000):
+            summing(data)
+            checking(data)
+
+
+def key(item):
+    return zlib.compress(DATA)
+
+
+class Sorter(object):
+    def __init__(self):
+        sorted(range(10), key=key)
+
+
+def generate():
+    while not is_done():
+        yield Sorter()
+
+
+def mixed():
+    for _ in generate():
+        pass
+
+
+def threads():
+    """One thread holds the GIL, and the other works without it."""
+    others = [threading.Thread(target=work) for work in (outer, mixed)]
+    for thread in others:
+        thread.start()
+    for thread in others:
+        thread.join()
+
+
+def descend(depth):
+    """Through C at every level."""
+    return list(map(descend, [depth - 1])) if depth else outer()
+
+
+def deep():
+    descend(250)
+
+
+def fleeting():
+    """Each function is freed at once, and the next takes its memory."""
+    number = 0
+    while not is_done():
+        number += 1
+        name, callee = [("made_sum", "summing"), ("made_check", "checking")][number % 2]
+        scope = dict(globals())
+        exec("def %s():\n for _ in range(100): %s(DATA)\n%s()" % (name, callee, name), scope)
+        scope.clear()
+
+
+def forks():
+    child = os.fork()
+    outer()
+    if child:
+        os.wait()
+
+
+globals()[sys.argv[1]]()
