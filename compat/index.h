@@ -27,6 +27,12 @@ void index_free(struct index *index);
 void index_insert(struct index *index, uint64_t hash, uint32_t id);
 void index_remove(struct index *index, uint64_t hash, uint32_t id);
 
+static inline void index_prefetch(const struct index *index, uint64_t hash)
+{
+    if (index->slots)
+        __builtin_prefetch(&index->slots[hash & index->mask]);
+}
+
 static inline struct index_match index_search(uint64_t hash)
 {
     return (struct index_match){.hash = (uint32_t)hash, .position = (uint32_t)hash};

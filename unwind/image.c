@@ -5,6 +5,8 @@
 /* libdw inflates a compressed .debug_frame whole, in the sampler. */
 #define MAX_DEBUG_FRAME_SIZE (16 * MIB)
 #define MAX_SEGMENTS 256
+#define TABLE_HEADER_SIZE 12
+#define LOOKUPS_PER_HANDLE 64
 
 static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
 {
@@ -15,13 +17,13 @@ static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
     return name ? name : "";
 }
 
-static bool has_section(Elf *elf, const char *wanted)
+static uint64_t section_size(Elf *elf, const char *wanted)
 {
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
         if (strcmp(section_name(elf, section, &header), wanted) == 0)
-            return true;
-    return false;
+            return header.sh_size;
+    return 0;
 }
 
 bool image_init(struct image *image, uint32_t id, Elf *elf)
@@ -34,17 +36,23 @@ bool image_init(struct image *image, uint32_t id, Elf *elf)
         .machine = machine_of_elf(header.e_machine),
         .elf = elf,
         .entry = header.e_entry,
-        .is_go = has_section(elf, ".go.buildinfo") || has_section(elf, ".gopclntab"),
+        .is_go = section_size(elf, ".go.buildinfo") || section_size(elf, ".gopclntab"),
+        .has_eh_frame_table = section_size(elf, ".eh_frame_hdr") > TABLE_HEADER_SIZE,
     };
     return image->machine != NULL;
 }
 
-void image_release(struct image *image)
+static void release_eh_frame(struct image *image)
 {
     if (image->eh_frame)
         dwarf_cfi_end(image->eh_frame);
     image->eh_frame = NULL;
     image->has_read_eh_frame = false;
+}
+
+void image_release(struct image *image)
+{
+    release_eh_frame(image);
     /* A search that found nothing is not worth repeating. */
     image->has_read_debug_frame &= !image->dwarf;
     dwarf_end(image->dwarf);
@@ -111,22 +119,52 @@ static void read_debug_frame(struct image *image)
     }
 }
 
-Dwarf_Frame *image_frame(struct image *image, uint64_t address)
+/* After DW_CFA_restore_state libdw gives the start of the remembered row, which takes in the
+ * epilogue since. Ends are right, so a start is believed only if it leads to the same end. */
+static void find_span(Dwarf_CFI *cfi, Dwarf_Frame *frame, uint64_t address, uint64_t shift,
+                      struct code_span *row)
+{
+    Dwarf_Addr start = address + shift;
+    Dwarf_Addr end = start + 1;
+    Dwarf_Addr other_end = 0;
+    dwarf_frame_info(frame, &start, &end, NULL);
+    start = GREATER(start, row->start + shift);
+    Dwarf_Frame *other;
+    if (start < address + shift && dwarf_cfi_addrframe(cfi, start, &other) == 0) {
+        dwarf_frame_info(other, NULL, &other_end, NULL);
+        free(other);
+    }
+    *row = (struct code_span){other_end == end ? start - shift : address, end - shift};
+}
+
+static Dwarf_Frame *frame_in(Dwarf_CFI *cfi, uint64_t address, uint64_t shift,
+                             struct code_span *row)
 {
     Dwarf_Frame *frame;
+    if (!cfi || dwarf_cfi_addrframe(cfi, address + shift, &frame) != 0)
+        return NULL;
+    if (row)
+        find_span(cfi, frame, address, shift, row);
+    return frame;
+}
+
+Dwarf_Frame *image_frame(struct image *image, uint64_t address, struct code_span *row)
+{
+    /* libdw searches a tree of all the entries that it has met before it tries the file's table.
+     * We seldom ask about one twice, so the tree would only grow and go cold. */
+    if (image->has_eh_frame_table && ++image->lookups % LOOKUPS_PER_HANDLE == 0)
+        release_eh_frame(image);
     if (!image->has_read_eh_frame) {
         image->has_read_eh_frame = true;
         image->eh_frame = dwarf_getcfi_elf(image->elf);
     }
-    if (image->eh_frame && dwarf_cfi_addrframe(image->eh_frame, address, &frame) == 0)
+    Dwarf_Frame *frame = frame_in(image->eh_frame, address, 0, row);
+    if (frame)
         return frame;
     if (!image->has_read_debug_frame)
         read_debug_frame(image);
-    Dwarf_CFI *debug_frame = image->dwarf ? dwarf_getcfi(image->dwarf) : NULL;
-    if (debug_frame &&
-        dwarf_cfi_addrframe(debug_frame, address + image->debug_frame_shift, &frame) == 0)
-        return frame;
-    return NULL;
+    return frame_in(image->dwarf ? dwarf_getcfi(image->dwarf) : NULL, address,
+                    image->debug_frame_shift, row);
 }
 
 struct memory image_code(const struct image *image, uint64_t address)
@@ -160,7 +198,7 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t lengt
 bool image_calls_diverge(struct image *image, uint64_t first, uint64_t second)
 {
     /* A row of CFI never spans two functions. */
-    AUTO_FREE Dwarf_Frame *frame = image_frame(image, first);
+    AUTO_FREE Dwarf_Frame *frame = image_frame(image, first, NULL);
     Dwarf_Addr start;
     Dwarf_Addr end;
     if (!frame || dwarf_frame_info(frame, &start, &end, NULL) < 0 || second < start ||

@@ -16,7 +16,8 @@ struct image {
     bool is_go, is_c_library;
 
     Dwarf_CFI *eh_frame;
-    bool has_read_eh_frame;
+    bool has_read_eh_frame, has_eh_frame_table;
+    uint32_t lookups;
 
     debug_file_opener *open_debug_file;
     void *context;
@@ -31,8 +32,12 @@ bool image_init(struct image *image, uint32_t id, Elf *elf);
 /* Frees the parsed CFI, which is read again when needed. */
 void image_release(struct image *image);
 
-/* The CFI row for an address, which the caller frees; or NULL. */
-Dwarf_Frame *image_frame(struct image *image, uint64_t address);
+/* The CFI row for an address, which the caller frees before asking again; or NULL. If `row` is not
+ * NULL, it comes with the lowest start of interest, and gets a span in which the answer holds. */
+struct code_span {
+    uint64_t start, end;
+};
+Dwarf_Frame *image_frame(struct image *image, uint64_t address, struct code_span *row);
 /* The executable segment around an address; empty if there is none. */
 struct memory image_code(const struct image *image, uint64_t address);
 /* The address of the byte at `offset` in the file, for a mapping of code that starts there. */

@@ -8,19 +8,30 @@ enum {
     MAX_GENERAL_OPS = 256,
     /* Entry stubs are shorter than this. RHEL 6's, musl's and the loader's have no CFI. */
     ENTRY_STUB_SIZE = 96,
+    ROW_STRETCH = 512,
 };
 
-#define SETS_SIZE (RULE_SETS * 2 * sizeof(struct cached_rule))
+#define HUGE_PAGE (2 * MIB)
+#ifndef MADV_HUGEPAGE
+#define MADV_HUGEPAGE 14
+#endif
+
+_Static_assert(sizeof(struct rule_tables) <= HUGE_PAGE, "the tables fill one huge page");
 
 void rule_cache_init(struct rule_cache *cache)
 {
-    /* Mapped for the alignment, and so that sets never used cost nothing. */
-    void *sets = mmap(NULL, SETS_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (sets == MAP_FAILED)
+    char *room =
+        mmap(NULL, 2 * HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
         out_of_memory();
+    size_t before = -(uintptr_t)room % HUGE_PAGE;
+    munmap(room, before);
+    munmap(room + before + HUGE_PAGE, HUGE_PAGE - before);
+    *cache = (struct rule_cache){.tables = (struct rule_tables *)(room + before)};
+    /* Lookups land anywhere, and with small pages nearly each would miss the TLB. */
+    madvise(cache->tables, HUGE_PAGE, MADV_HUGEPAGE);
     /* Workers forked from here do not unwind. Shared with them, each page would fault anew. */
-    madvise(sets, SETS_SIZE, MADV_DONTFORK);
-    *cache = (struct rule_cache){.sets = sets};
+    madvise(cache->tables, HUGE_PAGE, MADV_DONTFORK);
 }
 
 static void forget_general_rules(struct rule_cache *cache)
@@ -34,9 +45,9 @@ static void forget_general_rules(struct rule_cache *cache)
 void rule_cache_free(struct rule_cache *cache)
 {
     forget_general_rules(cache);
-    if (cache->sets)
-        munmap(cache->sets, SETS_SIZE);
-    cache->sets = NULL;
+    if (cache->tables)
+        munmap(cache->tables, HUGE_PAGE);
+    cache->tables = NULL;
 }
 
 /* How libdw describes a register: no operations and NULL for "same value", no operations and not
@@ -119,7 +130,7 @@ static int32_t keep_general_rule(struct rule_cache *cache, const struct general_
     }
     if (cache->general.count == MAX_GENERAL_RULES) {
         forget_general_rules(cache);
-        memset(cache->sets, 0, SETS_SIZE);
+        memset(cache->tables, 0, sizeof *cache->tables);
     }
     index_insert(&cache->general_index, hash, (uint32_t)cache->general.count);
     ARRAY_PUSH(cache->general, memcpy(allocate(1, rule->size), rule, rule->size));
@@ -191,7 +202,7 @@ struct rule rule_from_code(const struct image *image, uint64_t address, bool is_
 /* The CFI of a signal trampoline should begin a byte early, since it is returned to. Not all do. */
 static Dwarf_Frame *trampoline_frame(struct image *image, uint64_t address)
 {
-    Dwarf_Frame *frame = image_frame(image, address + 1);
+    Dwarf_Frame *frame = image_frame(image, address + 1, NULL);
     bool is_signal_frame = false;
     if (frame && dwarf_frame_info(frame, NULL, NULL, &is_signal_frame) >= 0 && is_signal_frame)
         return frame;
@@ -199,15 +210,32 @@ static Dwarf_Frame *trampoline_frame(struct image *image, uint64_t address)
     return NULL;
 }
 
+static struct rule find_rule(struct rule_cache *cache, struct image *image, uint64_t address,
+                             bool is_return_address)
+{
+    struct cached_row *rows =
+        cache->tables->rows[hash_mix((uint64_t)image->id << 40, address / ROW_STRETCH) % ROW_SETS];
+    for (int way = 0; way < ROW_WAYS; way++)
+        if (rows[way].image == image->id && address - rows[way].start < rows[way].size)
+            return rows[way].rule;
+    cache->misses++;
+    struct code_span row = {.start = address - address % ROW_STRETCH};
+    AUTO_FREE Dwarf_Frame *frame = image_frame(image, address, &row);
+    if (!frame) {
+        frame = is_return_address ? trampoline_frame(image, address) : NULL;
+        return frame ? rule_from_cfi(cache, frame, image->machine)
+                     : rule_from_code(image, address, is_return_address);
+    }
+    struct rule rule = rule_from_cfi(cache, frame, image->machine);
+    memmove(rows + 1, rows, (ROW_WAYS - 1) * sizeof *rows);
+    rows[0] = (struct cached_row){row.start, (uint32_t)(row.end - row.start), image->id, rule};
+    return rule;
+}
+
 const struct rule *rule_cache_fill(struct rule_cache *cache, struct cached_rule *set,
                                    struct image *image, uint64_t address, bool is_return_address)
 {
-    cache->misses++;
-    AUTO_FREE Dwarf_Frame *frame = image_frame(image, address);
-    if (!frame && is_return_address)
-        frame = trampoline_frame(image, address);
-    struct rule rule = frame ? rule_from_cfi(cache, frame, image->machine)
-                             : rule_from_code(image, address, is_return_address);
+    struct rule rule = find_rule(cache, image, address, is_return_address);
     set[1] = set[0];
     set[0] = (struct cached_rule){address, image->id, rule};
     return &set[0].rule;

@@ -20,13 +20,29 @@ struct cached_rule {
     struct rule rule;
 };
 
-#define RULE_SETS 32768
+/* A row of CFI, kept under each stretch of code that it was asked about. Most new addresses lie in
+ * a row that we have seen. */
+struct cached_row {
+    uint64_t start;
+    uint32_t size, image;
+    struct rule rule;
+};
+
+#define RULE_SETS 16384
+#define ROW_SETS 6553
+#define ROW_WAYS 4
+
+/* In each set the newer entries come first. */
+struct rule_tables {
+    struct cached_rule rules[RULE_SETS][2]; /* a set fills one cache line */
+    struct cached_row rows[ROW_SETS][ROW_WAYS];
+};
 
 struct rule_cache {
-    struct cached_rule (*sets)[2]; /* each fills one cache line; the newer entry is first */
+    struct rule_tables *tables;
     ARRAY(struct general_rule *) general;
     struct index general_index;
-    uint64_t misses;
+    uint64_t misses; /* times that libdw was asked */
 };
 
 void rule_cache_init(struct rule_cache *cache);
@@ -39,7 +55,8 @@ const struct rule *rule_cache_fill(struct rule_cache *cache, struct cached_rule 
 static inline const struct rule *rule_for(struct rule_cache *cache, struct image *image,
                                           uint64_t address, bool is_return_address)
 {
-    struct cached_rule *set = cache->sets[hash_mix((uint64_t)image->id << 40, address) % RULE_SETS];
+    struct cached_rule *set =
+        cache->tables->rules[hash_mix((uint64_t)image->id << 40, address) % RULE_SETS];
     for (int way = 0; way < 2; way++)
         if (set[way].address == address && set[way].image == image->id)
             return &set[way].rule;

@@ -4,7 +4,11 @@
 #include "compat/random.h"
 
 #define LEAST_INTERVAL (10 * NS_PER_MS)
-#define WATCH_LIFETIME (2 * NS_PER_SECOND)
+#define WATCH_LIFETIME (5 * NS_PER_SECOND)
+/* A thread that is deep for less than this is not worth a look; one that rests for longer than that
+ * is not worth another. */
+#define LEAST_DEEP_TIME (20 * NS_PER_MS)
+#define LONGEST_REST (300 * NS_PER_MS)
 #define FIRST_READ_SIZE (128 * KIB)
 #define MAX_READ_TOTAL (8 * MIB)
 /* Read this much below a cut too, for later samples that are cut further in. */
@@ -178,11 +182,21 @@ static struct watch *watch_for(struct deep *deep, const struct task *task)
     ARRAY_EACH (watch, deep->watches)
         if (watch->tid == task->tid)
             return watch;
+    for (size_t i = deep->watches.count; i-- > 0;)
+        if (deep->tracker->now - deep->watches.items[i].last_sample_at > WATCH_LIFETIME)
+            end_watch(deep, &deep->watches.items[i]);
     if (deep->watches.count == MAX_WATCHES)
         return NULL;
     ARRAY_PUSH(deep->watches,
                (struct watch){.pid = task->process->pid, .tid = task->tid, .reader.fd = -1});
     return &deep->watches.items[deep->watches.count - 1];
+}
+
+static bool needs_look(const struct deep *deep, const struct watch *watch)
+{
+    if (watch->stretch.frames.count)
+        return watch->glimpses <= HOPELESS_GLIMPSES;
+    return (int64_t)watch->waiting.count * deep->period >= LEAST_DEEP_TIME;
 }
 
 void deep_take(struct deep *deep, const struct task *task, const struct cut_sample *sample)
@@ -197,7 +211,7 @@ void deep_take(struct deep *deep, const struct task *task, const struct cut_samp
         return;
     }
     ARRAY_PUSH(watch->waiting, (struct waiting){*sample, LOOKS_PER_SAMPLE});
-    if (deep->next_look == NEVER)
+    if (deep->next_look == NEVER && needs_look(deep, watch))
         deep->next_look = deep->tracker->now;
 }
 
@@ -356,12 +370,6 @@ static void look_at(void *argument)
     watch->latest = spare;
 }
 
-static bool needs_look(const struct watch *watch)
-{
-    return watch->waiting.count ||
-           (watch->stretch.frames.count && watch->glimpses <= HOPELESS_GLIMPSES);
-}
-
 int64_t deep_next_look(const struct deep *deep)
 {
     return deep->next_look;
@@ -377,15 +385,16 @@ void deep_look(struct deep *deep)
     for (size_t i = deep->watches.count; i-- > 0;) {
         struct watch *watch = deep->current = &deep->watches.items[i];
         struct task *task = tasks_find(&tracker->tasks, watch->tid);
-        if (!task || task->has_exited || task->process->pid != watch->pid ||
-            tracker->now - watch->last_sample_at > WATCH_LIFETIME) {
+        if (!task || task->has_exited || task->process->pid != watch->pid) {
             end_watch(deep, watch);
-        } else if (needs_look(watch)) {
+        } else if (tracker->now - watch->last_sample_at > LONGEST_REST + 4 * deep->period) {
+            end_stretch(deep, watch);
+        } else if (needs_look(deep, watch)) {
             if (!watch->reader.access)
                 watch->reader = memory_reader_open(tracker->access, watch->tid);
             tracker->walked = task;
             tracker_guard(tracker, &deep->walk, look_at, deep);
-            looks_again |= needs_look(watch);
+            looks_again |= needs_look(deep, watch);
         }
     }
     int64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;

@@ -5,6 +5,7 @@ enum {
     MAX_COUNTS = 1 << 21,
     MAX_SUBJECTS = 1 << 18,
     HASHES_AT_ONCE = 256,
+    USUALLY_NEW = 6,
 };
 
 void window_free(struct window *window)
@@ -38,6 +39,8 @@ static uint32_t extend(struct window *window, uint32_t outer, const struct frame
     uint64_t hash = outer == ROOT_NODE ? 0 : window->nodes.items[outer].path_hash;
     for (size_t i = count; i-- > 0;)
         hashes[i] = hash = hash_mix(hash, frames[i].address ^ (uint64_t)frames[i].file << 48);
+    for (size_t i = 0; i < LESSER(count, USUALLY_NEW); i++)
+        index_prefetch(&window->node_index, hashes[i]);
     size_t missing = 0;
     for (; missing < count; missing++) {
         uint32_t known = find_node(window, hashes[missing], frames[missing]);
@@ -113,19 +116,32 @@ uint32_t window_subject(struct window *window, uint32_t number, struct task *tas
     return task->subject = add_subject(window, subject);
 }
 
+static bool counts_alike(const struct stack_count *count, struct stack_count key)
+{
+    return count->node == key.node && count->subject == key.subject &&
+           count->completeness == key.completeness && count->count < UINT32_MAX;
+}
+
 static struct stack_count *find_count(struct window *window, struct stack_count key)
 {
+    if (key.node == NO_NODE)
+        return NULL;
+    uint32_t *first = &window->nodes.items[key.node].first_count;
     uint64_t hash =
         hash_mix(key.completeness, (uint64_t)key.node << 32 | (uint64_t)key.subject << 3);
-    INDEX_EACH_MATCH (match, &window->count_index, hash) {
-        struct stack_count *count = &window->counts.items[match.id];
-        if (count->node == key.node && count->subject == key.subject &&
-            count->completeness == key.completeness && count->count < UINT32_MAX)
-            return count;
+    if (*first) {
+        if (counts_alike(&window->counts.items[*first - 1], key))
+            return &window->counts.items[*first - 1];
+        INDEX_EACH_MATCH (match, &window->count_index, hash)
+            if (counts_alike(&window->counts.items[match.id], key))
+                return &window->counts.items[match.id];
     }
-    if (key.node == NO_NODE || window->counts.count == MAX_COUNTS)
+    if (window->counts.count == MAX_COUNTS)
         return NULL;
-    index_insert(&window->count_index, hash, (uint32_t)window->counts.count);
+    if (*first)
+        index_insert(&window->count_index, hash, (uint32_t)window->counts.count);
+    else
+        *first = (uint32_t)window->counts.count + 1;
     ARRAY_PUSH(window->counts, key);
     return &window->counts.items[window->counts.count - 1];
 }

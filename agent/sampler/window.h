@@ -13,6 +13,7 @@ struct stack_node {
     uint64_t path_hash; /* of all frames from the root to this one */
     uint64_t address;
     uint32_t file, parent;
+    uint32_t first_count; /* plus one. Most stacks have one subject, and so need no index. */
 };
 
 /* Whose sample it was. Text goes by its number in the window's strings. */

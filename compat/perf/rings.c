@@ -5,7 +5,9 @@
 
 enum {
     SAMPLE_TIME_OFFSET = 24,
-    WORD = 8
+    WORD = 8,
+    CACHE_LINE = 64,
+    PREFETCHED = 1536,
 };
 
 void rings_init(struct rings *rings, const struct perf_attr *attr)
@@ -86,6 +88,17 @@ static bool peek(struct rings *rings, struct ring *ring)
     return true;
 }
 
+/* The kernel wrote it long ago, perhaps on another CPU. A walk would wait for each line in turn. */
+static void prefetch_next(const struct ring *ring, const struct perf_header *header)
+{
+    uint64_t next = ring->tail + header->size;
+    if (next == ring->visible)
+        return;
+    for (size_t offset = 0; offset < LESSER(header->size, PREFETCHED); offset += CACHE_LINE)
+        __builtin_prefetch(word_at(ring, next + offset));
+    __builtin_prefetch(word_at(ring, next + header->size - WORD));
+}
+
 static void sift_down(struct rings *rings, size_t position)
 {
     struct ring **heap = rings->by_time.items;
@@ -125,6 +138,7 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
         const struct perf_header *header = word_at(ring, ring->tail);
         bool was_due = ring->tail < ring->due;
         struct perf_record record;
+        prefetch_next(ring, header);
         if (parse_at(rings, ring, header, rings->joined, &record))
             handle(context, &record);
         else

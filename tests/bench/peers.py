@@ -14,6 +14,7 @@ from harness import Oldflame, OLDFLAME
 from measuring import Cost, measure, measure_profiler, print_header, print_row, spread
 
 RATE = 999
+PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 WORK = {"python-g++": workloads.python_then_compiler, "postgres": workloads.postgres,
         "redis": workloads.redis, "storm": workloads.storm}
 # A stripped program's _start has no name, so what it calls stands for it.
@@ -118,6 +119,9 @@ def main():
         if not shutil.which(peer):
             print(f"{peer} is not on PATH, and is left out")
             options.without.append(peer)
+    if "samply" not in options.without and int(PARANOID.read_text()) > 1:
+        print("samply will not run, even as root, while kernel.perf_event_paranoid is above 1")
+        options.without.append("samply")
     tools = {name: tool for name, tool in tools.items() if name not in options.without}
     with tempfile.TemporaryDirectory() as top:
         for seconds in options.seconds:

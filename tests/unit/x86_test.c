@@ -35,6 +35,8 @@ static void score_function(struct rule_cache *cache, struct image *image, const 
     struct cursor cursor =
         cursor_over(code.bytes + (symbol->st_value - code.address), symbol->st_size);
     struct x86_instruction instruction;
+    /* A row from after an epilogue must not be cached for the epilogue too. */
+    rule_for(cache, image, symbol->st_value + symbol->st_size - 1, false);
     for (uint64_t address = symbol->st_value;
          cursor.left && x86_decode(&cursor, true, &instruction);
          address = symbol->st_value + symbol->st_size - cursor.left) {
@@ -73,7 +75,7 @@ TEST(the_scan_agrees_with_cfi_all_over_the_c_library)
     assert_true(score.functions > 1000);
     assert_true(score.ended_right >= score.functions - score.functions / 200);
     assert_true(score.scanned >= score.compared / 100 * 95);
-    assert_true(score.same >= score.scanned / 100 * 99);
+    assert_true(score.same >= score.scanned - score.scanned / 1000);
 }
 
 #define LENGTH_OF(bytes) length_of(bytes, sizeof(bytes) - 1)
