@@ -124,6 +124,7 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
     struct intake *intake = sampler->intake;
     struct progress *progress = sampler->job.progress;
     deep_settle(intake->deep);
+    runtimes_settle(&intake->runtimes);
     /* The kernel reports a loss only along with the next record, and there may be none. */
     if (order->ring_losses > progress->ring_losses) {
         intake->window.tally.lost[LOSS_RING_FULL] += order->ring_losses - progress->ring_losses;
@@ -179,6 +180,7 @@ static int64_t next_drain(struct sampler *sampler)
     /* Early enough that a delay of twice the pause loses nothing. */
     latency = LESSER(latency, events_time_to_fill(sampler->job.events) / 3);
     int64_t asked = prompt_follow(&sampler->prompt, runtimes_max_delay(&sampler->intake->runtimes));
+    prompt_await(&sampler->prompt, &sampler->intake->runtimes);
     return LESSER(tracker->now + LESSER(latency, asked), deep_next_look(sampler->intake->deep));
 }
 
