@@ -122,7 +122,7 @@ static void read_debug_frame(struct image *image)
 /* After DW_CFA_restore_state libdw gives the start of the remembered row, which takes in the
  * epilogue since. Ends are right, so a start is believed only if it leads to the same end. */
 static void find_span(Dwarf_CFI *cfi, Dwarf_Frame *frame, uint64_t address, uint64_t shift,
-                      struct code_span *row)
+                      struct row_span *row)
 {
     Dwarf_Addr start = address + shift;
     Dwarf_Addr end = start + 1;
@@ -134,11 +134,10 @@ static void find_span(Dwarf_CFI *cfi, Dwarf_Frame *frame, uint64_t address, uint
         dwarf_frame_info(other, NULL, &other_end, NULL);
         free(other);
     }
-    *row = (struct code_span){other_end == end ? start - shift : address, end - shift};
+    *row = (struct row_span){other_end == end ? start - shift : address, end - shift};
 }
 
-static Dwarf_Frame *frame_in(Dwarf_CFI *cfi, uint64_t address, uint64_t shift,
-                             struct code_span *row)
+static Dwarf_Frame *frame_in(Dwarf_CFI *cfi, uint64_t address, uint64_t shift, struct row_span *row)
 {
     Dwarf_Frame *frame;
     if (!cfi || dwarf_cfi_addrframe(cfi, address + shift, &frame) != 0)
@@ -148,7 +147,7 @@ static Dwarf_Frame *frame_in(Dwarf_CFI *cfi, uint64_t address, uint64_t shift,
     return frame;
 }
 
-Dwarf_Frame *image_frame(struct image *image, uint64_t address, struct code_span *row)
+Dwarf_Frame *image_row(struct image *image, uint64_t address, struct row_span *row)
 {
     /* libdw searches a tree of all the entries that it has met before it tries the file's table.
      * We seldom ask about one twice, so the tree would only grow and go cold. */
@@ -165,6 +164,11 @@ Dwarf_Frame *image_frame(struct image *image, uint64_t address, struct code_span
         read_debug_frame(image);
     return frame_in(image->dwarf ? dwarf_getcfi(image->dwarf) : NULL, address,
                     image->debug_frame_shift, row);
+}
+
+Dwarf_Frame *image_frame(struct image *image, uint64_t address)
+{
+    return image_row(image, address, NULL);
 }
 
 struct memory image_code(const struct image *image, uint64_t address)
@@ -198,7 +202,7 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t lengt
 bool image_calls_diverge(struct image *image, uint64_t first, uint64_t second)
 {
     /* A row of CFI never spans two functions. */
-    AUTO_FREE Dwarf_Frame *frame = image_frame(image, first, NULL);
+    AUTO_FREE Dwarf_Frame *frame = image_frame(image, first);
     Dwarf_Addr start;
     Dwarf_Addr end;
     if (!frame || dwarf_frame_info(frame, &start, &end, NULL) < 0 || second < start ||

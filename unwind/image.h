@@ -32,12 +32,16 @@ bool image_init(struct image *image, uint32_t id, Elf *elf);
 /* Frees the parsed CFI, which is read again when needed. */
 void image_release(struct image *image);
 
-/* The CFI row for an address, which the caller frees before asking again; or NULL. If `row` is not
- * NULL, it comes with the lowest start of interest, and gets a span in which the answer holds. */
-struct code_span {
+/* The CFI row for an address, which the caller frees before asking again; or NULL. */
+Dwarf_Frame *image_frame(struct image *image, uint64_t address);
+
+struct row_span {
     uint64_t start, end;
 };
-Dwarf_Frame *image_frame(struct image *image, uint64_t address, struct code_span *row);
+
+/* The same. `row` comes with the lowest start of interest, and gets a span where the answer holds.
+ */
+Dwarf_Frame *image_row(struct image *image, uint64_t address, struct row_span *row);
 /* The executable segment around an address; empty if there is none. */
 struct memory image_code(const struct image *image, uint64_t address);
 /* The address of the byte at `offset` in the file, for a mapping of code that starts there. */

@@ -8,30 +8,18 @@ enum {
     MAX_GENERAL_OPS = 256,
     /* Entry stubs are shorter than this. RHEL 6's, musl's and the loader's have no CFI. */
     ENTRY_STUB_SIZE = 96,
-    ROW_STRETCH = 512,
 };
-
-#define HUGE_PAGE (2 * MIB)
-#ifndef MADV_HUGEPAGE
-#define MADV_HUGEPAGE 14
-#endif
-
-_Static_assert(sizeof(struct rule_tables) <= HUGE_PAGE, "the tables fill one huge page");
 
 void rule_cache_init(struct rule_cache *cache)
 {
-    char *room =
-        mmap(NULL, 2 * HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED)
+    /* Populated, or each page would fault once when read and again when written. */
+    void *tables = mmap(NULL, sizeof *cache->tables, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (tables == MAP_FAILED)
         out_of_memory();
-    size_t before = -(uintptr_t)room % HUGE_PAGE;
-    munmap(room, before);
-    munmap(room + before + HUGE_PAGE, HUGE_PAGE - before);
-    *cache = (struct rule_cache){.tables = (struct rule_tables *)(room + before)};
-    /* Lookups land anywhere, and with small pages nearly each would miss the TLB. */
-    madvise(cache->tables, HUGE_PAGE, MADV_HUGEPAGE);
     /* Workers forked from here do not unwind. Shared with them, each page would fault anew. */
-    madvise(cache->tables, HUGE_PAGE, MADV_DONTFORK);
+    madvise(tables, sizeof *cache->tables, MADV_DONTFORK);
+    *cache = (struct rule_cache){.tables = tables};
 }
 
 static void forget_general_rules(struct rule_cache *cache)
@@ -46,7 +34,7 @@ void rule_cache_free(struct rule_cache *cache)
 {
     forget_general_rules(cache);
     if (cache->tables)
-        munmap(cache->tables, HUGE_PAGE);
+        munmap(cache->tables, sizeof *cache->tables);
     cache->tables = NULL;
 }
 
@@ -202,7 +190,7 @@ struct rule rule_from_code(const struct image *image, uint64_t address, bool is_
 /* The CFI of a signal trampoline should begin a byte early, since it is returned to. Not all do. */
 static Dwarf_Frame *trampoline_frame(struct image *image, uint64_t address)
 {
-    Dwarf_Frame *frame = image_frame(image, address + 1, NULL);
+    Dwarf_Frame *frame = image_frame(image, address + 1);
     bool is_signal_frame = false;
     if (frame && dwarf_frame_info(frame, NULL, NULL, &is_signal_frame) >= 0 && is_signal_frame)
         return frame;
@@ -210,33 +198,57 @@ static Dwarf_Frame *trampoline_frame(struct image *image, uint64_t address)
     return NULL;
 }
 
-static struct rule find_rule(struct rule_cache *cache, struct image *image, uint64_t address,
-                             bool is_return_address)
+static const struct rule *keep_at_address(struct rule_cache *cache, const struct image *image,
+                                          uint64_t address, struct rule rule)
 {
-    struct cached_row *rows =
-        cache->tables->rows[hash_mix((uint64_t)image->id << 40, address / ROW_STRETCH) % ROW_SETS];
-    for (int way = 0; way < ROW_WAYS; way++)
-        if (rows[way].image == image->id && address - rows[way].start < rows[way].size)
-            return rows[way].rule;
-    cache->misses++;
-    struct code_span row = {.start = address - address % ROW_STRETCH};
-    AUTO_FREE Dwarf_Frame *frame = image_frame(image, address, &row);
-    if (!frame) {
-        frame = is_return_address ? trampoline_frame(image, address) : NULL;
-        return frame ? rule_from_cfi(cache, frame, image->machine)
-                     : rule_from_code(image, address, is_return_address);
-    }
-    struct rule rule = rule_from_cfi(cache, frame, image->machine);
-    memmove(rows + 1, rows, (ROW_WAYS - 1) * sizeof *rows);
-    rows[0] = (struct cached_row){row.start, (uint32_t)(row.end - row.start), image->id, rule};
-    return rule;
-}
-
-const struct rule *rule_cache_fill(struct rule_cache *cache, struct cached_rule *set,
-                                   struct image *image, uint64_t address, bool is_return_address)
-{
-    struct rule rule = find_rule(cache, image, address, is_return_address);
+    struct cached_rule *set = rule_set_of(cache, image, address);
     set[1] = set[0];
     set[0] = (struct cached_rule){address, image->id, rule};
     return &set[0].rule;
+}
+
+static const struct rule *find_row(const struct cached_row *rows, const struct image *image,
+                                   uint64_t address)
+{
+    for (int way = 0; way < ROW_WAYS; way++)
+        if (rows[way].stretch == address / ROW_STRETCH && rows[way].image == image->id &&
+            address % ROW_STRETCH - rows[way].first < rows[way].size)
+            return &rows[way].rule;
+    return NULL;
+}
+
+/* NULL if there is no CFI. */
+static const struct rule *read_row(struct rule_cache *cache, struct cached_row *rows,
+                                   struct image *image, uint64_t address)
+{
+    const uint64_t base = address - address % ROW_STRETCH;
+    struct row_span span = {.start = base};
+    cache->misses++;
+    AUTO_FREE Dwarf_Frame *frame = image_row(image, address, &span);
+    if (!frame)
+        return NULL;
+    struct rule rule = rule_from_cfi(cache, frame, image->machine);
+    memmove(rows + 1, rows, (ROW_WAYS - 1) * sizeof *rows);
+    rows[0] = (struct cached_row){(uint32_t)(address / ROW_STRETCH), image->id,
+                                  (uint16_t)(span.start - base),
+                                  (uint16_t)LESSER(span.end - span.start, ROW_STRETCH), rule};
+    return &rows[0].rule;
+}
+
+const struct rule *rule_cache_fill(struct rule_cache *cache, struct image *image, uint64_t address,
+                                   bool is_return_address)
+{
+    struct cached_row *rows =
+        cache->tables->rows[hash_mix((uint64_t)image->id << 40, address / ROW_STRETCH) % ROW_SETS];
+    const struct rule *rule = find_row(rows, image, address);
+    if (!rule && !is_return_address)
+        rule = rule_at_address(cache, image, address);
+    if (!rule)
+        rule = read_row(cache, rows, image, address);
+    if (rule)
+        return is_return_address ? keep_at_address(cache, image, address, *rule) : rule;
+    AUTO_FREE Dwarf_Frame *frame = is_return_address ? trampoline_frame(image, address) : NULL;
+    return keep_at_address(cache, image, address,
+                           frame ? rule_from_cfi(cache, frame, image->machine)
+                                 : rule_from_code(image, address, is_return_address));
 }

@@ -20,21 +20,23 @@ struct cached_rule {
     struct rule rule;
 };
 
-/* A row of CFI, kept under each stretch of code that it was asked about. Most new addresses lie in
- * a row that we have seen. */
+#define ROW_STRETCH 512
+
+/* The part of a row of CFI that lies in one stretch of code. Samples land on ever new addresses,
+ * but mostly in a row that we have seen. */
 struct cached_row {
-    uint64_t start;
-    uint32_t size, image;
+    uint32_t stretch, image;
+    uint16_t first, size;
     struct rule rule;
 };
 
-#define RULE_SETS 16384
-#define ROW_SETS 6553
+#define RULE_SETS 8192
+#define ROW_SETS 4096
 #define ROW_WAYS 4
 
-/* In each set the newer entries come first. */
+/* Small, because most of a walk's time goes to cache misses. Newer entries come first in a set. */
 struct rule_tables {
-    struct cached_rule rules[RULE_SETS][2]; /* a set fills one cache line */
+    struct cached_rule rules[RULE_SETS][2]; /* return addresses, and code without CFI */
     struct cached_row rows[ROW_SETS][ROW_WAYS];
 };
 
@@ -48,19 +50,31 @@ struct rule_cache {
 void rule_cache_init(struct rule_cache *cache);
 void rule_cache_free(struct rule_cache *cache);
 
-/* For a return address, `address` is already less one. The result lasts until the next call. */
-const struct rule *rule_cache_fill(struct rule_cache *cache, struct cached_rule *set,
-                                   struct image *image, uint64_t address, bool is_return_address);
+const struct rule *rule_cache_fill(struct rule_cache *cache, struct image *image, uint64_t address,
+                                   bool is_return_address);
 
-static inline const struct rule *rule_for(struct rule_cache *cache, struct image *image,
-                                          uint64_t address, bool is_return_address)
+static inline struct cached_rule *rule_set_of(const struct rule_cache *cache,
+                                              const struct image *image, uint64_t address)
 {
-    struct cached_rule *set =
-        cache->tables->rules[hash_mix((uint64_t)image->id << 40, address) % RULE_SETS];
+    return cache->tables->rules[hash_mix((uint64_t)image->id << 40, address) % RULE_SETS];
+}
+
+static inline const struct rule *rule_at_address(const struct rule_cache *cache,
+                                                 const struct image *image, uint64_t address)
+{
+    const struct cached_rule *set = rule_set_of(cache, image, address);
     for (int way = 0; way < 2; way++)
         if (set[way].address == address && set[way].image == image->id)
             return &set[way].rule;
-    return rule_cache_fill(cache, set, image, address, is_return_address);
+    return NULL;
+}
+
+/* For a return address, `address` is already less one. The result lasts until the next call. */
+static inline const struct rule *rule_for(struct rule_cache *cache, struct image *image,
+                                          uint64_t address, bool is_return_address)
+{
+    const struct rule *rule = is_return_address ? rule_at_address(cache, image, address) : NULL;
+    return rule ? rule : rule_cache_fill(cache, image, address, is_return_address);
 }
 
 /* What the code itself says, whether or not there is CFI. Not cached. */
