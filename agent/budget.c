@@ -76,14 +76,13 @@ static enum budget_step save_memory(struct budget *budget, int64_t most,
                                     const struct window_cost *cost)
 {
     int64_t room = most - cost->other_memory;
-    int64_t smallest = (int64_t)GREATER(LEAST_RING_SIZE, (size_t)getpagesize());
     if (shrink_rings(budget, cost, room, USEFUL_RING_SIZE))
         return BUDGET_RINGS_FOR_MEMORY;
     /* Fewer samples mean fewer distinct stacks, files and rules. */
     if (lower_rate(budget, cost, 0.5))
         return BUDGET_RATE_FOR_MEMORY;
-    return shrink_rings(budget, cost, room, smallest) ? BUDGET_RINGS_FOR_MEMORY
-                                                      : BUDGET_OUT_OF_REACH;
+    return shrink_rings(budget, cost, room, (int64_t)least_ring_size()) ? BUDGET_RINGS_FOR_MEMORY
+                                                                        : BUDGET_OUT_OF_REACH;
 }
 
 /* Part of the CPU time is the same at any rate, so growing in proportion stays within the aim. */

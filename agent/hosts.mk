@@ -1,3 +1,10 @@
 liboldflame_a_SOURCES += \
 	agent/budget.c agent/budget.h \
-	agent/capture/quirks.c agent/capture/quirks.h
+	agent/capture/pacing.c agent/capture/pacing.h \
+	agent/capture/quirks.c agent/capture/quirks.h \
+	agent/capture/shortfalls.c agent/capture/shortfalls.h \
+	agent/capture/threads.c agent/capture/threads.h \
+	agent/privilege/capabilities.c agent/privilege/capabilities.h \
+	agent/privilege/jit_file.c agent/privilege/jit_file.h \
+	agent/privilege/places.c agent/privilege/places.h \
+	agent/privilege/sandbox.c agent/privilege/sandbox.h

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/privilege/places.h"
 #include "compat/memory.h"
 
 #define REMEDY "choose a writable folder with --state-dir"
@@ -22,24 +23,32 @@ char *state_default_path(void)
     return format_string("%s/.local/state/oldflame", home ? home : entry ? entry->pw_dir : "");
 }
 
-static void make_parents(char *path)
+/* Whoever can write in it could read the profiles, and have us hand other folders to the workers.
+ */
+static bool is_ours_alone(int fd, const char *path, struct error *error)
 {
-    for (char *slash = path; (slash = strchr(slash + 1, '/')) && slash[1];) {
-        *slash = '\0';
-        mkdir(path, 0755);
-        *slash = '/';
-    }
+    struct stat status;
+    if (fstat(fd, &status) != 0 || status.st_uid != geteuid())
+        return FAIL(error, "the state directory %s is another user's; " REMEDY, path);
+    if (status.st_mode & S_IWOTH || (status.st_mode & S_IWGRP && status.st_gid != getegid()))
+        return FAIL(error,
+                    "others can write in the state directory %s; chmod it to 700, or name a new "
+                    "folder in it with --state-dir",
+                    path);
+    return true;
 }
 
 bool state_open(struct state *state, const char *path, const struct worker_user *user,
                 struct error *error)
 {
     *state = (struct state){path ? copy_string(path) : state_default_path(), -1, *user};
-    make_parents(state->path);
-    if (mkdir(state->path, 0700) == 0 || errno == EEXIST)
-        state->fd = open(state->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return state->fd >= 0 || FAIL(error, "cannot use the state directory %s: %s; " REMEDY,
-                                  state->path, strerror(errno));
+    AUTO_CLOSE int fd = open_trusted_folder(state->path, 0700);
+    if (fd < 0)
+        return FAIL(error, "cannot use the state directory %s: %s; " REMEDY, state->path,
+                    strerror(errno));
+    if (is_ours_alone(fd, state->path, error))
+        state->fd = take_fd(&fd);
+    return state->fd >= 0;
 }
 
 void state_close(struct state *state)

@@ -12,6 +12,8 @@
 #include "compat/clock.h"
 #include "compat/log.h"
 
+#define EXIT_WAIT (500 * NS_PER_MS)
+
 static bool take_signals(struct supervisor *supervisor, struct error *error)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE};
@@ -35,6 +37,7 @@ bool supervisor_open(struct supervisor *supervisor, struct settings *settings, s
 {
     *supervisor =
         (struct supervisor){.proc_fd = -1, .signal_fd = -1, .lock_fd = -1, .next_dispatch = NEVER};
+    supervisor->budget = budget_start(&settings->budget);
     supervisor->site = site_open(settings, error);
     return supervisor->site && lock_target(supervisor->site, &supervisor->lock_fd, error) &&
            (supervisor->proc_fd = open_proc(error)) >= 0 && take_signals(supervisor, error);
@@ -80,6 +83,7 @@ static void finish_window(struct supervisor *supervisor, struct closing *closing
     }
     output_close(&closing->output);
     closing->is_stored = true;
+    tally_add(&supervisor->stored, &report->tally);
     bool is_shipped = report->is_in_outbox && site->settings->shipping.backend_count;
     if (site->output ? closing->has_failed && !is_shipped : !report->is_in_outbox)
         lose_window(supervisor, closing, LOSS_NOT_STORED);
@@ -92,7 +96,6 @@ static void finish_window(struct supervisor *supervisor, struct closing *closing
 
 static void end_closing(struct supervisor *supervisor, struct closing *closing)
 {
-    struct site *site = supervisor->site;
     if (!closing->is_stored) {
         log_warning("a window was lost, because its worker died or ran out of time");
         lose_window(supervisor, closing, LOSS_WORKER_DIED);
@@ -100,21 +103,33 @@ static void end_closing(struct supervisor *supervisor, struct closing *closing)
     output_close(&closing->output);
     close_fd(&closing->channel);
     *closing = supervisor->closings.items[--supervisor->closings.count];
-    if (supervisor->fetcher <= 0)
-        supervisor->fetcher = naming_start_fetcher(site->naming);
+}
+
+/* Workers end as their channels close. Reaping them makes their CPU time count as ours. */
+static void await_workers(struct supervisor *supervisor)
+{
+    /* These may go on for long, and would use up the wait. */
+    bool has_stayers =
+        supervisor->fetcher > 0 || (supervisor->command.pid && !supervisor->command.has_ended);
+    int64_t deadline = monotonic_ns() + (has_stayers || supervisor->signal_fd < 0 ? 0 : EXIT_WAIT);
+    struct signalfd_siginfo signal;
+    for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) >= 0;)
+        if (!child && !(channel_wait(supervisor->signal_fd, deadline) &&
+                        read(supervisor->signal_fd, &signal, sizeof signal) > 0))
+            return;
 }
 
 void supervisor_close(struct supervisor *supervisor)
 {
     if (supervisor->capture)
         capture_close(supervisor->capture);
-    supervisor->fetcher = getpid(); /* so that no new one is started */
     while (supervisor->closings.count)
         end_closing(supervisor, supervisor->closings.items);
     ARRAY_FREE(supervisor->closings);
     command_close(&supervisor->command);
     if (supervisor->site)
         site_close(supervisor->site);
+    await_workers(supervisor);
     close_fd(&supervisor->signal_fd);
     close_fd(&supervisor->proc_fd);
     close_fd(&supervisor->lock_fd);
@@ -129,18 +144,38 @@ static void kick_shipping(struct supervisor *supervisor)
     supervisor->next_dispatch = 0;
 }
 
+/* A worker asks again only when its opener has died or hangs, so each has one at most. */
+static void replace_opener(struct supervisor *supervisor, struct closing *closing, int channel)
+{
+    const struct site *site = supervisor->site;
+    pid_t *opener = closing ? &closing->opener : &supervisor->capture->opener;
+    struct opener_rights rights = {.proc_fd = supervisor->proc_fd,
+                                   .debug_folders = &site->settings->naming.debug_folders,
+                                   .user = site->state.user,
+                                   .reads_memory = !closing};
+    if (*opener > 0)
+        kill(*opener, SIGKILL);
+    *opener = opener_start(channel, &rights);
+}
+
+static void forget_opener(struct supervisor *supervisor, pid_t child)
+{
+    if (supervisor->capture && supervisor->capture->opener == child)
+        supervisor->capture->opener = 0;
+    ARRAY_EACH (closing, supervisor->closings)
+        if (closing->opener == child)
+            closing->opener = 0;
+}
+
 /* `closing` is NULL for the sampler's own channel. Returns false once the worker has closed it. */
 static bool take_report(struct supervisor *supervisor, int channel, struct closing *closing)
 {
-    const struct site *site = supervisor->site;
     struct report report = {0};
     AUTO_CLOSE int attached = -1;
     if (channel_receive(channel, &report, sizeof report, &attached) <= 0)
         return false;
     if (report.kind == REPORT_WANTS_OPENER && attached >= 0) {
-        struct opener_rights rights = {supervisor->proc_fd, &site->settings->naming.debug_folders,
-                                       site->state.user};
-        opener_start(attached, &rights);
+        replace_opener(supervisor, closing, attached);
     } else if (closing && report.kind == REPORT_CUT) {
         closing->is_cut = true;
         closing->tally = report.tally;
@@ -155,6 +190,7 @@ static void reap(struct supervisor *supervisor)
 {
     int status;
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+        forget_opener(supervisor, child);
         if (child == supervisor->command.pid) {
             supervisor->command.has_ended = true;
             supervisor->command.wait_status = status;
@@ -192,12 +228,10 @@ void supervisor_step(struct supervisor *supervisor, int64_t deadline)
         FIRST_CLOSING
     };
     struct capture *capture = supervisor->capture;
-    if (capture && monotonic_ns() >= capture->restart_at)
-        capture_start_sampler(supervisor);
+    int64_t next_tending = capture ? capture_tend(supervisor) : NEVER;
     if (monotonic_ns() >= supervisor->next_dispatch)
         supervisor->next_dispatch = dispatch_run(supervisor->site->dispatch);
-    deadline =
-        LESSER(LESSER(deadline, supervisor->next_dispatch), capture ? capture->restart_at : NEVER);
+    deadline = LESSER(LESSER(deadline, supervisor->next_dispatch), next_tending);
 
     size_t count = FIRST_CLOSING + supervisor->closings.count;
     AUTO_FREE struct pollfd *watched = allocate(count, sizeof *watched);
@@ -213,6 +247,8 @@ void supervisor_step(struct supervisor *supervisor, int64_t deadline)
         struct closing *closing = &supervisor->closings.items[i - FIRST_CLOSING];
         if (watched[i].revents && !take_report(supervisor, closing->channel, closing)) {
             end_closing(supervisor, closing);
+            if (supervisor->fetcher <= 0)
+                supervisor->fetcher = naming_start_fetcher(supervisor->site->naming);
             kick_shipping(supervisor); /* for the symbols that followed the profile */
         }
     }

@@ -12,18 +12,25 @@ struct capture {
     struct target target;
     struct events events;
     struct progress *progress;
-    pid_t sampler;
+    pid_t sampler, opener;
     int channel;
     int64_t restart_at;        /* monotonic, once the sampler has died */
+    int64_t next_cpu_check;    /* monotonic */
     int64_t began, began_unix; /* the open window */
 };
 
 /* A window on its way to being stored. */
 struct closing {
     int channel;
+    pid_t opener;
     struct output output;
     struct tally tally;
     bool is_cut, is_stored, has_failed;
+};
+
+/* The CPU time of all our processes. */
+struct meter {
+    int64_t cpu_ns, read_at;
 };
 
 struct supervisor {
@@ -35,6 +42,11 @@ struct supervisor {
     struct command command;
     pid_t fetcher;
     int64_t next_dispatch;
+    struct budget budget;
+    struct meter meter;
+    struct tally stored; /* of all windows so far */
+    unsigned shortfalls_told;
+    bool has_captured;
 
     int stop_signal;
     bool stop_came_from_terminal, wants_reload, has_failed;
@@ -64,6 +76,7 @@ enum cut {
 
 /* Ends the open window. Unless it goes on, returns once the sampler has left the rings. */
 void capture_cut(struct supervisor *supervisor, enum cut how, int64_t naming_deadline);
-/* For supervisor.c: starts a sampler, or accounts for one that died. */
-void capture_start_sampler(struct supervisor *supervisor);
+/* For supervisor.c. Restarts a sampler and follows CPUs as they fall due, and says when to call
+ * again. */
+int64_t capture_tend(struct supervisor *supervisor);
 void capture_lose_sampler(struct supervisor *supervisor, int wait_status);

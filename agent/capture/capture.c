@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "agent/capture/shortfalls.h"
 #include "agent/sampler/sampler.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
@@ -15,6 +16,9 @@
 #define RESTART_PAUSE (250 * NS_PER_MS)
 /* A sampler that takes longer than this to cut a window hangs on some file. */
 #define CUT_TIMEOUT (20 * NS_PER_SECOND)
+/* How soon a CPU that comes online is sampled. `run` must hardly wake an idle host. */
+#define RECORD_CPU_CHECK (500 * NS_PER_MS)
+#define RUN_CPU_CHECK (10 * NS_PER_SECOND)
 
 static void raise_descriptor_limit(void)
 {
@@ -37,9 +41,11 @@ struct capture *capture_open(const struct supervisor *supervisor, const struct s
                              MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (capture->progress == MAP_FAILED)
         out_of_memory();
+    struct budget budget =
+        site == supervisor->site ? supervisor->budget : budget_start(&site->settings->budget);
     if (target_open(&capture->target, settings, supervisor->command.pid, supervisor->proc_fd,
-                    error) &&
-        events_open(&capture->events, settings, &capture->target, supervisor->proc_fd, error))
+                    supervisor->has_captured, error) &&
+        events_open(&capture->events, settings, budget.limit, &capture->target, error))
         return capture;
     capture_close(capture);
     return NULL;
@@ -54,7 +60,7 @@ void capture_close(struct capture *capture)
     free(capture);
 }
 
-void capture_start_sampler(struct supervisor *supervisor)
+static void start_sampler(struct supervisor *supervisor)
 {
     struct capture *capture = supervisor->capture;
     const struct settings *settings = supervisor->site->settings;
@@ -92,10 +98,45 @@ void capture_lose_sampler(struct supervisor *supervisor, int wait_status)
     capture->restart_at = monotonic_ns() + RESTART_PAUSE;
 }
 
+static void plan_cpu_check(struct capture *capture, const struct settings *settings)
+{
+    int64_t interval = settings->command == FOR_RUN
+                           ? LESSER(RUN_CPU_CHECK, settings->capture.duration)
+                           : RECORD_CPU_CHECK;
+    capture->next_cpu_check = monotonic_ns() + interval;
+}
+
+static void follow_cpus(struct capture *capture)
+{
+    size_t known = capture->events.rings.count;
+    events_follow_cpus(&capture->events, &capture->target);
+    const struct cut_order order = {.only_adds_ring = true};
+    /* A sampler that is started later finds them by itself. */
+    for (; capture->sampler && known < capture->events.rings.count; known++)
+        channel_send(capture->channel, &order, sizeof order, capture->events.rings.items[known].fd);
+}
+
+int64_t capture_tend(struct supervisor *supervisor)
+{
+    struct capture *capture = supervisor->capture;
+    if (monotonic_ns() >= capture->restart_at)
+        start_sampler(supervisor);
+    if (monotonic_ns() >= capture->next_cpu_check) {
+        follow_cpus(capture);
+        plan_cpu_check(capture, supervisor->site->settings);
+    }
+    return LESSER(capture->restart_at, capture->next_cpu_check);
+}
+
 void capture_begin(struct supervisor *supervisor, struct capture *capture)
 {
+    const struct settings *settings = supervisor->site->settings;
     supervisor->capture = capture;
-    capture_start_sampler(supervisor);
+    supervisor->has_captured = true;
+    shortfalls_tell(&(struct survey){&settings->capture, &capture->target, &capture->events},
+                    &supervisor->shortfalls_told);
+    start_sampler(supervisor);
+    plan_cpu_check(capture, settings);
     if (capture->began)
         return;
     capture->began = monotonic_ns();
@@ -151,6 +192,8 @@ static bool has_uncut_window(const struct supervisor *supervisor)
 void capture_cut(struct supervisor *supervisor, enum cut how, int64_t naming_deadline)
 {
     struct capture *capture = supervisor->capture;
+    if (how != CUT_AND_GO_ON)
+        capture->next_cpu_check = NEVER;
     if (how == CUT_AND_STOP)
         events_switch(&capture->events, false);
     struct cut_order order = end_window(capture);
@@ -163,7 +206,7 @@ void capture_cut(struct supervisor *supervisor, enum cut how, int64_t naming_dea
             order.target_cpu_ns = totals.task_cpu_ns;
     }
     if (!capture->sampler)
-        capture_start_sampler(supervisor);
+        start_sampler(supervisor);
     pid_t sampler = capture->sampler;
     supervisor->has_failed |= !send_order(supervisor, &order);
     if (order.is_last)

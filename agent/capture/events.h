@@ -1,31 +1,45 @@
 /* The perf events of one capture, and a ring for each CPU. The supervisor holds them. */
 #pragma once
 
+#include "agent/budget.h"
 #include "agent/capture/quirks.h"
 #include "agent/capture/target.h"
-#include "compat/perf/abi.h"
+
+enum event_scope {
+    SCOPE_CPU,
+    SCOPE_CGROUP,
+    SCOPE_THREADS,
+};
 
 struct event_ring {
     int cpu, fd;
     void *memory;
+    int successor_fd; /* samples in place of `fd` once the CPU has been offline; else -1 */
+    int witness_fd;   /* counts all of the CPU's time where `fd` counts only a cgroup's; else -1 */
 };
 
 struct events {
     struct perf_attr attr;
     struct register_quirks quirks;
+    enum event_scope scope;
     ARRAY(struct event_ring) rings;
-    size_t ring_size;
-    /* Those that follow threads and write to the rings. If there are none, the rings' own events
-     * do the sampling. */
-    number_list task_fds;
-    bool needs_filter; /* they sample more than the target */
+    size_t ring_size, full_ring_size; /* the second is what the settings alone would give */
+    size_t wanted_copy;
+    number_list task_fds; /* with SCOPE_THREADS these sample, and write to the rings */
+    uint64_t past_losses; /* of events that have been replaced */
+    bool needs_filter;    /* they sample more than the target */
 };
 
-/* They begin disabled, or for a command, enabled by its exec. Close them even on failure. */
-bool events_open(struct events *events, const struct capture_settings *settings,
-                 const struct target *target, int proc_fd, struct error *error);
+/* They begin disabled, or for a command, enabled by its exec. A host or cgroup that we may not
+ * sample is narrowed to our user's processes. Close them even on failure. */
+bool events_open(struct events *events, const struct capture_settings *settings, struct pace limit,
+                 struct target *target, struct error *error);
 void events_close(struct events *events);
 void events_switch(const struct events *events, bool is_on);
+
+/* For events that are on. Samples the CPUs that have come online, for the first time or again.
+ * Rings for the former are appended. */
+void events_follow_cpus(struct events *events, struct target *target);
 
 struct event_totals {
     int64_t task_cpu_ns; /* 0 unless the events follow threads */
@@ -35,3 +49,6 @@ struct event_totals {
 struct event_totals events_read(const struct events *events);
 /* How long a busy CPU takes to fill its ring with samples. */
 int64_t events_time_to_fill(const struct events *events);
+int64_t events_frequency(const struct events *events);
+/* At most kernel.perf_event_max_sample_rate, which the kernel may lower at any time. */
+int64_t allowed_frequency(int64_t wanted);

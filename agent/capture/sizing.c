@@ -15,6 +15,11 @@ enum {
     MS_NEEDED = 25,
 };
 
+size_t least_ring_size(void)
+{
+    return GREATER(16 * KIB, (size_t)getpagesize());
+}
+
 size_t sample_size(size_t stack_copy)
 {
     return LESSER(stack_copy + BYTES_BESIDE_COPY, PERF_MAX_STACK_COPY);
@@ -30,7 +35,7 @@ size_t choose_ring_size(int64_t frequency, size_t stack_copy, size_t most)
     /* Even without a copy, a storm of new processes needs room for its records. */
     size_t wanted = GREATER(
         samples_in(frequency, MS_WANTED, SAMPLES_WANTED) * sample_size(stack_copy), 512 * KIB);
-    size_t size = LEAST_RING_SIZE;
+    size_t size = least_ring_size();
     while (size < wanted && size * 2 <= LESSER(most, MOST_RING_SIZE))
         size *= 2;
     return size;

@@ -3,8 +3,7 @@
 
 #include "compat/base.h"
 
-#define LEAST_RING_SIZE (16 * KIB)
-
+size_t least_ring_size(void);
 /* What a sample takes in the ring. The kernel reserves the whole copy, however little it fills. */
 size_t sample_size(size_t stack_copy);
 /* A power of two, within `most` where that allows a ring at all. */

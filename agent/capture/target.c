@@ -3,11 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "compat/file.h"
 #include "compat/text.h"
+
+#define MAX_ANCESTORS 256
 
 /* The process that a thread belongs to, since top -H and ps -L show thread ids; or 0. */
 static pid_t process_of(int proc_fd, pid_t tid)
@@ -27,21 +31,90 @@ static bool is_running(int proc_fd, pid_t pid)
     return proc_read_stat(proc_fd, pid, &stat) && (stat.state != 'Z' || stat.threads > 1);
 }
 
-static bool open_processes(struct target *target, const struct pid_list *pids, int proc_fd,
+static bool is_listed(const struct target *target, size_t count, pid_t pid)
+{
+    while (count--)
+        if (target->pids.items[count] == pid)
+            return true;
+    return false;
+}
+
+static bool explain_absence(pid_t pid, struct error *error)
+{
+    if (kill(pid, 0) != 0 && errno == EPERM)
+        return FAIL(error, "process %d is another user's, and /proc hides it; run as root", pid);
+    return FAIL(error, "no process %d is running; find its id with ps or pgrep", pid);
+}
+
+static bool open_processes(struct target *target, const struct pid_list *pids, bool is_again,
                            struct error *error)
 {
     for (size_t i = 0; i < pids->count; i++) {
-        pid_t pid = process_of(proc_fd, pids->items[i]);
-        if (!pid || !is_running(proc_fd, pid))
-            return FAIL(error, "no process %d is running; find its id with ps or pgrep",
-                        pids->items[i]);
-        bool is_new = true;
-        ARRAY_EACH (known, target->pids)
-            is_new &= *known != pid;
-        if (is_new)
+        pid_t pid = process_of(target->proc_fd, pids->items[i]);
+        bool is_there = pid && is_running(target->proc_fd, pid);
+        if (!is_there && !is_again)
+            return explain_absence(pids->items[i], error);
+        if (is_there && !is_listed(target, target->pids.count, pid))
             ARRAY_PUSH(target->pids, pid);
     }
-    return true;
+    target->given_count = target->pids.count;
+    if (is_again)
+        target_refresh(target);
+    return target->pids.count || explain_absence(pids->items[0], error);
+}
+
+static bool is_ours_in_target(const struct target *target, pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/cgroup", pid);
+    struct stat status;
+    struct task_stat stat;
+    AUTO_BUFFER struct buffer cgroups = {0};
+    /* The files of a process that may not be traced, as our workers may not, belong to root. */
+    return pid != getpid() && fstatat(target->proc_fd, path, &status, 0) == 0 &&
+           status.st_uid == geteuid() && proc_read_stat(target->proc_fd, pid, &stat) &&
+           stat.parent != getpid() &&
+           (target->kind == TARGET_HOST ||
+            (read_file(target->proc_fd, path, MIB, &cgroups) &&
+             cgroups_contain(cgroups.data, target->cgroup.controller, target->cgroup.path)));
+}
+
+/* Whether it comes from a given process by way of processes that are all younger than we are. */
+static bool is_new_descendant(const struct target *target, pid_t pid, int64_t our_start)
+{
+    struct task_stat stat = {.parent = pid};
+    for (int generation = 0; generation < MAX_ANCESTORS; generation++) {
+        if (is_listed(target, target->given_count, stat.parent))
+            return generation > 0;
+        if (stat.parent == getpid() || !proc_read_stat(target->proc_fd, stat.parent, &stat) ||
+            stat.started_at < our_start)
+            break;
+    }
+    return false;
+}
+
+void target_refresh(struct target *target)
+{
+    target->pids.count = target->given_count;
+    struct task_stat own;
+    DIR *listing =
+        proc_read_stat(target->proc_fd, getpid(), &own) ? list_folder(target->proc_fd) : NULL;
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && (target->is_narrowed ? is_ours_in_target(target, pid)
+                                            : is_new_descendant(target, pid, own.started_at)))
+            ARRAY_PUSH(target->pids, pid);
+    }
+    closedir(listing);
+}
+
+bool target_narrow(struct target *target)
+{
+    target->is_narrowed = true;
+    target_refresh(target);
+    return target->pids.count > 0;
 }
 
 /* The mount options of a v1 hierarchy include its controllers. */
@@ -111,15 +184,16 @@ static bool open_cgroup(struct target *target, const char *name, struct error *e
 }
 
 bool target_open(struct target *target, const struct capture_settings *settings, pid_t command,
-                 int proc_fd, struct error *error)
+                 int proc_fd, bool is_again, struct error *error)
 {
-    *target = (struct target){.kind = TARGET_HOST, .cgroup.fd = -1};
+    *target = (struct target){.kind = TARGET_HOST, .proc_fd = proc_fd, .cgroup.fd = -1};
     if (command) {
         target->kind = TARGET_COMMAND;
         ARRAY_PUSH(target->pids, command);
+        target->given_count = 1;
     } else if (settings->pids.count) {
         target->kind = TARGET_PROCESSES;
-        return open_processes(target, &settings->pids, proc_fd, error);
+        return open_processes(target, &settings->pids, is_again, error);
     } else if (settings->cgroup) {
         target->kind = TARGET_CGROUP;
         return open_cgroup(target, settings->cgroup, error);
@@ -137,8 +211,8 @@ bool target_has_ended(const struct target *target, int proc_fd)
 {
     if (target->kind != TARGET_PROCESSES)
         return false;
-    ARRAY_EACH (pid, target->pids)
-        if (is_running(proc_fd, *pid))
+    for (size_t i = 0; i < target->given_count; i++)
+        if (is_running(proc_fd, target->pids.items[i]))
             return false;
     return true;
 }

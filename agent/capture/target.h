@@ -15,7 +15,10 @@ enum target_kind {
 
 struct target {
     enum target_kind kind;
+    int proc_fd; /* borrowed */
     number_list pids;
+    size_t given_count; /* the first of `pids`; the rest were found by us */
+    bool is_narrowed;   /* a host or cgroup, of which we may sample only our user's processes */
     struct {
         int fd;
         char controller[64]; /* one of its hierarchy's; "" for cgroup v2 */
@@ -23,9 +26,14 @@ struct target {
     } cgroup;
 };
 
-/* `command` is the process that is about to exec one, or 0. Close it even on failure. */
+/* `command` is the process that is about to exec one, or 0. With `is_again`, the processes of -p
+ * may have exited in part, and have had children. Close it even on failure. */
 bool target_open(struct target *target, const struct capture_settings *settings, pid_t command,
-                 int proc_fd, struct error *error);
+                 int proc_fd, bool is_again, struct error *error);
 void target_close(struct target *target);
+/* Lists our user's processes in the host or cgroup. False if there are none. */
+bool target_narrow(struct target *target);
+/* Lists anew those processes that inherit the target's events, for more events to be opened. */
+void target_refresh(struct target *target);
 /* Whether all the processes of -p have exited. */
 bool target_has_ended(const struct target *target, int proc_fd);

@@ -1,5 +1,6 @@
 #include "agent/commands/run.h"
 
+#include "agent/capture/pacing.h"
 #include "agent/lock.h"
 #include "agent/supervisor.h"
 #include "compat/clock.h"
@@ -44,7 +45,10 @@ static void begin(struct supervisor *supervisor, struct capture *capture, struct
 static void do_what_is_due(struct supervisor *supervisor, struct schedule *schedule)
 {
     const struct capture_settings *timing = timing_of(supervisor);
-    if (supervisor->capture && !timing->every) {
+    bool must_reopen = supervisor->capture && pacing_review(supervisor);
+    if (must_reopen && !timing->every) {
+        cut(supervisor, CUT_AND_STOP);
+    } else if (supervisor->capture && !timing->every) {
         cut(supervisor, CUT_AND_GO_ON);
         /* After a long stop, windows that were missed are not made up. */
         int64_t next = schedule->due + timing->duration;
@@ -76,8 +80,10 @@ static bool reload(struct supervisor *supervisor, struct schedule *schedule, str
     struct site *site = settings ? site_open(settings, error) : NULL;
     if (!site)
         return false;
-    bool keeps_events =
-        supervisor->capture && capture_samples_alike(&settings->capture, &old->settings->capture);
+    bool keeps_events = supervisor->capture &&
+                        capture_samples_alike(&settings->capture, &old->settings->capture) &&
+                        settings->budget.cpu_share == old->settings->budget.cpu_share &&
+                        settings->budget.memory == old->settings->budget.memory;
     AUTO_CLOSE int lock_fd = -1;
     struct capture *capture = keeps_events ? supervisor->capture : NULL;
     if ((!shares_lock(site, old) && !lock_target(site, &lock_fd, error)) ||
@@ -92,6 +98,9 @@ static bool reload(struct supervisor *supervisor, struct schedule *schedule, str
     if (supervisor->capture)
         cut(supervisor, keeps_events ? CUT_AND_HAND_OVER : CUT_AND_STOP);
     supervisor->site = site;
+    if (!keeps_events)
+        supervisor->budget = budget_start(&settings->budget);
+    supervisor->meter.read_at = 0;
     settings_apply_log_level(settings);
     begin(supervisor, capture, schedule);
     schedule->interval_start = capture->began;

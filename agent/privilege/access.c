@@ -86,11 +86,12 @@ static bool make_call(struct access *access, struct call *call)
     text_copy(request.path, sizeof request.path, call->path ? call->path : "");
     size_t size = offsetof(struct request, path) + strlen(request.path) + 1;
     call->fd = -1;
-    if (!access_connect(access))
-        return false;
-    if (channel_send(access->channel, &request, size, call->attached ? *call->attached : -1))
-        return await_answer(access, request.serial, call);
-    access_close(access);
+    /* An opener that has died since the last call must not cost this one. */
+    for (int tries = 0; tries < 2 && access_connect(access); tries++) {
+        if (channel_send(access->channel, &request, size, call->attached ? *call->attached : -1))
+            return await_answer(access, request.serial, call);
+        access_close(access);
+    }
     return false;
 }
 
@@ -135,6 +136,11 @@ int access_near(struct access *access, pid_t tid, int near_fd, const char *path)
 int access_host(struct access *access, const char *path)
 {
     return call_for_fd(access, (struct call){.kind = REQUEST_HOST, .path = path});
+}
+
+int access_jit_file(struct access *access, pid_t tid, const char *path)
+{
+    return call_for_fd(access, (struct call){.kind = REQUEST_JIT, .tid = tid, .path = path});
 }
 
 struct memory_reader memory_reader_open(struct access *access, pid_t tid)

@@ -175,6 +175,13 @@ static bool is_vdso(const char *path)
     return strcmp(path, "[vdso]") == 0;
 }
 
+/* What a process had in its memory must not pass for a file of root's, whose links are trusted. */
+static bool hand_to_task(const struct search *search, int copy)
+{
+    struct stat task;
+    return fstat(search->task_fd, &task) == 0 && fchown(copy, task.st_uid, (gid_t)-1) == 0;
+}
+
 /* Code, CFI and the build id are all in the loaded segments. The writable ones hold the process's
  * data, and are left out. */
 static int from_memory(const struct search *search)
@@ -195,7 +202,7 @@ static int from_memory(const struct search *search)
     /* Backdated, or it would pass for a file that was rewritten after it was mapped. */
     const struct timespec long_ago[2] = {{0}};
     bool is_ready = (wants_vdso || forget_sections(copy)) && futimens(copy, long_ago) == 0;
-    return is_ready ? take_fd(&copy) : -1;
+    return is_ready && (hand_to_task(search, copy) || geteuid() != 0) ? take_fd(&copy) : -1;
 }
 
 int open_mapped_file(int proc_fd, pid_t tid, const struct mapped_file *file, const char *path)

@@ -8,6 +8,8 @@
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 
+#include "agent/privilege/capabilities.h"
+#include "agent/privilege/jit_file.h"
 #include "agent/privilege/mapped.h"
 #include "agent/privilege/paths.h"
 #include "compat/channel.h"
@@ -62,6 +64,29 @@ static bool read_facts(const struct opener_rights *rights, pid_t tid, struct tas
     return true;
 }
 
+static bool is_readable_by(int fd, uid_t user)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && (status.st_uid == user || status.st_mode & S_IROTH);
+}
+
+/* Without CAP_SETUID we stay who we are, and then go by the mode of what we find. */
+static int open_as(uid_t user, gid_t group, int root_fd, const char *path)
+{
+    setfsgid(group);
+    setfsuid(user);
+    bool has_switched = (uid_t)setfsuid(user) == user;
+    AUTO_CLOSE int fd = capabilities_suspend(true) ? open_in_root(root_fd, path) : -1;
+    int cause = fd < 0 ? errno : EACCES;
+    capabilities_suspend(false);
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    if (fd >= 0 && (has_switched || is_readable_by(fd, user)))
+        return take_fd(&fd);
+    errno = cause;
+    return -1;
+}
+
 /* A file names its own debug file, so its owner must gain nothing by naming someone else's. */
 static int open_near(const struct opener_rights *rights, const struct request *request, int near_fd)
 {
@@ -72,14 +97,9 @@ static int open_near(const struct opener_rights *rights, const struct request *r
     if (root_fd < 0)
         root_fd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* Not the file's group: its owner need not be a member. */
-    setfsgid(rights->user.gid);
-    setfsuid(owner.st_uid);
-    bool has_switched = geteuid() != 0 || (uid_t)setfsuid(owner.st_uid) == owner.st_uid;
-    errno = EPERM;
-    int fd = has_switched ? only_elf(open_in_root(root_fd, request->path)) : -1;
-    setfsuid(geteuid());
-    setfsgid(getegid());
-    return fd;
+    return only_elf(owner.st_uid == 0
+                        ? open_in_root(root_fd, request->path)
+                        : open_as(owner.st_uid, rights->user.gid, root_fd, request->path));
 }
 
 static bool lies_in(const char *path, const char *folder)
@@ -112,6 +132,8 @@ static int open_requested(const struct opener_rights *rights, const struct reque
         return open_mapped_file(rights->proc_fd, request->tid, &request->file, request->path);
     case REQUEST_NEAR:
         return open_near(rights, request, attached);
+    case REQUEST_JIT:
+        return open_jit_file(rights->proc_fd, request->tid, request->path);
     case REQUEST_HOST:
         return open_on_host(rights, request->path);
     default:
@@ -124,6 +146,11 @@ static int open_requested(const struct opener_rights *rights, const struct reque
 static ssize_t serve(const struct opener_rights *rights, const struct request *request,
                      int attached, struct answer *answer, int *fd)
 {
+    if (!rights->reads_memory &&
+        (request->kind == REQUEST_MEMORY || request->kind == REQUEST_READ)) {
+        errno = EPERM;
+        return -1;
+    }
     switch (request->kind) {
     case REQUEST_NAME:
         return proc_read_stat(rights->proc_fd, request->tid, &answer->stat)

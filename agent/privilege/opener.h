@@ -9,6 +9,7 @@ struct opener_rights {
     int proc_fd;
     const struct text_list *debug_folders;
     struct worker_user user; /* whose rights apply where a file's owner is unknown */
+    bool reads_memory;       /* only for the sampler, which sees stacks anyway */
 };
 
 /* Forks a process that answers on `channel` until its other end is closed. */

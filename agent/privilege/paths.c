@@ -15,8 +15,6 @@
 #include "compat/channel.h"
 #include "compat/text.h"
 
-#define MAX_LINKS 40
-
 static int refuse(int cause)
 {
     errno = cause;
@@ -53,8 +51,7 @@ static bool is_same_folder(int a, int b)
 
 static bool enter(int *folder, int from, const char *name)
 {
-    const int path_only = 010000000; /* O_PATH, which RHEL 6 ignores */
-    int next = openat(from, name, path_only | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int next = openat(from, name, FOR_LOOKUP | O_NOFOLLOW);
     close_fd(folder);
     *folder = next;
     return next >= 0;

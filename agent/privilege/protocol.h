@@ -14,6 +14,7 @@ enum request_kind {
     REQUEST_HOST,   /* -> the kernel's symbols, or an ELF file in a debug folder */
     REQUEST_MEMORY, /* -> /proc/TID/mem, for reading */
     REQUEST_READ,   /* -> the bytes from `start` to `end`, where that file is no use */
+    REQUEST_JIT,    /* -> the jitdump at a path, or without one the perf map */
 };
 
 #define MAX_READ_SIZE (64 * KIB)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <pwd.h>
 #include <signal.h>
 #include <string.h>
@@ -11,13 +10,10 @@
 #include <sys/resource.h>
 
 #include "agent/exit_status.h"
+#include "agent/privilege/capabilities.h"
+#include "agent/privilege/sandbox.h"
 #include "compat/file.h"
 #include "compat/log.h"
-#include "compat/syscalls.h"
-
-#ifndef PR_SET_NO_NEW_PRIVS
-#define PR_SET_NO_NEW_PRIVS 38
-#endif
 
 #define OVERFLOW_ID 65534
 
@@ -48,9 +44,12 @@ bool worker_user_find(const char *name, struct worker_user *user, struct error *
         entry = getpwnam("nobody");
     struct worker_user found = {entry ? entry->pw_uid : OVERFLOW_ID,
                                 entry ? entry->pw_gid : OVERFLOW_ID};
-    if (is_mapped(found.uid))
-        *user = found;
-    return true;
+    if (!is_mapped(found.uid))
+        return true;
+    *user = found;
+    return found.uid == 0 || (has_capability(CAP_SETUID) && has_capability(CAP_SETGID)) ||
+           FAIL(error, "workers cannot leave root; grant CAP_SETUID and CAP_SETGID, or start as "
+                       "another user");
 }
 
 static void die_with(pid_t parent)
@@ -130,23 +129,19 @@ static bool become(const struct worker_user *user)
             setresuid(user->uid, user->uid, user->uid) == 0);
 }
 
-static bool drop_capabilities(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[2] = {{0}};
-    return syscall(SYS_capset, &header, none) == 0;
-}
-
 void worker_confine(const struct worker_user *user, enum worker_kind kind)
 {
-    (void)kind;
     pid_t parent = getppid();
-    if (!become(user) || !drop_capabilities()) {
+    if (!become(user) || !capabilities_drop()) {
         log_warning("cannot switch to user %u: %s; allow CAP_SETUID and CAP_SETGID", user->uid,
                     strerror(errno));
         worker_exit(STATUS_FAILED);
     }
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (!sandbox_enter(kind)) {
+        log_warning("cannot confine a worker: %s; allow it to set a seccomp filter",
+                    strerror(errno));
+        worker_exit(STATUS_FAILED);
+    }
     /* A change of user resets both. */
     die_with(parent);
     forbid_dumps();

@@ -26,5 +26,5 @@ NORETURN void worker_exit(int status);
 
 /* Closes all descriptors but stderr and these. Entries of -1 are skipped. */
 void worker_keep_only(const int *fds, size_t count);
-/* Gives up root and all capabilities for good, or ends the process. */
+/* Gives up root and all capabilities for good and enters the sandbox, or ends the process. */
 void worker_confine(const struct worker_user *user, enum worker_kind kind);

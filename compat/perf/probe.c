@@ -7,8 +7,6 @@
 #include "compat/file.h"
 #include "compat/syscalls.h"
 
-#define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
-
 /* What not every kernel has. Each is tried on top of those accepted before it. */
 static const struct feature {
     uint64_t flags, sample_type, read_format;
@@ -74,23 +72,36 @@ bool perf_probe(perf_opener *open_event, struct perf_attr *attr, struct error *e
     return true;
 }
 
-void perf_explain(int cause, bool is_cpu_wide, struct error *error)
+long perf_paranoia(void)
 {
-    long paranoid = read_number(PARANOID_PATH, -1);
+    return read_number("/proc/sys/kernel/perf_event_paranoid", -1);
+}
+
+static void explain_denial(int cause, bool is_cpu_wide, struct error *error)
+{
+    long paranoid = perf_paranoia();
     long needed = is_cpu_wide ? 0 : 2;
-    bool is_denied = cause == EACCES || cause == EPERM;
-    if (is_denied && geteuid() != 0 && paranoid > needed)
-        error_set(
-            error,
-            "kernel.perf_event_paranoid is %ld; run as root, or lower it to %ld with sysctl%s",
-            paranoid, needed, is_cpu_wide ? ", or profile a command or -p of your own" : "");
-    else if (is_denied && geteuid() != 0)
-        error_set(error, "%s; run as root, or profile processes of your own", strerror(cause));
-    else if (is_denied)
+    if (geteuid() == 0)
         error_set(error,
                   "%s; allow the call in the container's seccomp profile or in SELinux, and grant "
-                  "CAP_SYS_ADMIN or CAP_PERFMON",
+                  "CAP_SYS_ADMIN%s",
+                  strerror(cause), paranoid > 2 ? "" : " or CAP_PERFMON");
+    else if (paranoid > needed)
+        error_set(error,
+                  "kernel.perf_event_paranoid is %ld; run as root or with CAP_SYS_ADMIN, or sysctl "
+                  "kernel.perf_event_paranoid=%ld%s",
+                  paranoid, needed, is_cpu_wide ? ", or profile a command of your own" : "");
+    else
+        error_set(error,
+                  "%s; run as root, or profile processes of your own where no seccomp or SELinux "
+                  "policy forbids it",
                   strerror(cause));
+}
+
+void perf_explain(int cause, bool is_cpu_wide, struct error *error)
+{
+    if (cause == EACCES || cause == EPERM)
+        explain_denial(cause, is_cpu_wide, error);
     else if (cause == EMFILE || cause == ENFILE)
         error_set(error, "%s; raise the limit with ulimit -n", strerror(cause));
     else

@@ -13,5 +13,7 @@ perf_opener perf_open;
 /* Takes out of `attr` what the kernel refuses. Fails if it refuses even the least event. */
 bool perf_probe(perf_opener *open_event, struct perf_attr *attr, struct error *error);
 
+/* kernel.perf_event_paranoid. */
+long perf_paranoia(void);
 /* Explains a refusal with this errno. */
 void perf_explain(int cause, bool is_cpu_wide, struct error *error);

@@ -1,0 +1,96 @@
+#include "agent/capture/threads.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+
+#include "compat/perf/probe.h"
+
+enum {
+    /* Past this many, following each thread costs the kernel more than sampling the whole host. */
+    MAX_TASK_EVENTS = 8192,
+    OTHER_DESCRIPTORS = 24,
+    ATTACH_TRIES = 4,
+};
+
+static void list_threads(const struct target *target, number_list *tids)
+{
+    tids->count = 0;
+    ARRAY_EACH (pid, target->pids)
+        proc_list_threads(target->proc_fd, *pid, tids);
+}
+
+bool threads_fit_descriptors(const struct target *target, size_t cpus)
+{
+    number_list tids = {0};
+    list_threads(target, &tids);
+    size_t wanted = (tids.count + 1) * cpus;
+    ARRAY_FREE(tids);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return wanted <= MAX_TASK_EVENTS && wanted + OTHER_DESCRIPTORS <= limit.rlim_cur;
+}
+
+/* Among processes that nobody asked for by number may be some, such as ssh-agent, that forbid
+ * tracing even to their owner. */
+static bool may_skip(const struct target *target, int cause)
+{
+    return cause == ESRCH ||
+           (target->pids.count > target->given_count && (cause == EACCES || cause == EPERM));
+}
+
+static bool follow_each(struct events *events, size_t first_ring, const struct perf_attr *attr,
+                        const struct target *target, const number_list *tids, struct error *error)
+{
+    ARRAY_EACH (tid, *tids) {
+        for (size_t i = first_ring; i < events->rings.count; i++) {
+            const struct event_ring *ring = &events->rings.items[i];
+            int fd = perf_open(attr, *tid, ring->cpu, 0);
+            if (fd >= 0)
+                ARRAY_PUSH(events->task_fds, fd);
+            if (fd >= 0 ? ioctl(fd, PERF_IOC_SET_OUTPUT, ring->fd) != 0
+                        : !may_skip(target, errno)) {
+                perf_explain(errno, false, error);
+                return FAIL_IN(error, "thread %d", *tid);
+            }
+        }
+    }
+    return true;
+}
+
+static bool has_newcomer(const number_list *before, const number_list *after)
+{
+    size_t at = 0;
+    ARRAY_EACH (tid, *after) {
+        while (at < before->count && before->items[at] < *tid)
+            at++;
+        if (at == before->count || before->items[at] != *tid)
+            return true;
+    }
+    return false;
+}
+
+/* A thread that starts while we attach may or may not inherit an event. Attaching to it as well
+ * could count it twice, so we start over. */
+bool threads_follow(struct events *events, size_t first_ring, const struct target *target,
+                    uint64_t extra_flags, struct error *error)
+{
+    struct perf_attr attr = events->attr;
+    attr.flags |= ATTR_INHERIT | extra_flags;
+    const size_t first_fd = events->task_fds.count;
+    number_list before = {0};
+    number_list after = {0};
+    bool is_attached = true;
+    for (int tries = 0; is_attached && tries < ATTACH_TRIES; tries++) {
+        while (events->task_fds.count > first_fd)
+            close(events->task_fds.items[--events->task_fds.count]);
+        list_threads(target, &before);
+        is_attached = follow_each(events, first_ring, &attr, target, &before, error);
+        list_threads(target, &after);
+        if (!has_newcomer(&before, &after))
+            break;
+    }
+    ARRAY_FREE(before);
+    ARRAY_FREE(after);
+    return is_attached && (events->task_fds.count > first_fd ||
+                           FAIL(error, "the process has exited; give a running one"));
+}
