@@ -21,6 +21,7 @@ enum {
 static const struct runtime *const known[] = {
     &hotspot_runtime,
     &cpython_runtime,
+    &jit_runtime,
 };
 
 struct attachment {

@@ -10,7 +10,9 @@ function middle(rounds) {
 }
 
 function outer(seconds) {
-  while (process.cpuUsage().user < seconds * 1e6) middle(2000000);
+  while (process.cpuUsage().user < seconds * 1e6) {
+    for (let i = 0; i < 1000; i++) middle(2000);
+  }
 }
 
 outer(Number(process.argv[2]));

@@ -1,6 +1,7 @@
 """Known work for every CPython from 2.7 on: work.py KIND CPU_SECONDS."""
 
 import os
+import random
 import sys
 import threading
 import time
@@ -47,18 +48,18 @@ def fifth(rounds):
 
 
 def split():
-    """50/30/20, by calls that last 1 ms on average."""
+    """50/30/20, by calls that last CYCLE seconds together, in no order that samples could share."""
     took = []
     for _ in range(20):
         began = time.time()
         spin(10000)
         took.append(time.time() - began)
-    rounds = int(10000 * 0.0003 / min(took))
+    rounds = max(int(10000 * float(os.environ.get("CYCLE", 0.001)) / 10 / min(took)), 1)
+    calls = [half, third, fifth] * 20
     while not is_done():
-        for _ in range(10):
-            half(rounds)
-            third(rounds)
-            fifth(rounds)
+        random.shuffle(calls)
+        for call in calls:
+            call(rounds)
 
 
 def summing(data):
@@ -124,6 +125,11 @@ def fleeting():
         scope = dict(globals())
         exec("def %s():\n for _ in range(100): %s(DATA)\n%s()" % (name, callee, name), scope)
         scope.clear()
+
+
+def foreign():
+    text = u"def gr\u00f6\u00dfe_\u6f22():\n outer()\ngr\u00f6\u00dfe_\u6f22()"
+    exec(compile(text, u"/srv/\U0001f525/\udcff.py", "exec"))
 
 
 def forks():

@@ -1,0 +1,258 @@
+"""Python frames. TEST_PYTHONS lists the interpreters to try, in place of the system's own."""
+
+import contextlib
+import ctypes
+import functools
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import pprof
+from attach import await_sampling, recording
+from harness import OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, needs_root, run, started, wait_until
+from shipping import Server, fields
+
+SYSTEM_PYTHON = "/usr/bin/python3"
+PYTHONS = os.environ.get("TEST_PYTHONS", SYSTEM_PYTHON).split()
+WORK = PROGRAMS / "work.py"
+CHAIN = ("leaf", "middle", "outer")
+
+each_python = pytest.mark.parametrize("python", PYTHONS)
+
+
+@functools.cache
+def version_of(python):
+    return tuple(json.loads(run(python, "-c", "import sys; print(list(sys.version_info[:2]))")))
+
+
+def python_frames(sample):
+    return [frame for frame in sample.frames if frame.mapping == "[cpython]"]
+
+
+def python_names(sample):
+    return tuple(frame.name for frame in python_frames(sample))
+
+
+def in_chain(sample):
+    return python_names(sample)[:3] == CHAIN
+
+
+def line_of(comment):
+    [number] = [number for number, text in enumerate(WORK.read_text().splitlines(), 1)
+                if text.endswith(f"# {comment}")]
+    return number
+
+
+@pytest.fixture
+def record(warm_oldflame):
+    """Native names are left out unless asked for: an interpreter's DWARF takes seconds."""
+    def record(python, kind, seconds, *options, names="remote", flags=(), **more):
+        return warm_oldflame.record("--symbolize", names, *options, "--", python, *flags, WORK, kind,
+                                    seconds, **more)
+    return record
+
+
+@each_python
+def test_a_chain_has_its_files_and_lines(record, python):
+    profile = record(python, "outer", 1.2)
+    assert profile.share(lambda s: in_chain(s) and s.whole) >= 0.9, profile.describe()
+    chain = profile.where(in_chain)
+    assert chain.share(lambda s: s.labels.get("stack") == "inferred") == 1
+    assert {frame.file for s in chain.samples for frame in python_frames(s)} == {str(WORK)}
+    assert {python_names(s) for s in chain.samples} == {(*CHAIN, "<module>")}
+    callers = [line_of("middle's call"), line_of("outer's call")]
+    assert chain.share(lambda s: [f.line for f in python_frames(s)[1:3]] == callers) >= 0.99
+    loop, body = (chain.share(lambda s: python_frames(s)[0].line == line_of(comment))
+                  for comment in ("the loop", "its body"))
+    assert loop + body >= 0.97 and body >= 0.3 and loop > 0
+
+
+@each_python
+@pytest.mark.parametrize("rivals", [0, 2 * os.cpu_count()])
+def test_a_split_of_short_calls(record, python, rivals):
+    with contextlib.ExitStack() as stack:
+        for _ in range(rivals):
+            stack.enter_context(started("sh", "-c", "while :; do :; done"))
+        profile = record(python, "split", 2, "-F", 2499)
+    shares = {name: profile.share(lambda s: name in python_names(s))
+              for name in ("half", "third", "fifth")}
+    total = sum(shares.values())
+    assert total >= 0.85, profile.describe()
+    assert [share / total for share in shares.values()] == pytest.approx([.5, .3, .2], abs=0.03)
+
+
+@each_python
+def test_frames_stand_in_place_in_every_thread(record, python):
+    profile = record(python, "threads", 1.2, names="local")
+    assert profile.share(in_chain) >= 0.1, profile.describe()
+    # This one has let go of the GIL.
+    compressing = profile.where(lambda s: "deflate" in s.names)
+    assert compressing.count >= 50
+
+    def is_in_order(sample):
+        names = [name.split(".")[-1] for name in sample.names]
+        wanted = ["deflate", "key", "__init__", "generate", "mixed", "run"]
+        at = [names.index(name) for name in wanted if name in names]
+        # sorted() is native, and lies between its key and its caller.
+        return len(at) == len(wanted) and at == sorted(at) and at[2] - at[1] > 1
+    assert compressing.share(is_in_order) >= 0.8, compressing.describe()
+    assert compressing.share(lambda s: python_names(s).count("__init__") > 1) == 0
+    assert compressing.share(lambda s: "leaf" in s.names) == 0
+
+
+def count_pairings(profile, callers):
+    """How many samples show a checksum under its true caller, and under the other one."""
+    right = wrong = 0
+    for sample in profile.samples:
+        native = {name.split("_")[0] for name in sample.names} & set(callers)
+        shown = {callee for callee, name in callers.items() if name in python_names(sample)}
+        if native and shown:
+            right += sample.count * (native == shown)
+            wrong += sample.count * (native != shown)
+    return right, wrong
+
+
+@each_python
+def test_frames_that_were_read_late_are_not_pinned_on_a_sample(warm_oldflame, python):
+    """The sampler is stopped most of the time, so nearly every read finds some other call."""
+    with started(python, WORK, "pairs", 100) as process, \
+            recording(warm_oldflame, "-p", process.pid, "--symbolize", "local") as agent:
+        sampler = await_sampling(agent)
+        run("sh", "-c", f"until [ $(cut -d' ' -f14 /proc/{process.pid}/stat) -gt 100 ]; do "
+            f"kill -STOP {sampler}; sleep 0.02; kill -CONT {sampler}; sleep 0.001; done")
+    profile = pprof.read(warm_oldflame.output)
+    right, wrong = count_pairings(profile, {"adler32": "summing", "crc32": "checking"})
+    assert right >= 50 and wrong <= right / 100, profile.describe()
+    assert profile.share(lambda s: not {"summing", "checking"} & set(s.names)) >= 0.1
+    assert profile.share(lambda s: s.whole) >= 0.99
+
+
+@each_python
+def test_freed_code_lends_its_name_to_no_other(record, python):
+    profile = record(python, "fleeting", 0.8, names="local")
+    right, wrong = count_pairings(profile, {"adler32": "made_sum", "crc32": "made_check"})
+    assert right >= 300 and wrong <= right / 50, profile.describe()
+
+
+@each_python
+def test_a_stack_deeper_than_the_copy(record, python):
+    profile = record(python, "deep", 0.8, "-F", 199, "--stack-size", "8K")
+    assert profile.share(lambda s: in_chain(s) and s.whole and
+                         python_names(s).count("descend") == 251) >= 0.8, profile.describe()
+
+
+@each_python
+def test_names_beyond_ascii(record, python):
+    if version_of(python) < (3,):
+        pytest.skip("Python 2 has no such names")
+    profile = record(python, "foreign", 0.3).where(in_chain)
+    assert {(python_frames(s)[3].name, python_frames(s)[3].file) for s in profile.samples} == {
+        ("größe_漢", "/srv/🔥/???.py")}
+
+
+@each_python
+def test_trampolines_are_walked_through(record, python):
+    if version_of(python) < (3, 12):
+        pytest.skip("-X perf came with 3.12")
+    profile = record(python, "outer", 1.2, flags=("-X", "perf"))
+    Path(f"/tmp/perf-{profile.samples[0].labels['pid']}.map").unlink()
+    assert profile.share(lambda s: in_chain(s) and s.whole) >= 0.9, profile.describe()
+    assert profile.where(in_chain).share(lambda s: "[jit]" in {f.mapping for f in s.frames}) == 0
+
+
+@each_python
+def test_offsets_are_those_of_the_headers(tmp_path, python):
+    headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").strip()
+    program = build(tmp_path / "layout", "cpython_layout.c", f"-I{ROOT}", f"-I{headers}",
+                    ROOT / "agent/runtimes/cpython/layout.c")
+    ours, theirs = run(program).splitlines()
+    assert ours == theirs
+
+
+@each_python
+def test_line_tables_read_as_python_reads_them(tmp_path, python):
+    class Cursor(ctypes.Structure):
+        _fields_ = [("at", ctypes.c_char_p), ("left", ctypes.c_size_t), ("failed", ctypes.c_bool)]
+    folder = ROOT / "agent/runtimes/cpython"
+    library = ctypes.CDLL(build(tmp_path / "lines.so", "-shared", "-fPIC", f"-I{ROOT}",
+                                folder / "lines.c", folder / "layout.c"))
+    library.cpython_layout_of.restype = ctypes.POINTER(ctypes.c_uint8)
+    form = library.cpython_layout_of(*version_of(python))[4]
+    codes = json.loads(run(python, PROGRAMS / "line_tables.py"))
+    assert len(codes) > 200
+    for first_line, table, lines in codes:
+        cursor = Cursor(bytes(table), len(table))
+        assert [[offset, library.cpython_line_at(form, cursor, first_line, ctypes.c_uint64(offset))]
+                for offset, _ in lines] == lines
+
+
+@needs_root
+def test_children_and_new_programs_in_another_namespace(warm_oldflame, tmp_path):
+    """One process is a shell, then a Python that forks, under a name that gives no version."""
+    python = shutil.copy(SYSTEM_PYTHON, tmp_path / "python")
+    script = f"i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done; exec {python} {WORK} forks 0.6"
+    profile = warm_oldflame.record("--", *OWN_PID_NAMESPACE, "sh", "-c", script)
+    chain = profile.where(in_chain)
+    pids = {sample.labels["pid"] for sample in chain.samples}
+    assert len(pids) == 2 and all(chain.where(pid=pid).count >= 300 for pid in pids)
+
+
+def test_no_runtimes(record):
+    profile = record(SYSTEM_PYTHON, "outer", 0.3, "--no-runtimes")
+    assert profile.share(lambda s: bool(python_frames(s)) or "stack" in s.labels) == 0
+
+
+def test_an_unknown_version_is_native_with_one_message(warm_oldflame, tmp_path):
+    source = tmp_path / "future.c"
+    source.write_text("""#include "burn.h"
+        const unsigned long Py_Version = 0x036300f0;
+        OWN_FRAME void _PyEval_EvalFrameDefault(void) { burn_ms(200); }
+        int main(void) { _PyEval_EvalFrameDefault(); return 0; }""")
+    python = build(tmp_path / "python3.99", source, "-I.")
+    done = warm_oldflame("record", "-v", "-o", warm_oldflame.output, "--", "sh", "-c",
+                         f"{python}; {python}")
+    assert done.stderr.count("CPython 3.99, which is not supported") == 1, done.stderr
+    profile = pprof.read(warm_oldflame.output)
+    assert profile.share(lambda s: s.has_chain("_PyEval_EvalFrameDefault", "main")) >= 0.9
+
+
+def test_ruined_frames_harm_nothing(warm_oldflame):
+    done = warm_oldflame("record", "-F", 1999, "--symbolize", "remote", "-o", warm_oldflame.output,
+                         "--", SYSTEM_PYTHON, PROGRAMS / "ruin.py", 1)
+    assert (done.returncode, done.stderr) == (0, "")
+    profile = pprof.read(warm_oldflame.output)
+    assert profile.count >= 1500 and profile.share(lambda s: s.whole) >= 0.99
+    assert 0.05 < profile.share(lambda s: "victim" in s.names) < 0.95
+
+
+def test_only_python_wakes_the_sampler_for_each_sample(warm_oldflame):
+    def wakes_per_sample(*command):
+        with started(*command) as process, \
+                recording(warm_oldflame, "-p", process.pid, "--symbolize", "remote") as agent:
+            status = Path(f"/proc/{await_sampling(agent)}/status")
+            stat = Path(f"/proc/{process.pid}/stat")
+            wait_until(lambda: int(stat.read_text().split()[13]) > 60, "the work to be done")
+            wakes = int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[1])
+        return wakes / pprof.read(warm_oldflame.output).count
+    assert wakes_per_sample("sh", "-c", "while :; do :; done") < 0.6
+    assert wakes_per_sample(SYSTEM_PYTHON, WORK, "outer", 100) > 0.6
+
+
+def test_otlp_gives_frames_their_type(record, warm_oldflame):
+    warm_oldflame.env["OTEL_EXPORTER_OTLP_COMPRESSION"] = "none"
+    with Server() as server:
+        record(SYSTEM_PYTHON, "outer", 0.3, "--backend", f"otlp={server.url}")
+    tables = fields(fields(server.requests[0].body)[2][0])
+    locations, functions, strings, attributes = (tables[number] for number in (2, 3, 5, 6))
+    types = {}
+    for location in map(fields, locations[1:]):
+        for line in map(fields, location.get(3, [])):
+            name = strings[fields(functions[line[1][0]])[1][0]]
+            for attribute in (fields(attributes[at]) for at in location.get(4, [b""])[0]):
+                assert strings[attribute[1][0]] == b"profile.frame.type"
+                types[name] = fields(attribute[2][0])[1][0]
+    assert types[b"leaf"] == types[b"outer"] == b"cpython"
