@@ -3,7 +3,7 @@
 #   glibc-VERSION  that glibc's headers and libraries, as CentOS built them
 #   portable       bin/cc, which compiles for glibc 2.12, and static libraries for it
 #   rhel7          the oldest compiler, autotools and libraries that are still packaged
-#   arm64          Debian's arm64 libraries, to cross-build against
+#   arm64          Debian's cross compiler and arm64 libraries
 #   guest-ARCH     Debian's kernel and busybox, for amd64 or arm64
 #   busybox        busybox for kernels before 3.2, where Debian's static one cannot list a folder
 #   curl           Debian's patched source of libcurl
@@ -128,21 +128,29 @@ prepare_rhel7() {
 }
 
 unpack_debs() {
-    for deb; do dpkg-deb --extract "$deb" root; done
+    folder=$1
+    shift
+    for deb; do dpkg-deb --extract "$deb" "$folder"; done
+    rm "$@"
 }
 
 prepare_arm64() {
-    require_packages gcc-aarch64-linux-gnu
+    # Installing the cross compiler would remove gcc-multilib, which other tests need.
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" download binutils-aarch64-linux-gnu \
+        cpp-12-aarch64-linux-gnu gcc-12-aarch64-linux-gnu libgcc-12-dev-arm64-cross \
+        libgcc-s1-arm64-cross
+    unpack_debs cross ./*.deb
     private_apt_update deb arm64
     private_apt arm64 install --download-only --no-install-recommends --yes libc6-dev \
         libcurl4-openssl-dev libdw-dev libiberty-dev liblzma-dev libprotobuf-c-dev libssl-dev
-    unpack_debs apt/archives/*.deb
+    unpack_debs root apt/archives/*.deb
     # Absolute links would lead out to the host.
     find root -type l -lname '/*' | while read -r link; do
         ln -sfnr "root$(readlink "$link")" "$link"
     done
     libraries="$dir/root/usr/lib/aarch64-linux-gnu"
-    write_compiler aarch64-linux-gnu-gcc "--sysroot='$dir/root' -B'$libraries'" \
+    write_compiler env "LD_LIBRARY_PATH='$dir/cross$host_libraries'" \
+        "'$dir/cross/usr/bin/aarch64-linux-gnu-gcc-12' --sysroot='$dir/root' -B'$libraries'" \
         "-Wl,-rpath-link,'$libraries:$dir/root/lib/aarch64-linux-gnu'"
 }
 
@@ -151,7 +159,7 @@ prepare_guest() {
     kernel=$(private_apt "$1" --simulate --no-install-recommends install "linux-image-cloud-$1" |
         grep -o '^Inst linux-image-[0-9][^ ]*' | cut -d' ' -f2)
     private_apt "$1" download "$kernel" busybox-static
-    unpack_debs busybox-static*.deb
+    unpack_debs root busybox-static*.deb
     dpkg-deb --fsys-tarfile linux-image-*.deb | tar -xO --wildcards './boot/vmlinuz-*' >vmlinuz
     rm ./*.deb
 }

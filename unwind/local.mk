@@ -6,5 +6,16 @@ liboldflame_a_SOURCES += \
 	unwind/rules.c unwind/rules.h \
 	unwind/walk.c unwind/walk.h unwind/walker.h \
 	unwind/x86/decode.c unwind/x86/decode.h \
-	unwind/x86/machine.c \
-	unwind/x86/scan.c unwind/x86/scan.h
+	unwind/x86/scan.c unwind/x86/scan.h \
+	unwind/aarch64/scan.c unwind/aarch64/scan.h
+
+# Code readers are plain C, and are built and tested everywhere. Only the host's machine is linked.
+if AARCH64
+liboldflame_a_SOURCES += unwind/aarch64/machine.c
+else
+liboldflame_a_SOURCES += unwind/x86/machine.c
+endif
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/aarch64_test
+endif

@@ -26,6 +26,8 @@ for shape in plain sized signalled kernel library threaded; do
     record $shape -- shapes $shape 800
 done
 record pointers -- shapes-fp sized 800
+record bare -- shapes-bare sized 800
+record chained --unwind fp -- shapes-fp sized 800
 record signed -- shapes-hardened signalled 800
 
 start_busy shapes plain

@@ -13,6 +13,7 @@ CALLERS = {
     "plain": ["plain", "main"],
     "sized": ["sized", "main"],
     "pointers": ["sized", "main"],
+    "bare": ["sized", "main"],
     "signalled": ["handler", ..., "signalled", "main"],
     "signed": ["handler", ..., "signalled", "main"],
     "kernel": ["kernel", "main"],
@@ -36,6 +37,8 @@ def out():
     return guest.boot((guest.HERE / "cases.sh").read_text(), {
         "/bin/shapes": guest.guest_program("shapes.c"),
         "/bin/shapes-fp": guest.guest_program("shapes.c", "-fno-omit-frame-pointer"),
+        "/bin/shapes-bare": guest.guest_program("shapes.c", "-g0", "-fno-unwind-tables",
+                                                "-fno-asynchronous-unwind-tables"),
         "/bin/shapes-hardened": guest.guest_program("shapes.c", HARDENING[guest.ARCH]),
         "/bin/servers": guest.guest_program("servers.c", "-lssl", "-lcrypto", *gaps),
         "/etc/server.pem": key.read_text() + certificate.read_text(),
@@ -56,6 +59,14 @@ def test_stacks_are_right(out, case):
     right = working.where(lambda sample: is_right(sample, CALLERS[case]))
     print(f"{case}: {right.count} of {working.count} right ({profile.count} in the profile)")
     assert right.count >= LEAST_RIGHT * working.count, working.describe()
+
+
+def test_frame_pointers_alone_lead_to_main(out):
+    if (out / "release").read_text().startswith("2.6."):
+        pytest.skip("RHEL 6 gives timer samples no frame-pointer chain")
+    working = after_start_up(profile_of(out, "chained"))
+    share = working.share(lambda sample: sample.has_chain("spin", "sized", "main"))
+    assert share >= LEAST_RIGHT, working.describe()
 
 
 def test_time_in_system_calls_has_kernel_frames_with_names(out):
