@@ -24,6 +24,9 @@ AS_IF([test "$enable_sanitizers" = yes], [
   AC_DEFINE([SANITIZED], [1], [Define if the sanitizers' needs override the workers' limits.])])
 AC_SUBST([CHECKED_CFLAGS])
 
+AC_CHECK_DECL([__aarch64__], [is_aarch64=yes])
+AM_CONDITIONAL([AARCH64], [test "$is_aarch64" = yes])
+
 AC_SEARCH_LIBS([clock_gettime], [rt])
 AC_CHECK_DECL([EM_AARCH64], [],
   [AC_DEFINE([EM_AARCH64], [183], [Define where elf.h is older than aarch64.])], [#include <elf.h>])
@@ -50,5 +53,5 @@ AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes],
   [AC_MSG_WARN([make check needs cmocka: install libcmocka-dev (Debian, Ubuntu) or libcmocka-devel (RHEL)])])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile packaging/deb/control packaging/oldflame.spec])
 AC_OUTPUT

@@ -1,31 +1,115 @@
+EXTRA_DIST += compat/portable packaging packaging/oldflame.spec tests/guest tests/install
+CLEANFILES += oldflame-portable oldflame-*.deb oldflame-*.rpm
+.PHONY: install-service source-copy portable package-tree deb rpm arm64 \
+	check-portable check-packages check-rhel7 check-source check-guest check-arm64
+
+PACKAGING = $(abs_top_srcdir)/packaging
+completiondir = $(datadir)/bash-completion/completions
+unitdir = $(prefix)/lib/systemd/system
+dist_man5_MANS = packaging/oldflame.conf.5
+
+install-data-local:
+	$(MKDIR_P) $(DESTDIR)$(completiondir)
+	$(INSTALL_DATA) $(PACKAGING)/completion.bash $(DESTDIR)$(completiondir)/oldflame
+
+uninstall-local:
+	rm -f $(DESTDIR)$(completiondir)/oldflame
+
+# service_file(name, destination, mode)
+service_file = sed -e 's|/usr/bin/oldflame|$(bindir)/oldflame|' -e '/^@HARDENING@$$/{' \
+	-e 'r $(PACKAGING)/service/hardening' -e 'd' -e '}' $(PACKAGING)/service/$1 >$(DESTDIR)$2 && \
+	chmod $3 $(DESTDIR)$2
+
+# Apart from `make install`, since oldflame looks in /etc and /var whatever the prefix is.
+install-service: oldflame
+	$(INSTALL) -d $(DESTDIR)/etc/init.d $(DESTDIR)$(unitdir) $(DESTDIR)$(docdir)
+	$(INSTALL) -d -m 700 $(DESTDIR)/var/lib/oldflame
+	for unit in oldflame.service oldflame-record.service oldflame-record.timer; do \
+	    $(call service_file,$$unit,$(unitdir)/$$unit,644) || exit; \
+	done
+	$(call service_file,oldflame.init,/etc/init.d/oldflame,755)
+	$(call service_file,oldflame.cron,$(docdir)/oldflame.cron,644)
+	test -e $(DESTDIR)/etc/oldflame.conf || { umask 022 && \
+	    ./oldflame --help | $(AWK) -f $(PACKAGING)/config.awk >$(DESTDIR)/etc/oldflame.conf; }
+
 # Builds for other hosts. Each has a folder under build/ and compiles a copy of what `make dist`
 # would pack, because configure refuses a source folder that is itself configured.
-EXTRA_DIST += compat/portable packaging tests/guest
-TOOLCHAIN = $(abs_top_srcdir)/packaging/toolchain.sh
-CLEANFILES += oldflame-portable
-
-.PHONY: source-copy portable
 source-copy:
 	@mkdir -p build
 	@$(MAKE) -s distdir distdir=build/source top_distdir=build/source
 
-# build_in(folder, toolchain, configure arguments): configures anew when the toolchain changes.
-build_in = tools=$$($(TOOLCHAIN) $2) && mkdir -p build/$1 && cd build/$1 && \
-	if ! grep -qs "$$tools/bin/cc" Makefile; then \
-	    find . -name '*.o' -delete && ../source/configure -q CC="$$tools/bin/cc" $3; \
-	fi && $(MAKE) -s oldflame
+# build_with(toolchain, configure arguments): configures anew when the toolchain changes.
+build_with = tools=$$($(PACKAGING)/toolchain.sh $1) && \
+	if ! grep -qs "$$tools/bin/cc" build/$1/Makefile; then \
+	    rm -rf build/$1 && mkdir build/$1 && \
+	    (cd build/$1 && ../source/configure -q --prefix=/usr CC="$$tools/bin/cc" $2); \
+	fi && $(MAKE) -s -C build/$1
 
 PORTABLE_LIBS = -lcurl -lssl -lcrypto -ldw -lelf -lz -llzma -lbz2 -lgaps -ldl -lpthread -lrt
 PORTABLE_LINK = -Wl,--gc-sections,--as-needed,-z,relro,-z,now,--wrap=X509_get_default_cert_file
+# The Debian packages whose code is in the portable binary.
+PORTABLE_PARTS = libbz2-dev libcurl4-openssl-dev libdw-dev libiberty-dev liblzma-dev \
+	libprotobuf-c-dev libssl-dev zlib1g-dev
 
 portable: source-copy
-	+@$(call build_in,portable,portable,LIBS='$(PORTABLE_LIBS)' LDFLAGS='$(PORTABLE_LINK)')
+	+@$(call build_with,portable,CFLAGS=-O2 LIBS='$(PORTABLE_LIBS)' LDFLAGS='$(PORTABLE_LINK)')
+	@rm -f oldflame-portable
 	@strip --strip-debug -o oldflame-portable build/portable/oldflame
 
-.PHONY: check-guest
+arm64: source-copy
+	+@$(call build_with,arm64,--host=aarch64-linux-gnu --enable-werror)
+
+PACKAGE_TREE = $(abs_builddir)/build/package-tree
+PACKAGE_NOTICES = $(PACKAGE_TREE)/usr/share/doc/oldflame/third-party
+
+package-tree: portable
+	rm -rf $(PACKAGE_TREE)
+	umask 022 && $(MAKE) -s -C build/portable install install-service DESTDIR=$(PACKAGE_TREE)
+	$(INSTALL) oldflame-portable $(PACKAGE_TREE)/usr/bin/oldflame
+	gzip -9n $(PACKAGE_TREE)/usr/share/man/man?/*
+	$(INSTALL) -d $(PACKAGE_NOTICES)
+	for part in $(PORTABLE_PARTS); do \
+	    $(INSTALL_DATA) /usr/share/doc/$$part/copyright $(PACKAGE_NOTICES)/$$part-$$( \
+	        dpkg-query -W -f '$${Version}' $$part | sed 's/.*://') || exit; \
+	done
+	cd /usr/share/common-licenses && \
+	    $(INSTALL_DATA) Apache-2.0 GPL-2 GPL-3 LGPL-2.1 LGPL-3 $(PACKAGE_NOTICES)
+
+deb: package-tree packaging/deb/control
+	rm -rf build/deb
+	cp -a $(PACKAGE_TREE) build/deb
+	$(INSTALL) -d build/deb/DEBIAN
+	$(INSTALL_DATA) packaging/deb/control $(PACKAGING)/deb/conffiles build/deb/DEBIAN
+	cd $(PACKAGING)/deb && $(INSTALL) postinst postrm prerm $(abs_builddir)/build/deb/DEBIAN
+	dpkg-deb --root-owner-group -Zgzip --build build/deb oldflame-$(VERSION)-1.amd64.deb
+
+rpm: package-tree packaging/oldflame.spec
+	rpmbuild --quiet -bb --define 'staged $(PACKAGE_TREE)' --define '_rpmdir $(abs_builddir)' \
+	    --define '_topdir $(abs_builddir)/build/rpm' \
+	    --define '_rpmfilename oldflame-$(VERSION)-1.x86_64.rpm' packaging/oldflame.spec
+
 PYTEST = /usr/bin/python3 -m pytest -q -p no:cacheprovider
+PORTABLE_E2E = test_record.py test_backends.py test_symbol_sources.py
+
+# make check-portable PORTABLE_E2E=. runs every end-to-end test.
+check-portable: portable
+	TEST_OLDFLAME=oldflame-portable $(PYTEST) -n 2 $(srcdir)/tests/install/test_portable.py \
+	    $(PORTABLE_E2E:%=$(srcdir)/tests/e2e/%)
+
+check-packages: deb rpm
+	TEST_OLDFLAME=oldflame-portable $(PYTEST) $(srcdir)/tests/install/test_packages.py
+
+check-rhel7:
+	$(PYTEST) $(srcdir)/tests/install/test_rhel7.py
+
+check-source: dist
+	TEST_TARBALL=$(distdir).tar.gz $(PYTEST) $(srcdir)/tests/install/test_source.py
 
 # make check-guest [KERNEL=image] [GLIBC=2.17] [CASES=test_kernel.py]
 check-guest: portable
 	TEST_OLDFLAME=oldflame-portable TEST_KERNEL='$(KERNEL)' TEST_GLIBC='$(GLIBC)' \
 	    $(PYTEST) $(srcdir)/tests/guest/$(CASES)
+
+check-arm64: arm64
+	TEST_OLDFLAME=build/arm64/oldflame TEST_KERNEL='$(KERNEL)' TEST_ARCH=arm64 \
+	    $(PYTEST) $(srcdir)/tests/guest/test_kernel.py $(srcdir)/tests/guest/test_deep.py
