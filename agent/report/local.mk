@@ -7,3 +7,14 @@ liboldflame_a_SOURCES += \
 	agent/report/times.c agent/report/times.h
 
 include export/report/local.mk
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/times_test
+endif
+
+EXTRA_DIST += tests/bench/report.py
+
+.PHONY: bench-report
+bench-report: all
+	TEST_OLDFLAME=$(abs_builddir)/oldflame PYTHONPATH=$(abs_top_srcdir)/tests/e2e \
+		/usr/bin/python3 $(top_srcdir)/tests/bench/report.py

@@ -72,6 +72,8 @@ static bool load(struct reader *reader, size_t position, struct profile *profile
             return true;
     } else if (errno == ENOENT && reader->job->inputs->files.items[position].was_listed) {
         return false; /* the agent has just trimmed its history */
+    } else if (errno == EBADMSG) {
+        error_set(&error, "it is not a plain file of the history's owner");
     } else if (errno == EFBIG) {
         error_set(&error, "it is larger than the limit of %zu MiB", PPROF_MAX_SIZE / MIB);
     } else {
@@ -168,14 +170,9 @@ static void describe_selection(const struct reader *reader, enum side side, stru
         append_time(out, " from %F %T", range.since);
     if (range.until != NEVER)
         append_time(out, " until %F %T", range.until);
-    for (size_t i = 0; i < settings->where.count; i++)
-        buffer_printf(out, " %s %s", i ? "and" : "where", settings->where.items[i]);
     if (settings->value_type)
         buffer_printf(out, " of type %s", settings->value_type);
-    if (settings->focus)
-        buffer_printf(out, " in a function that matches '%s'", settings->focus);
-    if (settings->ignore)
-        buffer_printf(out, " outside functions that match '%s'", settings->ignore);
+    filter_describe(&reader->merge.filter, out);
 }
 
 /* One side of a comparison may have no samples, as when a function is new. */

@@ -32,6 +32,18 @@ void filter_free(struct filter *filter)
     ARRAY_FREE(filter->marks);
 }
 
+void filter_describe(const struct filter *filter, struct buffer *out)
+{
+    ARRAY_EACH (condition, filter->conditions)
+        buffer_printf(out, "%s %s%s=%s", condition == filter->conditions.items ? " where" : ",",
+                      condition->key, condition->is_negated ? "!" : "", condition->value);
+    if (filter->focus.text)
+        buffer_printf(out, " in stacks with '%s'", filter->focus.text);
+    if (filter->ignore.text)
+        buffer_printf(out, " %s without '%s'", filter->focus.text ? "and" : "in stacks",
+                      filter->ignore.text);
+}
+
 const char *label_value(const struct profile *profile, const struct profile_label *label,
                         char room[LABEL_NUMBER_SIZE])
 {

@@ -3,6 +3,7 @@
 
 #include <regex.h>
 
+#include "compat/buffer.h"
 #include "export/profile.h"
 
 /* KEY=VALUE or KEY!=VALUE. */
@@ -38,6 +39,8 @@ enum filter_mark {
 void filter_add_condition(struct filter *filter, const char *text);
 void pattern_set(struct pattern *pattern, const char *text);
 void filter_free(struct filter *filter);
+/* Appends words such as " where comm=sh", or nothing. */
+void filter_describe(const struct filter *filter, struct buffer *out);
 
 bool filter_takes_labels(const struct filter *filter, const struct profile *profile,
                          uint32_t label_set);

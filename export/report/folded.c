@@ -21,6 +21,14 @@ static void append_frame(struct buffer *line, const char *name)
         *at = ':';
 }
 
+/* flamegraph.pl would take a number that ends the last name for a count. */
+static void attach_last_number(char *line)
+{
+    char *space = strrchr(line, ' ');
+    if (space && !space[1 + strspn(space + 1, "0123456789.")])
+        *space = '_';
+}
+
 /* A sample at the highest rate is worth 1, so one taken at a lower rate is worth more. */
 static double worth_of_sample(const struct merge *merge)
 {
@@ -77,6 +85,7 @@ void format_folded(struct merge *merge, enum site_view view, struct buffer *out)
         if (!line.size)
             append_frame(&line, "<unknown>");
         text_make_printable(line.data);
+        attach_last_number(line.data);
         uint32_t number = string_table_add(&texts, line.data);
         stacks[number - 1].text = string_table_get(&texts, number);
         stacks[number - 1].values[class.side] += merge_value(merge, sample);

@@ -137,8 +137,9 @@ static void describe_amount(const struct merge *merge, const struct scale *scale
     append_total(out, scale, span);
     if (merge->sample_count)
         buffer_printf(out, ", %" PRId64 " samples", merge->sample_count);
+    filter_describe(&merge->filter, out);
     if (span->total >= 0 && span->total < merge->unfiltered_total)
-        buffer_printf(out, "; the selection is %.1f%% of all",
+        buffer_printf(out, ": %.1f%% of all",
                       100.0 * (double)span->total / (double)merge->unfiltered_total);
 }
 

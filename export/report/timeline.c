@@ -23,11 +23,10 @@ double span_rate(const struct span *span)
 static int64_t width_at(size_t step)
 {
     static const int seconds[] = {1, 5, 10, 30, 60, 300, 600, 1800, 3600, 7200, 21600, 86400};
-    size_t last = COUNT_OF(seconds) - 1;
-    if (step == 0)
-        return 1;
-    step--;
-    return seconds[LESSER(step, last)] * NS_PER_SECOND << (step > last ? step - last : 0);
+    int64_t width = step ? seconds[LESSER(step, COUNT_OF(seconds)) - 1] * NS_PER_SECOND : 1;
+    for (; step > COUNT_OF(seconds); step--)
+        width *= 2;
+    return width;
 }
 
 static int by_sample(const void *a, const void *b)

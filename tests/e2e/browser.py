@@ -61,8 +61,9 @@ class Page:
         """Red, green, blue and alpha, above the frame's text."""
         return self.driver.execute_script(
             "const canvas = document.getElementById('flame');"
-            "return [...canvas.getContext('2d')"
-            "    .getImageData(canvas.width * arguments[0], arguments[1], 1, 1).data];",
+            "const dot = new OffscreenCanvas(1, 1).getContext('2d');"
+            "dot.drawImage(canvas, -Math.round(canvas.width * arguments[0]), -arguments[1]);"
+            "return [...dot.getImageData(0, 0, 1, 1).data];",
             across, depth * ROW_HEIGHT + 2)
 
     def table(self):

@@ -122,7 +122,6 @@ function drawChart() {
         context.fillRect(0, y, timeline.clientWidth, 1);
     if (!isAllTime()) {
         const [left] = edgesOf(view.firstSlice);
-        context.fillStyle = themeColour("wash");
         context.fillRect(left, HEADROOM, edgesOf(view.lastSlice)[1] - left, floor - HEADROOM);
     }
     slices.forEach((_, slice) => {

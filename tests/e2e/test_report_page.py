@@ -1,0 +1,187 @@
+"""The page of a report, in Chromium."""
+
+import re
+import shutil
+
+import pytest
+
+from reports import remember, report, save
+
+if not shutil.which("chromedriver"):
+    pytest.skip("needs Chromium and its driver", allow_module_level=True)
+
+from selenium.webdriver import Keys  # noqa: E402
+
+from browser import chromium  # noqa: E402
+
+SHOP, CRON = {"service_name": "shop"}, {"service_name": "cron"}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as page:
+        yield page
+
+
+@pytest.fixture
+def show(browser, oldflame):
+    """show(ARGUMENTS) opens that report. Any message on the console fails the test."""
+    def open_report(*arguments, **options):
+        oldflame.env["TZ"] = "CET-1"
+        report(oldflame, "-o", "page.html", *arguments)
+        browser.open(oldflame.folder / "page.html", **options)
+        return browser
+    yield open_report
+    assert browser.complaints() == []
+
+
+@pytest.fixture
+def incident(oldflame):
+    """Ten minutes of 1 s each, and 5 s more from a cron job in the eighth. From the left:
+    all; shop, cron; main, main; serve, deflate; parse, sys_write; parse."""
+    for minute in range(10):
+        remember(oldflame, minute, [
+            ("main:1 serve:2 parse:30", 40, SHOP), ("main:1 serve:2 parse:31 parse:30", 20, SHOP),
+            ("main:1 serve:3 sys_write", 40, SHOP),
+            *[("main:5 deflate:9", 500, CRON)] * (minute == 7)
+        ], comment="oldflame 0.1: kept=100 lost_ring_full=2")
+
+
+def test_heading_tooltip_colours_and_zoom(show, incident):
+    page = show()
+    assert page.text("#when") == "2026-03-01 04:00:00 to 04:10:00 CET, 10 profiles"
+    assert page.text("#quality") == "100.0% whole stacks, 20 samples lost (ring_full 20)"
+    assert page.driver.execute_script("return performance.getEntriesByType('resource')") == []
+    red, _, blue, _ = page.frame_colour(0.2, 4)
+    assert red > blue
+    red, _, blue, _ = page.frame_colour(0.5, 4)
+    assert red < blue, "the kernel has another colour"
+    assert page.frame_colour(0.9, 4)[3] == 0
+
+    page.point_at_frame(0.2, 4)
+    assert page["#tooltip"].text.split("\n") == [
+        "parse", "Total", "6.000 s (40.0%)", "Self", "4.000 s (26.7%)", "In", "shop",
+        "4.000 s", "/src/parse.c:30", "2.000 s", "/src/parse.c:31"]
+    page.click_frame(0.2, 4)
+    page.point_at_frame(0.9, 4)
+    assert page.text("#frame") == "parse: 6.000 s (40.0%)"
+    assert page.frame_colour(0.32, 5)[3] == 255 and page.frame_colour(0.35, 5)[3] == 0
+    assert set(page.table()) == {"parse", "main", "serve"}
+    page["#unzoom"].click()
+    page.point_at_frame(0.9, 3)
+    assert page.text("#frame") == "deflate: 5.000 s (33.3%)"
+
+
+def test_search_table_and_inversion(show, incident):
+    page = show()
+    assert page.table()["parse"] == ("6.000 s 40.0%", "6.000 s 40.0%")
+    assert list(page.table())[:3] == ["parse", "deflate", "sys_write"]
+    page["#titles th:nth-child(3) button"].click()
+    assert list(page.table())[:2] == ["main", "serve"]
+    page["#titles button"].click()
+    assert list(page.table()) == sorted(page.table())
+    page["#table button"].click()
+    assert page.text("#matched") == "Matched 5.000 s (33.3%)"
+
+    page["#search"].send_keys("PARSE|(")
+    assert page.text("#matched") == "Matched 0.000 s (0.0%)"
+    page["#search"].send_keys(Keys.BACKSPACE, "defl")
+    assert page.text("#matched") == "Matched 11.000 s (73.3%)"
+    assert list(page.table()) == ["deflate", "parse"]
+    assert page.frame_colour(0.2, 4)[3] == 255 and 0 < page.frame_colour(0.5, 4)[3] < 100
+
+    page["#invert"].click()
+    for across, depth, frame in ((0.2, 1, "parse: 6.000"), (0.35, 2, "parse: 2.000"),
+                                 (0.9, 2, "serve: 4.000")):
+        page.point_at_frame(across, depth)
+        assert page.text("#frame").startswith(frame)
+
+
+def test_range_and_service_selection(show, incident):
+    page = show()
+    page.drag_over_time(0.75, 0.65)
+    assert page.text("#range") == "2026-03-01 04:06:00 to 04:08:00: 7.000 s, 0.06 cores"
+    assert page.table()["deflate"][0] == "5.000 s 71.4%"
+    page["#groups button"].click()
+    assert page.text("#frame") == "all: 2.000 s (100.0%)" and "deflate" not in page.table()
+    page["#groups button"].click()
+    page["#all-time"].click()
+    assert page.text("#frame") == "all: 15.000 s (100.0%)"
+
+
+def test_the_keyboard_reaches_everything(show, incident):
+    page = show()
+    page.press(Keys.TAB * 4, Keys.END, Keys.LEFT)
+    page.actions().key_down(Keys.SHIFT).send_keys(Keys.LEFT).key_up(Keys.SHIFT).perform()
+    assert page.text("#range").startswith("2026-03-01 04:07:00 to 04:09:00")
+    page.press(Keys.ESCAPE, "/", "sys_")
+    assert page.text("#matched") == "Matched 4.000 s (26.7%)"
+    page.press(Keys.TAB * 2, Keys.DOWN * 4, Keys.RIGHT, Keys.ENTER)
+    assert page.text("#scope") == "1 found in the stacks of sys_write"
+    assert page["#tooltip"].text.startswith("sys_write")
+    page.press(Keys.ESCAPE, "i", Keys.DOWN)
+    assert page.text("#frame") == "parse: 6.000 s (40.0%)"
+
+
+def test_diff(show, oldflame):
+    for minute in range(6):
+        remember(oldflame, minute, [("main less", 100), ("main gone", 400)] if minute < 4
+                 else [("main less", 50), ("main new", 100 * minute)])
+    page = show("--base", "2026-03-01 04:00..04:04")
+    assert "scaled by 0.5 to the same length" in page.text("#base")
+    assert list(page.table().items())[:3] == [("new", ("+9.000 s +90.0%",) * 2),
+                                              ("gone", ("-8.000 s -80.0%",) * 2),
+                                              ("less", ("-1.000 s -10.0%",) * 2)]
+    more, same, less = (page.frame_colour(*at) for at in ((0.5, 2), (0.5, 1), (0.95, 2)))
+    assert more[0] > more[2] + 50 and less[2] > less[0] + 50 and same[0] == same[2]
+    page["#base-widths"].click()
+    page.point_at_frame(0.5, 2)
+    assert page.text("#frame") == "gone: 8.000 s → 0.000 s (-100.0%)"
+    page.drag_over_time(0.2, 0.3)
+    assert page.table()["gone"][0] == "-4.000 s -80.0%"
+
+
+def test_light_and_dark(show, incident):
+    def brightness():
+        colour = page["body"].value_of_css_property("background-color")
+        return int(re.search(r"\d+", colour)[0]), page.frame_colour(0.5, 0)[0]
+    page = show(scheme="dark", width=700)
+    assert max(brightness()) < 100
+    page["#dark"].click()
+    assert min(brightness()) > 200
+
+
+def test_names_stay_text(show, tmp_path):
+    name = "</script><!--<script><img src=x onerror=console.error(1)>&amp;\"\\\u2028é"
+    labels = {"host": name, "service_name": name}
+    page = show(save(tmp_path / "p.pb.gz", [([f"{name}:1"], 3, labels), ("a", 1), ([], 1)],
+                     types=[(name, name)]))
+    page.point_at_frame(0.4, 2)
+    assert list(page.table()) == [name, "a"]
+    assert all(name in page.text(part) for part in ("#when", "#amount", "#groups", "#tooltip"))
+    assert page.driver.execute_script("return document.images.length") == 0
+
+
+def test_a_long_history_and_a_deep_stack(show, oldflame):
+    for minute in range(400):
+        remember(oldflame, minute, [([f"f{n}" for n in range(2000 if minute == 0 else 1)], 100)])
+    page = show()
+    assert page.text("#frame") == "all: 400.00 s (100.0%)"
+    page.drag_over_time(0.004, 0.005)
+    assert page.text("#range").startswith("2026-03-01 04:00:00 to 04:05:00: 5.00 s")
+    page.driver.execute_script("document.getElementById('scroller').scrollTop = 1500 * 19")
+    page.point_at_frame(0.1, 3)
+    assert page.text("#frame") == "f1502: 1.00 s (20.0%)"
+
+
+def test_record_writes_a_page(show, browser, warm_oldflame, program):
+    done = warm_oldflame("record", "-F", 999, "-o", "direct.HTML", "--", program("chain"))
+    assert (done.returncode, done.stderr) == (0, "")
+    browser.open(warm_oldflame.folder / "direct.HTML")
+    assert next(iter(browser.table())) == "count_down"
+    assert re.search(r"burn\.h:\d+", browser.text("#table td"))
+    assert "whole stacks" in browser.text("#quality")
+
+    assert warm_oldflame("record", "-F", 1, "-o", "idle.html", "--", "true").returncode == 0
+    browser.open(warm_oldflame.folder / "idle.html")
+    assert browser.text("#frame") == "all: 0.0 ms (0.0%)"
