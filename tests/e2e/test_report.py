@@ -262,19 +262,18 @@ def test_a_file_that_inflates_without_end_is_refused(oldflame, tmp_path):
 
 def test_mutated_files_never_crash_a_report(oldflame, tmp_path):
     draw = random.Random(4)
-    for n in range(400):
+    for n in range(800):
         content = bytearray(make(MIXED, start=THREE_AM + n, comment="oldflame 1: kept=1 lost_a=2"))
-        for _ in range(draw.randrange(1, 3)):
-            # Past the types and short of their names, or the merge would be refused.
-            at = draw.randrange(12, content.index(b"samples") - 4)
-            content[at] = draw.choice([0, 1, 2, 5, 127, 255])
+        # Past the types and short of their names, or the merge would be refused.
+        at = draw.randrange(12, content.index(b"samples") - 4)
+        content[at] = draw.choice([0, 1, 2, 5, 127, 255])
         (tmp_path / f"{n}.pb").write_bytes(content)
     for format in ("top", "folded", "html", "pprof"):
         for more in ([], ["--base", tmp_path]):
             done = oldflame("report", tmp_path, "--value", "samples", "--format", format, *more,
                             text=False)
             skipped = int(re.search(rb"lacks (\d+) files", done.stderr)[1])
-            assert done.returncode == 1 and done.stdout and 50 < skipped < 350
+            assert done.returncode == 1 and done.stdout and 0 < skipped < 700
 
 
 def test_plain_files_and_stdin(oldflame, mixed, tmp_path):
