@@ -303,8 +303,8 @@ def test_the_collector_decodes_what_the_pprof_holds(oldflame, collector, chain):
         labels = {attributes.get(key, key): value for key, value in sample.labels.items()}
         stack = tuple((f.address, f.mapping, f.name, f.file, f.line) for f in sample.frames)
         for kind, value in zip(profile.types, sample.values):
-            key = kind.removesuffix("[dflt]"), stack, frozenset({**labels, "region": "eu,1"}.items())
-            expected[key] += value
+            everything = frozenset({**labels, "region": "eu,1"}.items())
+            expected[kind.removesuffix("[dflt]"), stack, everything] += value
     for sample in received():
         labels = {k: str(v) for k, v in {**sample["resource"], **sample["attributes"]}.items()}
         stack = tuple((at["address"], at["file"], *line)

@@ -57,8 +57,8 @@ def test_metrics_add_up_across_runs_and_pass_promtool(oldflame, programs, tmp_pa
     assert metrics['resident_memory_bytes{process="supervisor"}'] > 100_000
     by_service = {name: value for name, value in metrics.items() if name.startswith("service_")}
     assert sum(by_service.values()) == profile.count
-    in_beta = profile.where(lambda s: not s.frames[0].in_kernel, service_name='a"\\?')
-    assert by_service[r'service_samples_total{service_name="a\"\\?",kind="native"}'] == in_beta.count
+    beta = profile.where(lambda s: not s.frames[0].in_kernel, service_name='a"\\?')
+    assert by_service[r'service_samples_total{service_name="a\"\\?",kind="native"}'] == beta.count
 
 
 def test_damaged_totals_are_started_afresh(oldflame, tmp_path):

@@ -24,7 +24,7 @@ class RealServer:
 
     def query(self, cpu_seconds, **labels):
         """This run's merged CPU profile, once it has reached that much CPU time."""
-        selector = ",".join(f'{key}="{value}"' for key, value in {"run": self.run, **labels}.items())
+        selector = ",".join(f'{key}="{text}"' for key, text in {"run": self.run, **labels}.items())
         path = self.oldflame.folder / "queried.pb"
 
         def answer():
