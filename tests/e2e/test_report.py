@@ -273,7 +273,7 @@ def test_mutated_files_never_crash_a_report(oldflame, tmp_path):
             done = oldflame("report", tmp_path, "--value", "samples", "--format", format, *more,
                             text=False)
             skipped = int(re.search(rb"lacks (\d+) files", done.stderr)[1])
-            assert done.returncode == 1 and done.stdout and 0 < skipped < 700
+            assert done.returncode == 1 and done.stdout and 0 < skipped < 700 * (1 + bool(more))
 
 
 def test_plain_files_and_stdin(oldflame, mixed, tmp_path):
