@@ -12,9 +12,11 @@ static bool keeps_frame_pointer(const struct walker *walker)
     if (rule->kind == RULE_SCANNED)
         return has_frame_record;
     const struct machine *machine = walker->code.image->machine;
+    /* On aarch64, gcc describes a frame by SP even where it keeps a frame pointer. */
     return rule->kind == RULE_SIMPLE && has_frame_record &&
-           rule->cfa_register == machine->tracked[0] &&
-           rule->cfa_offset + rule->saved_slot[0] * machine->word_size == 0;
+           (machine->has_link_register ||
+            (rule->cfa_register == machine->tracked[0] &&
+             rule->cfa_offset + rule->saved_slot[0] * machine->word_size == 0));
 }
 
 /* Adds the chain from `next` on. False once the walk has a reason for its end. */

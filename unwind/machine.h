@@ -67,6 +67,8 @@ struct machine {
     uint8_t word_size;
     uint8_t register_count;
     uint8_t sp, return_column;
+    /* Calls push nothing, and a frame record may lie anywhere in its frame. */
+    bool has_link_register;
     /* The callee-saved registers that a CFA may depend on. The first is the frame pointer. */
     uint8_t tracked[MAX_TRACKED];
     uint8_t tracked_count;

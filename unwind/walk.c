@@ -143,7 +143,8 @@ static bool step_frameless_leaf(struct walker *walker, const struct memory *stac
     uint64_t top;
     uint64_t target = 0;
     struct rule rule = return_at_word(at->machine, 0);
-    return !at->is_return_address && memory_read(stack, sp_of(at), at->machine->word_size, &top) &&
+    return !at->is_return_address && !at->machine->has_link_register &&
+           memory_read(stack, sp_of(at), at->machine->word_size, &top) &&
            call_before(walker, top, &target) == DIRECT_CALL &&
            at->registers.pc - target < MAX_LEAF_SIZE && step_simple(walker, &rule, stack, at);
 }
@@ -165,6 +166,30 @@ static void undo_realignment(const struct memory *stack, uint64_t frame, struct 
     }
 }
 
+/* With a link register, the end of a frame record is only a lower bound for the caller's SP. If the
+ * caller's rule counts from SP, its own frame record must tell where that is. */
+static bool recover_sp(struct walker *walker, struct walk_position *at)
+{
+    const struct machine *machine = at->machine;
+    const uint64_t address = at->registers.pc - 1;
+    const struct code_range *code = walker->unwinder->find_code(walker->unwinder->context, address);
+    if (!code || !code->image)
+        return true;
+    const struct rule *rule =
+        rule_for(&walker->unwinder->rules, code->image, address - code->bias, true);
+    if (rule->kind != RULE_SIMPLE && rule->kind != RULE_SCANNED)
+        return rule->kind != RULE_GENERAL && rule->kind != RULE_SIGNAL_CONTEXT;
+    if (rule->cfa_register != machine->sp)
+        return true;
+    int64_t record = rule->cfa_offset + (int64_t)rule->saved_slot[0] * machine->word_size;
+    uint64_t sp = at->registers.value[machine->tracked[0]] - (uint64_t)record;
+    if (!rule->saved_slot[0] || rule->return_slot != rule->saved_slot[0] + 1 ||
+        sp - sp_of(at) > MAX_FRAME_SIZE)
+        return false;
+    register_set(&at->registers, machine->sp, sp);
+    return true;
+}
+
 static bool step_frame_pointer(struct walker *walker, const struct memory *stack,
                                struct walk_position *at)
 {
@@ -181,10 +206,15 @@ static bool step_frame_pointer(struct walker *walker, const struct memory *stack
                         .cfa_offset = 2 * machine->word_size,
                         .return_slot = -1,
                         .saved_slot = {-2}};
-    if (!step_checked(walker, &rule, stack, at))
+    struct walk_position next = *at;
+    if (!step_checked(walker, &rule, stack, &next))
         return false;
-    at->registers.known &= 1U << fp | 1U << machine->sp;
-    undo_realignment(stack, frame, at);
+    next.registers.known &= 1U << fp | 1U << machine->sp;
+    if (!machine->has_link_register)
+        undo_realignment(stack, frame, &next);
+    else if (!recover_sp(walker, &next))
+        return walker_stop(walker, walker_lack(walker));
+    *at = next;
     return true;
 }
 

@@ -164,6 +164,11 @@ static char *unquote(char *value)
 
 static bool read_config_line(char *line, const char *place, given_list *list, struct error *error)
 {
+    /* No-break spaces come along with lines that were copied from a web page. */
+    for (char *found; (found = strstr(line, "\xc2\xa0"));) {
+        memmove(found, found + 1, strlen(found));
+        *found = ' ';
+    }
     cut_comment(line);
     line = text_trim(line);
     if (!*line || *line == ';')

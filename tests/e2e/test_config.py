@@ -45,7 +45,7 @@ def test_what_it_prints_is_a_config_file(oldflame, tmp_path):
     CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\r"), "\ufeff" + CLEAN, CLEAN.upper(),
     CLEAN.replace("\n", "\n\n \t"), CLEAN.replace(" = ", "="), CLEAN.rstrip(),
     CLEAN.replace("30s", '"30s"  # why'), CLEAN.replace("team=db", "'team=db'"),
-    CLEAN.replace("duration", "--duration")])
+    CLEAN.replace("duration", "--duration"), CLEAN.replace(" ", "\u00a0")])
 def test_files_as_people_save_them(text, oldflame, tmp_path):
     assert effective(oldflame, *write(tmp_path, text)) == effective(oldflame, *write(tmp_path, CLEAN))
 
