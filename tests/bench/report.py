@@ -21,9 +21,8 @@ from shipping import fields, message
 DAY = 1440
 # A second at 999 Hz holds about as many samples as a minute at 19 Hz.
 RECORDED = int(os.environ.get("BENCH_WINDOWS", 120))
-RATE = int(os.environ.get("BENCH_RATE", 999))
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 STACKS = 100_000
-ROUNDS = 3
 
 # Milliseconds from a click on a frame, or on the root, until the browser has drawn the result.
 ZOOM = """
@@ -51,7 +50,7 @@ def record_windows(folder):
               workloads.compiler(folder, seconds) as compiler):
             work = "".join(f"({command}) >/dev/null 2>&1 & "
                            for command in (postgres, redis, python, compiler))
-            with oldflame.start("run", "-d", "1s", "-F", RATE, "--history-size", "1G", under=[
+            with oldflame.start("run", "-d", "1s", "-F", 999, under=[
                     *OWN_PID_NAMESPACE, "sh", "-c", f'{work} sleep 5; exec "$@"', "sh"]):
                 wait_until(lambda: len(windows()) > RECORDED, "the windows", 2 * seconds + 60)
     return windows()[1:RECORDED + 1]
@@ -108,18 +107,26 @@ def wide_profile(path):
 
 
 def time_page(page, path):
-    """The median seconds to open it, and the median and worst milliseconds to zoom."""
+    """The median milliseconds to open it and to zoom. CPU time is that of the page's thread."""
+    def cpu_ms():
+        metrics = page.driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+        return 1000 * next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+
+    page.driver.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
     openings, zooms = [], []
     for _ in range(ROUNDS):
         page.open(path)
-        openings.append(page.driver.execute_async_script(DRAWN) / 1000)
+        openings.append((page.driver.execute_async_script(DRAWN), cpu_ms()))
         for across, depth in ((0.02, 2), (0.02, 4), (0.5, 0), (0.1, 6), (0.5, 1), (0.3, 3)):
-            zooms.append(page.driver.execute_async_script(ZOOM, across, depth))
+            before = cpu_ms()
+            zooms.append((page.driver.execute_async_script(ZOOM, across, depth), cpu_ms() - before))
     assert page.table() and page.complaints() == []
-    result = statistics.median(openings), statistics.median(zooms), max(zooms)
-    print(f"{path.name:>24}: {path.stat().st_size / 1e6:.1f} MB, opens in {result[0]:.2f} s, "
-          f"zooms in {result[1]:.0f} ms, at worst {result[2]:.0f} ms")
-    return result
+    (opening, opening_cpu), (zoom, zoom_cpu) = (
+        map(statistics.median, zip(*times)) for times in (openings, zooms))
+    print(f"{path.name:>24}: {path.stat().st_size / 1e6:.1f} MB, opens in {opening:.0f} ms "
+          f"({opening_cpu:.0f} of CPU), zooms in {zoom:.0f} ms ({zoom_cpu:.0f} of CPU, "
+          f"at worst {max(cpu for _, cpu in zooms):.0f})")
+    return opening, zoom
 
 
 def main():
@@ -142,7 +149,7 @@ def main():
         "the same totals as pprof": agrees,
         f"3 times as fast ({speedups[0]:.1f} and {speedups[1]:.1f})": min(speedups) >= 3,
         "memory follows stacks": merges["top"][2] < 1.2 * merges["top of each window once"][2],
-        "pages open in 2 s": max(each[0] for each in pages) < 2,
+        "pages open in 2 s": max(each[0] for each in pages) < 2000,
         "and zoom in 100 ms": max(each[1] for each in pages) < 100,
     }
     for target, is_met in targets.items():

@@ -113,6 +113,8 @@ export function drawTable() {
 }
 
 export function setUpTable() {
+    const longest = amountText(Math.max(selection().now, selection().base)).length + (isDiff ? 2 : 0);
+    byId("titles").style.setProperty("--digits", String(longest));
     fill(byId("titles"), COLUMNS.map(([column, title]) => element("th", "", button(() => {
         listing.isReversed = column === listing.column && !listing.isReversed;
         listing.column = column;
