@@ -62,6 +62,9 @@ struct backend_kind {
     /* Optional: checks the settings and fills in defaults. */
     bool (*configure)(struct backend *backend, struct error *error);
     enum outcome (*send)(struct courier *courier, const struct parcel *parcel);
+    /* Finds out, storing nothing, whether a profile would be taken. OUTCOME_DOUBTFUL if there is no
+     * telling. */
+    enum outcome (*check)(struct courier *courier);
     /* Optional. Asks first; OUTCOME_TAKEN also if the server has them already. */
     enum outcome (*send_symbols)(struct courier *courier, struct symbol_file *file);
 };

@@ -88,10 +88,20 @@ static enum outcome send_symbols(struct courier *courier, struct symbol_file *fi
                                           copy_file(file->fd, folder, "debuginfo")));
 }
 
+static enum outcome check(struct courier *courier)
+{
+    AUTO_CLOSE int folder = open_root(courier->backend);
+    struct atomic_file file = {.fd = -1};
+    bool has_begun = folder >= 0 && atomic_file_begin(&file, folder, 0600);
+    atomic_file_abandon(&file);
+    return judge(courier, has_begun);
+}
+
 const struct backend_kind dir_backend = {
     .name = "dir",
     .is_local = true,
     .configure = configure,
     .send = send_profile,
+    .check = check,
     .send_symbols = send_symbols,
 };

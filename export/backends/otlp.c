@@ -131,19 +131,16 @@ static enum outcome judge_refusal(struct courier *courier, const struct http_rep
                         "see the receiver's log; a Collector must be 0.148 or later");
 }
 
-static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+static enum outcome post(struct courier *courier, const struct buffer *plain)
 {
     const struct backend *backend = courier->backend;
-    AUTO_BUFFER struct buffer plain = {0};
     AUTO_BUFFER struct buffer packed = {0};
-    otlp_encode(&parcel->slice->profile, backend->resource_attributes.items,
-                backend->resource_attributes.count, &plain);
     struct http_request request = {"POST", backend->url, {"Content-Type: application/x-protobuf"}};
-    const struct buffer *body = &plain;
+    const struct buffer *body = plain;
     if (strcasecmp(backend->compression, "gzip") == 0) {
         struct gzip_writer gzip;
         gzip_begin(&gzip, &packed);
-        gzip_write(&gzip, plain.data, plain.size);
+        gzip_write(&gzip, plain->data, plain->size);
         gzip_end(&gzip);
         request.headers[1] = "Content-Encoding: gzip";
         body = &packed;
@@ -157,10 +154,26 @@ static enum outcome send_slice(struct courier *courier, const struct parcel *par
     return outcome == OUTCOME_TAKEN ? judge_success(courier, &reply) : outcome;
 }
 
+static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+{
+    const struct backend *backend = courier->backend;
+    AUTO_BUFFER struct buffer plain = {0};
+    otlp_encode(&parcel->slice->profile, backend->resource_attributes.items,
+                backend->resource_attributes.count, &plain);
+    return post(courier, &plain);
+}
+
+/* The protocol has a receiver accept an empty request. */
+static enum outcome check(struct courier *courier)
+{
+    return post(courier, &(struct buffer){.data = ""});
+}
+
 const struct backend_kind otlp_backend = {
     .name = "otlp",
     /* A Collector takes more, but may pass them on to Pyroscope. */
     .limits = {.samples = 16000, .bytes = MIB},
     .configure = configure,
     .send = send_slice,
+    .check = check,
 };

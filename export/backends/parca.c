@@ -9,6 +9,7 @@
 #include "export/proto/parca.pb-c.h"
 
 #define CONTENT_TYPE "Content-Type: application/grpc-web+proto"
+#define WRITE_RAW "parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw"
 #define SYMBOL_SERVICE "parca.debuginfo.v1alpha1.DebuginfoService/"
 
 enum {
@@ -124,8 +125,7 @@ static enum outcome send_slice(struct courier *courier, const struct parcel *par
     Parca__WriteRaw message = PARCA__WRITE_RAW__INIT;
     PROTO_LIST(message, series, all_series.items, all_series.count);
     message.normalized = true;
-    enum outcome outcome = call(courier, "parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw",
-                                &message.base, NULL);
+    enum outcome outcome = call(courier, WRITE_RAW, &message.base, NULL);
     ARRAY_EACH (series, all_series)
         free(series->data);
     ARRAY_FREE(all_series);
@@ -256,10 +256,17 @@ static enum outcome send_symbols(struct courier *courier, struct symbol_file *fi
     return call(courier, SYMBOL_SERVICE "MarkUploadFinished", &upload.base, NULL);
 }
 
+static enum outcome check(struct courier *courier)
+{
+    const Parca__WriteRaw nothing = PARCA__WRITE_RAW__INIT;
+    return call(courier, WRITE_RAW, &nothing.base, NULL);
+}
+
 const struct backend_kind parca_backend = {
     .name = "parca",
     /* The server gives a request five seconds to arrive. */
     .limits = {.samples = SIZE_MAX, .bytes = MIB},
     .send = send_slice,
+    .check = check,
     .send_symbols = send_symbols,
 };

@@ -113,9 +113,26 @@ static enum outcome send_symbols(struct courier *courier, struct symbol_file *fi
     return exchange(courier, &request, &reply);
 }
 
+/* A place for uploads need not answer HEAD, or have the file. */
+static enum outcome check(struct courier *courier)
+{
+    AUTO_BUFFER struct buffer url = {0};
+    expand(courier->backend->url, &(struct parcel){.entry = &(struct entry){0}}, &url);
+    AUTO_REPLY struct http_reply reply = {0};
+    enum outcome outcome = exchange(courier, &(struct http_request){"HEAD", url.data}, &reply);
+    bool is_put = strcmp(courier->backend->method, "PUT") == 0;
+    if (reply.status == 405 || reply.status == 501 || (reply.status == 404 && is_put))
+        return OUTCOME_TAKEN;
+    return reply.status == 400 || reply.status == 403 || reply.status == 404
+               ? courier_fail(courier, OUTCOME_DOUBTFUL, "the server answers, but refuses HEAD", "",
+                              "to be sure, send a profile with oldflame record -d 1s")
+               : outcome;
+}
+
 const struct backend_kind http_backend = {
     .name = "http",
     .configure = configure,
     .send = send_profile,
+    .check = check,
     .send_symbols = send_symbols,
 };

@@ -2,6 +2,7 @@
 #include "export/backends/exchange.h"
 #include "export/proto/pyroscope.pb-c.h"
 
+#define PUSH "push.v1.PusherService/Push"
 #define SYMBOL_SERVICE "debuginfo.v1alpha1.DebuginfoService/"
 
 enum {
@@ -11,13 +12,11 @@ enum {
     EXECUTABLE_WITHOUT_TEXT = 2,
 };
 
-static enum outcome call(struct courier *courier, const char *path, const ProtobufCMessage *message,
+static enum outcome post(struct courier *courier, const char *path, const struct buffer *body,
                          struct http_reply *reply)
 {
-    AUTO_BUFFER struct buffer body = {0};
-    proto_append(&body, message);
     enum outcome outcome =
-        exchange_post(courier, path, "Content-Type: application/proto", &body, reply);
+        exchange_post(courier, path, "Content-Type: application/proto", body, reply);
     /* A login page in front of the server would answer 200 as well. */
     char type[64];
     if (outcome == OUTCOME_TAKEN &&
@@ -25,6 +24,14 @@ static enum outcome call(struct courier *courier, const char *path, const Protob
         strstr(type, "html"))
         return courier_fail_garbled(courier);
     return outcome;
+}
+
+static enum outcome call(struct courier *courier, const char *path, const ProtobufCMessage *message,
+                         struct http_reply *reply)
+{
+    AUTO_BUFFER struct buffer body = {0};
+    proto_append(&body, message);
+    return post(courier, path, &body, reply);
 }
 
 static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
@@ -35,7 +42,7 @@ static enum outcome send_slice(struct courier *courier, const struct parcel *par
     Pyroscope__Push push = PYROSCOPE__PUSH__INIT;
     push.series = proto_bytes(series.data, series.size);
     AUTO_REPLY struct http_reply reply = {0};
-    enum outcome outcome = call(courier, "push.v1.PusherService/Push", &push.base, &reply);
+    enum outcome outcome = call(courier, PUSH, &push.base, &reply);
     if (outcome == OUTCOME_REFUSED && strstr(reply.body.data, "outside of ingestion window")) {
         error_set(&courier->error, "its time is outside the server's ingestion window; raise "
                                    "Pyroscope's -validation.reject-older-than, or set the clock");
@@ -78,9 +85,20 @@ static enum outcome send_symbols(struct courier *courier, struct symbol_file *fi
     return call(courier, SYMBOL_SERVICE "UploadFinished", &finished.base, &reply);
 }
 
+/* The server says this only once it has accepted the credentials and the tenant. */
+static enum outcome check(struct courier *courier)
+{
+    AUTO_REPLY struct http_reply reply = {0};
+    enum outcome outcome = post(courier, PUSH, &(struct buffer){.data = ""}, &reply);
+    return outcome == OUTCOME_REFUSED && strstr(reply.body.data, "no profiles received")
+               ? OUTCOME_TAKEN
+               : outcome;
+}
+
 const struct backend_kind pyroscope_backend = {
     .name = "pyroscope",
     .limits = {.samples = MOST_SAMPLES, .bytes = BURST_SIZE * 3 / 4, .series = SERIES_BY_SERVICE},
     .send = send_slice,
+    .check = check,
     .send_symbols = send_symbols,
 };
