@@ -4,6 +4,11 @@ liboldflame_a_SOURCES += \
 	agent/capture/quirks.c agent/capture/quirks.h \
 	agent/capture/shortfalls.c agent/capture/shortfalls.h \
 	agent/capture/threads.c agent/capture/threads.h \
+	agent/doctor/delivery.c \
+	agent/doctor/doctor.c agent/doctor/doctor.h \
+	agent/doctor/examinations.h \
+	agent/doctor/findings.c agent/doctor/findings.h \
+	agent/doctor/sampling.c \
 	agent/privilege/capabilities.c agent/privilege/capabilities.h \
 	agent/privilege/jit_file.c agent/privilege/jit_file.h \
 	agent/privilege/places.c agent/privilege/places.h \

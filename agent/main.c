@@ -6,6 +6,7 @@
 #include "agent/commands/record.h"
 #include "agent/commands/run.h"
 #include "agent/commands/symbolize.h"
+#include "agent/doctor/doctor.h"
 #include "agent/options/table.h"
 #include "agent/report/command.h"
 #include "agent/site.h"
@@ -83,6 +84,7 @@ static const struct subcommand {
     enum operands operands;
     int (*run)(struct settings *settings); /* takes them over */
     const char *purpose;
+    int (*run_on_flags)(const struct flags *flags); /* instead, to read the settings itself */
 } subcommands[] = {
     {"record", " [-- COMMAND...]", FOR_RECORD, A_COMMAND, command_record,
      "one capture: of a command, else of -p or --cgroup, else of the host"},
@@ -92,6 +94,8 @@ static const struct subcommand {
     {"flush", "", FOR_FLUSH, NO_OPERANDS, flush, "try now to ship all that is in the spool"},
     {"symbolize", " FILE", FOR_SYMBOLIZE, ONE_FILE, symbolize,
      "add names to a profile that has only addresses"},
+    {"doctor", "", DOCTOR_COMMANDS, NO_OPERANDS, NULL,
+     "say what works on this host, and the remedy for what does not", command_doctor},
     {"config", "", FOR_ANY_COMMAND, NO_OPERANDS, show_config,
      "check the configuration and print what is in effect"},
 };
@@ -145,9 +149,11 @@ static int run_subcommand(const struct subcommand *subcommand, int argc, char **
         return failure(STATUS_USAGE, &error);
     if (flags->wants_help)
         return print_help(subcommand);
-    struct settings *settings = check_operands(subcommand, flags->operands, &error)
-                                    ? settings_read(subcommand->bit, flags, &error)
-                                    : NULL;
+    if (!check_operands(subcommand, flags->operands, &error))
+        return failure(STATUS_USAGE, &error);
+    if (subcommand->run_on_flags)
+        return subcommand->run_on_flags(flags);
+    struct settings *settings = settings_read(subcommand->bit, flags, &error);
     if (!settings)
         return failure(STATUS_USAGE, &error);
     settings_apply_log_level(settings);

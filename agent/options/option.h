@@ -10,8 +10,10 @@ enum command_bit {
     FOR_RUN = 1 << 1,
     FOR_FLUSH = 1 << 2,
     FOR_SYMBOLIZE = 1 << 3,
+    FOR_DOCTOR = 1 << 4,
     FOR_REPORT = 1 << 8,
     FOR_CAPTURES = FOR_RECORD | FOR_RUN,
+    DOCTOR_COMMANDS = FOR_DOCTOR | FOR_RUN, /* it judges the options of run */
 };
 
 enum option_repeats {

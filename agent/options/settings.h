@@ -15,7 +15,7 @@
 
 struct general_settings {
     const char *output, *state_dir, *user, *config;
-    bool is_verbose;
+    bool is_verbose, wants_json;
 };
 
 struct settings {

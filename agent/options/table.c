@@ -43,6 +43,11 @@ static const struct option_row general_rows[] = {
      .parse = parse_switch,
      .offset = FIELD(is_verbose),
      .help = "say more, even without a terminal: a summary, and in which files stacks ended short"},
+    {.name = "json",
+     .commands = FOR_DOCTOR,
+     .parse = parse_switch,
+     .offset = FIELD(wants_json),
+     .help = "print the doctor's findings as JSON"},
 };
 
 static const struct option_group general_options = {"General", general_rows,
