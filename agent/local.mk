@@ -4,6 +4,7 @@ oldflame_SOURCES = agent/main.c
 liboldflame_a_SOURCES += \
 	agent/capture/capture.c \
 	agent/capture/command.c agent/capture/command.h \
+	agent/capture/event_kinds.c agent/capture/event_kinds.h \
 	agent/capture/events.c agent/capture/events.h \
 	agent/capture/settings.c agent/capture/settings.h \
 	agent/capture/sizing.c agent/capture/sizing.h \
@@ -30,6 +31,7 @@ liboldflame_a_SOURCES += \
 	agent/sampler/job.h \
 	agent/sampler/sampler.c agent/sampler/sampler.h \
 	agent/sampler/summary.c agent/sampler/summary.h \
+	agent/sampler/waits.c agent/sampler/waits.h \
 	agent/sampler/window.c agent/sampler/window.h \
 	agent/site.c agent/site.h \
 	agent/state.c agent/state.h \

@@ -28,9 +28,9 @@ bool lock_target(const struct site *site, int *fd, struct error *error)
     *fd = -1;
     if (site->state.fd < 0 || is_one_off || settings->operands[0])
         return true;
-    char name[32];
-    snprintf(name, sizeof name, "%s-%lu.lock", is_record ? "record" : "run",
-             number_of_target(&settings->capture));
+    char name[48];
+    snprintf(name, sizeof name, "%s-%s-%lu.lock", is_record ? "record" : "run",
+             event_names[settings->capture.event], number_of_target(&settings->capture));
     *fd = openat(site->state.fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     /* A read-only state directory is no reason to go without a profile. */
     if (*fd < 0 || flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
@@ -45,5 +45,6 @@ bool lock_target(const struct site *site, int *fd, struct error *error)
 bool shares_lock(const struct site *a, const struct site *b)
 {
     return strcmp(a->state.path, b->state.path) == 0 &&
+           a->settings->capture.event == b->settings->capture.event &&
            number_of_target(&a->settings->capture) == number_of_target(&b->settings->capture);
 }

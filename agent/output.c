@@ -2,58 +2,34 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "agent/privilege/places.h"
 #include "compat/memory.h"
-#include "compat/text.h"
 
 static bool explain(const char *path, int cause, struct error *error)
 {
     return FAIL(error, "cannot write %s: %s; choose another place with -o", path, strerror(cause));
 }
 
-/* In a folder such as /tmp, another user's link or FIFO must be replaced and not followed. */
-static bool is_ours_to_follow(const char *path)
+static bool begin_at(struct output *output, struct place *place)
 {
-    struct stat status;
-    return lstat(path, &status) == 0 && (status.st_uid == 0 || status.st_uid == geteuid());
-}
-
-static bool is_stream(const char *path)
-{
-    struct stat status;
-    return strcmp(path, "-") == 0 || (is_ours_to_follow(path) && stat(path, &status) == 0 &&
-                                      !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
-}
-
-static bool begin_file(struct output *output)
-{
-    AUTO_FREE char *resolved =
-        is_ours_to_follow(output->path) ? realpath(output->path, NULL) : NULL;
-    AUTO_FREE char *path = copy_string(resolved ? resolved : output->path);
-    output->name = copy_string(path_basename(path));
-    output->folder_fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (output->folder_fd < 0)
-        return false;
-    struct stat status;
-    bool exists = fstatat(output->folder_fd, output->name, &status, AT_SYMLINK_NOFOLLOW) == 0;
-    if (!output->name[0] || (exists && S_ISDIR(status.st_mode))) {
-        errno = EISDIR;
-        return false;
-    }
-    return (exists || errno == ENOENT) && atomic_file_begin(&output->file, output->folder_fd, 0600);
+    if (place->is_stream)
+        return (output->file.fd = place_open_stream(place)) >= 0;
+    output->name = copy_string(place->name);
+    output->folder_fd = take_fd(&place->folder_fd);
+    return atomic_file_begin(&output->file, output->folder_fd, 0600);
 }
 
 bool output_begin(struct output *output, const char *path, struct error *error)
 {
     *output = (struct output){.path = copy_string(path), .folder_fd = -1, .file.fd = -1};
-    if (!is_stream(path))
-        return begin_file(output) || explain(path, errno, error);
-    output->file.fd = strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                             : open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-    return output->file.fd >= 0 || explain(path, errno, error);
+    struct place place = {.folder_fd = -1};
+    bool has_begun = strcmp(path, "-") == 0
+                         ? (output->file.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0
+                         : place_find(path, &place) && begin_at(output, &place);
+    close_fd(&place.folder_fd);
+    return has_begun || explain(path, errno, error);
 }
 
 bool output_commit(struct output *output, int cause, struct error *error)
@@ -82,7 +58,10 @@ bool output_check(const char *path, struct error *error)
         return !isatty(STDOUT_FILENO) ||
                FAIL(error, "a profile is not for a terminal; redirect stdout, or give -o a file");
     /* Opening a FIFO and closing it again would end its reader's input. */
-    if (is_stream(path))
+    struct place place;
+    bool is_stream = place_find(path, &place) && place.is_stream;
+    close_fd(&place.folder_fd);
+    if (is_stream)
         return access(path, W_OK) == 0 || explain(path, errno, error);
     struct output trial;
     bool is_writable = output_begin(&trial, path, error);

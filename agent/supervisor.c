@@ -176,6 +176,9 @@ static bool take_report(struct supervisor *supervisor, int channel, struct closi
         return false;
     if (report.kind == REPORT_WANTS_OPENER && attached >= 0) {
         replace_opener(supervisor, closing, attached);
+    } else if (report.kind == REPORT_WANTS_STACKS || report.kind == REPORT_HAS_ENOUGH_STACKS) {
+        if (!closing && supervisor->capture->events.stacks)
+            events_switch(supervisor->capture->events.stacks, report.kind == REPORT_WANTS_STACKS);
     } else if (closing && report.kind == REPORT_CUT) {
         closing->is_cut = true;
         closing->tally = report.tally;

@@ -26,10 +26,11 @@ static inline NEVER_NULL void *array_grow(void *items, size_t *capacity, size_t 
 #define ARRAY_PUSH(array, ...)                                                                     \
     (ARRAY_RESERVE(array, 1), (void)((array).items[(array).count++] = (__VA_ARGS__)))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define ARRAY_EACH(item, array)                                                                    \
-    for (__typeof__((array).items + 0) item =                                                      \
-             (array).items; /* NOLINT(bugprone-macro-parentheses) */                               \
+    for (__typeof__((array).items + 0) item = (array).items;                                       \
          (item) && (item) < (array).items + (array).count; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define ARRAY_SORT(array, compare)                                                                 \
     ((array).count ? qsort((array).items, (array).count, sizeof *(array).items, compare) : (void)0)

@@ -11,10 +11,6 @@
 #include "compat/log.h"
 #include "compat/perf/probe.h"
 
-enum {
-    SIDE_BAND = ATTR_MMAP | ATTR_MMAP2 | ATTR_COMM | ATTR_COMM_EXEC | ATTR_TASK,
-};
-
 enum opening {
     OPENED,
     DENIED,
@@ -37,7 +33,7 @@ int64_t allowed_frequency(int64_t wanted)
 
 int64_t events_frequency(const struct events *events)
 {
-    return NS_PER_SECOND / (int64_t)events->attr.sample_period;
+    return NS_PER_SECOND / events->period_ns;
 }
 
 /* The kernel's own timer needs no PMU, and so works alike on metal and in any VM. */
@@ -50,7 +46,7 @@ static struct perf_attr best_attr(enum unwind_mode unwind, int64_t frequency)
         .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CALLCHAIN,
         .read_format = READ_LOST,
         .flags = ATTR_DISABLED | ATTR_EXCLUDE_IDLE | ATTR_WATERMARK | ATTR_SAMPLE_ID_ALL |
-                 ATTR_USE_CLOCKID | SIDE_BAND,
+                 ATTR_USE_CLOCKID | (ATTR_SIDE_BAND & ~ATTR_CONTEXT_SWITCH),
         .sample_regs_user = perf_register_mask,
         .sample_stack_user = PERF_MAX_STACK_COPY,
         .clockid = CLOCK_MONOTONIC,
@@ -69,6 +65,9 @@ static bool probe(struct events *events, const struct capture_settings *settings
     if (!perf_probe(perf_open, &events->attr, error))
         return false;
     events->quirks = quirks_find(&events->attr);
+    events->period_ns = (int64_t)events->attr.sample_period;
+    if (!event_adapt(events->kind, &events->attr, error))
+        return false;
     log_detail("registers lost: %#x in user mode, %#x in the kernel%s", events->quirks.lost[0],
                events->quirks.lost[1], events->quirks.has_bp_in_bx ? "; BP comes in BX" : "");
     if (events->attr.sample_type & SAMPLE_STACK_USER)
@@ -103,16 +102,19 @@ static int open_on_cpu(const struct events *events, const struct target *target,
     /* A thread's event cannot hold the ring: once the thread exits, polling it never blocks. So
      * one on ourselves does, and stays off. */
     struct perf_attr idle = events->attr;
-    idle.flags &= ~(uint64_t)SIDE_BAND;
+    idle.flags &= ~(uint64_t)ATTR_SIDE_BAND;
     return perf_open(&idle, 0, cpu, 0);
 }
 
 static int open_witness(const struct events *events, int cpu)
 {
-    const struct perf_attr counter = {.type = events->attr.type,
-                                      .config = events->attr.config,
+    const struct perf_attr counter = {.type = PERF_TYPE_SOFTWARE,
+                                      .config = PERF_CPU_CLOCK,
                                       .flags = events->attr.flags & ATTR_EXCLUDE_KERNEL};
-    return events->scope == SCOPE_CGROUP ? perf_open(&counter, -1, cpu, 0) : -1;
+    bool is_clock = events->kind == EVENT_CPU || events->kind == EVENT_OFF_CPU;
+    return events->scope == SCOPE_CGROUP || (events->scope == SCOPE_CPU && !is_clock)
+               ? perf_open(&counter, -1, cpu, 0)
+               : -1;
 }
 
 static enum opening add_ring(struct events *events, const struct target *target, int cpu,
@@ -199,10 +201,11 @@ static bool open_for_target(struct events *events, const struct plan *plan, stru
     return (target->pids.count || target_narrow(target)) && open_on_threads(events, plan, error);
 }
 
-bool events_open(struct events *events, const struct capture_settings *settings, struct pace limit,
-                 struct target *target, struct error *error)
+static bool open_kind(struct events *events, enum event_kind kind,
+                      const struct capture_settings *settings, struct pace limit,
+                      struct target *target, struct error *error)
 {
-    *events = (struct events){0};
+    *events = (struct events){.kind = kind};
     struct plan plan = {.target = target,
                         .ring_memory = (size_t)LESSER(settings->ring_memory, limit.ring_memory),
                         .full_ring_memory = (size_t)settings->ring_memory};
@@ -213,13 +216,35 @@ bool events_open(struct events *events, const struct capture_settings *settings,
     return is_open;
 }
 
-void events_close(struct events *events)
+bool events_open(struct events *events, const struct capture_settings *settings, struct pace limit,
+                 struct target *target, struct error *error)
+{
+    if (settings->event != EVENT_OFF_CPU)
+        return open_kind(events, settings->event, settings, limit, target, error);
+    /* Stacks fill a ring a thousand times faster, and must not crowd out the switches. */
+    limit.ring_memory = LESSER(settings->ring_memory, limit.ring_memory) / 2;
+    if (!open_kind(events, EVENT_OFF_CPU, settings, limit, target, error))
+        return false;
+    events->stacks = NEW(struct events);
+    return open_kind(events->stacks, EVENT_SWITCH_STACKS, settings, limit, target, error);
+}
+
+static void close_kind(struct events *events)
 {
     ARRAY_EACH (fd, events->task_fds)
         close(*fd);
     close_rings(events);
     ARRAY_FREE(events->task_fds);
     ARRAY_FREE(events->rings);
+}
+
+void events_close(struct events *events)
+{
+    if (events->stacks)
+        close_kind(events->stacks);
+    free(events->stacks);
+    events->stacks = NULL;
+    close_kind(events);
 }
 
 static size_t count_sampling(const struct events *events)
@@ -274,7 +299,7 @@ struct event_totals events_read(const struct events *events)
 int64_t events_time_to_fill(const struct events *events)
 {
     size_t samples = events->ring_size / sample_size(events->attr.sample_stack_user);
-    return (int64_t)(samples * events->attr.sample_period);
+    return (int64_t)samples * events->period_ns;
 }
 
 /* A CPU's events die when it goes offline, and nothing tells of it but that their clocks stand. */

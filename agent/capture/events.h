@@ -19,6 +19,9 @@ struct event_ring {
 };
 
 struct events {
+    enum event_kind kind;
+    int64_t period_ns;     /* between samples on a busy CPU, at least on average */
+    struct events *stacks; /* for EVENT_OFF_CPU; these then record only the switches */
     struct perf_attr attr;
     struct register_quirks quirks;
     enum event_scope scope;

@@ -104,9 +104,8 @@ bool pacing_review(struct supervisor *supervisor)
 {
     const struct capture_settings *settings = &supervisor->site->settings->capture;
     int64_t wanted = LESSER(settings->frequency, supervisor->budget.limit.frequency);
-    bool has_changed =
-        changes_pace(supervisor) || NS_PER_SECOND / allowed_frequency(wanted) !=
-                                        (int64_t)supervisor->capture->events.attr.sample_period;
+    bool has_changed = changes_pace(supervisor) || NS_PER_SECOND / allowed_frequency(wanted) !=
+                                                       supervisor->capture->events.period_ns;
     if (has_changed)
         supervisor->meter.read_at = 0;
     return has_changed;

@@ -50,7 +50,8 @@ static const struct option_row rows[] = {
      .offset = FIELD(frequency),
      .least = 1,
      .most = 20000,
-     .help = "samples a second on each busy CPU (99 for record, 19 for run)"},
+     .help = "samples a second on each busy CPU (99 for record, 19 for run); for off-cpu, the most "
+             "stacks to take (999, 199)"},
     {.name = "pid",
      .letter = 'p',
      .value_name = "PID[,PID]",
@@ -66,6 +67,15 @@ static const struct option_row rows[] = {
      .offset = FIELD(cgroup),
      .help = "profile this cgroup and those below it: its folder, or a name such as "
              "system.slice/nginx.service"},
+    {.name = "event",
+     .value_name = "NAME",
+     .fallback = "cpu",
+     .commands = FOR_CAPTURES,
+     .parse = parse_choice,
+     .offset = FIELD(event),
+     .choices = event_names,
+     .help = "what to sample: cpu, off-cpu, page-faults, or with a PMU cycles, instructions or "
+             "cache-misses"},
     {.name = "unwind",
      .value_name = "auto|dwarf|fp",
      .fallback = "auto",
@@ -131,7 +141,7 @@ const struct option_group capture_options = {"Sampling", rows, COUNT_OF(rows), f
 
 bool capture_samples_alike(const struct capture_settings *a, const struct capture_settings *b)
 {
-    return a->frequency == b->frequency && a->unwind == b->unwind &&
+    return a->event == b->event && a->frequency == b->frequency && a->unwind == b->unwind &&
            a->stack_size == b->stack_size && a->ring_memory == b->ring_memory &&
            a->pids.count == b->pids.count &&
            memcmp(a->pids.items, b->pids.items, a->pids.count * sizeof(pid_t)) == 0 &&

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "agent/capture/event_kinds.h"
 #include "agent/options/option.h"
 
 #define MAX_PIDS 1024
@@ -22,6 +23,7 @@ struct pid_list {
 struct capture_settings {
     struct pid_list pids;
     const char *cgroup;
+    enum event_kind event;
     int64_t frequency;
     enum unwind_mode unwind;
     bool skips_runtimes;

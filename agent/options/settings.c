@@ -62,6 +62,13 @@ static bool read_sources(struct settings *settings, struct error *error)
     return true;
 }
 
+/* For waits the rate is a budget of stacks, which is spent only while threads switch that often. */
+static void default_frequency(struct capture_settings *capture, int64_t usual)
+{
+    if (!capture->frequency)
+        capture->frequency = capture->event == EVENT_OFF_CPU ? 10 * usual + 9 : usual;
+}
+
 static bool finish_record(struct settings *settings, struct error *error)
 {
     struct capture_settings *capture = &settings->capture;
@@ -70,7 +77,7 @@ static bool finish_record(struct settings *settings, struct error *error)
     if (settings->operands[0] && (capture->pids.count || capture->cgroup))
         return FAIL(error, "a command and --%s exclude each other; give one",
                     capture->cgroup ? "cgroup" : "pid");
-    capture->frequency = capture->frequency ? capture->frequency : 99;
+    default_frequency(capture, 99);
     if (!capture->duration && !settings->operands[0])
         capture->duration = 10 * NS_PER_SECOND;
     return !capture->deadline || capture->deadline > capture->random_delay + capture->duration ||
@@ -80,7 +87,7 @@ static bool finish_record(struct settings *settings, struct error *error)
 
 static bool finish_run(struct capture_settings *capture, struct error *error)
 {
-    capture->frequency = capture->frequency ? capture->frequency : 19;
+    default_frequency(capture, 19);
     if (!capture->duration)
         capture->duration = (capture->every ? 10 : 60) * NS_PER_SECOND;
     return !capture->every || capture->every > capture->duration ||

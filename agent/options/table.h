@@ -12,13 +12,13 @@ extern const struct table_section option_table[];
 extern const size_t option_table_size;
 
 /* Loops over every row, with its section. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define TABLE_EACH(section, row)                                                                   \
-    for (const struct table_section *section =                                                     \
-             option_table; /* NOLINT(bugprone-macro-parentheses) */                                \
+    for (const struct table_section *section = option_table;                                       \
          (section) < option_table + option_table_size; (section)++)                                \
-        for (const struct option_row *row =                                                        \
-                 (section)->group->rows; /* NOLINT(bugprone-macro-parentheses) */                  \
+        for (const struct option_row *row = (section)->group->rows;                                \
              (row) < (section)->group->rows + (section)->group->row_count; (row)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Ignores letter case, and takes '_' for '-'. NULL if there is none. */
 const struct option_row *table_find(const char *name);

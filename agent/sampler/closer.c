@@ -73,9 +73,8 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     struct naming_files files = {&closer, open_mapped, open_near, open_host};
     struct report report = {.kind = REPORT_STORED, .tally = intake->window.tally};
 
-    struct profile profile = {.time_ns = order->time_ns,
-                              .duration_ns = order->duration_ns,
-                              .period = (int64_t)job->events->attr.sample_period};
+    struct profile profile = {.time_ns = order->time_ns, .duration_ns = order->duration_ns};
+    set_value_types(&profile, job->events->kind, job->events->period_ns);
     convert_window(&intake->window, closer.modules, &intake->runtimes.names, &profile,
                    &closer.files);
     AUTO_BUFFER struct buffer walk_ends = {0};
@@ -86,13 +85,16 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     malloc_trim(0);
 
     naming_name(site->naming, &profile, &files, order->naming_deadline, &report.naming);
+    if (job->events->kind == EVENT_OFF_CPU)
+        label_preemptions(&profile);
     labels_finish(&site->settings->labels, &profile);
     note_tally(&profile, &report.tally);
     store(site, &profile, output, &report);
     close_fd(&output);
     health_measure(&profile, &report.health);
     if (job->shows_summary)
-        print_summary(&profile, &report.tally, order->target_cpu_ns, &walk_ends);
+        print_summary(&profile, &report.tally,
+                      job->events->kind == EVENT_CPU ? order->target_cpu_ns : 0, &walk_ends);
     channel_send(channel, &report, sizeof report, -1);
 
     naming_follow_up(site->naming, &profile, &files);

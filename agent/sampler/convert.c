@@ -56,7 +56,7 @@ static uint32_t find_location(struct converter *converter, const struct stack_no
 }
 
 static uint32_t add_labels(struct converter *converter, const struct subject *subject,
-                           bool is_inferred)
+                           bool is_inferred, enum wait wait)
 {
     struct profile *profile = converter->profile;
     const struct string_table *strings = &converter->window->strings;
@@ -68,6 +68,7 @@ static uint32_t add_labels(struct converter *converter, const struct subject *su
         {LABEL_UNIT, string_table_get(strings, subject->unit)},
         {LABEL_CONTAINER, string_table_get(strings, subject->container_id)},
         {LABEL_STACK, is_inferred ? "inferred" : ""},
+        {LABEL_STATE, wait_names[wait]},
     };
     struct profile_label labels[COUNT_OF(texts) + 1] = {{0}};
     size_t count = 0;
@@ -89,6 +90,16 @@ static struct value_type value_type(struct profile *profile, const char *type, c
     return (struct value_type){type_string, profile_string(profile, unit)};
 }
 
+void set_value_types(struct profile *profile, enum event_kind kind, int64_t period_ns)
+{
+    struct event_value value = event_value_of(kind);
+    profile->value_types[0] = value_type(profile, "samples", "count");
+    profile->value_types[1] = profile->period_type = value_type(profile, value.type, value.unit);
+    profile->value_type_count = 2;
+    /* The other events' samples have no common weight. */
+    profile->period = kind == EVENT_CPU ? period_ns : 1;
+}
+
 /* pprof takes the first mapping for the main program. */
 static void put_busiest_program_first(struct converter *converter)
 {
@@ -107,19 +118,21 @@ static void add_samples(struct converter *converter)
     ARRAY(uint32_t) locations = {0};
     ARRAY_EACH (count, window->counts) {
         locations.count = 0;
-        for (uint32_t at = count->node; at != ROOT_NODE; at = window->nodes.items[at].parent) {
+        for (uint32_t at = count->key.node; at != ROOT_NODE; at = window->nodes.items[at].parent) {
             if (!converter->location_of_node[at])
                 converter->location_of_node[at] =
                     1 + find_location(converter, &window->nodes.items[at]);
             ARRAY_PUSH(locations, converter->location_of_node[at] - 1);
         }
-        bool is_inferred =
-            count->completeness == STACK_INFERRED || count->completeness == STACK_INFERRED_IN_PART;
-        uint32_t *labels = &converter->labels_of_subject[2 * count->subject + is_inferred];
+        bool is_inferred = count->key.completeness == STACK_INFERRED ||
+                           count->key.completeness == STACK_INFERRED_IN_PART;
+        uint32_t *labels =
+            &converter->labels_of_subject[(2 * count->key.subject + is_inferred) * WAIT_COUNT +
+                                          count->key.wait];
         if (!*labels)
-            *labels =
-                1 + add_labels(converter, &window->subjects.items[count->subject], is_inferred);
-        int64_t values[] = {count->count, count->count * converter->profile->period};
+            *labels = 1 + add_labels(converter, &window->subjects.items[count->key.subject],
+                                     is_inferred, count->key.wait);
+        int64_t values[] = {count->count, (int64_t)count->weight};
         profile_add_sample(converter->profile, locations.items, locations.count, *labels - 1,
                            values);
     }
@@ -129,9 +142,6 @@ static void add_samples(struct converter *converter)
 void convert_window(const struct window *window, const struct modules *modules,
                     const struct frame_names *names, struct profile *profile, file_list *files)
 {
-    profile->value_types[0] = value_type(profile, "samples", "count");
-    profile->value_types[1] = profile->period_type = value_type(profile, "cpu", "nanoseconds");
-    profile->value_type_count = 2;
     struct converter converter = {
         .window = window,
         .modules = modules,
@@ -140,7 +150,7 @@ void convert_window(const struct window *window, const struct modules *modules,
         .files = files,
         .mapping_of_file = allocate(FIRST_MODULE + modules->by_number.count, sizeof(uint32_t)),
         .location_of_node = allocate(window->nodes.count, sizeof(uint32_t)),
-        .labels_of_subject = allocate(2 * window->subjects.count, sizeof(uint32_t)),
+        .labels_of_subject = allocate(2 * window->subjects.count * WAIT_COUNT, sizeof(uint32_t)),
     };
     put_busiest_program_first(&converter);
     add_samples(&converter);

@@ -1,12 +1,15 @@
 /* From a window's tables to a profile that has addresses but no names yet. */
 #pragma once
 
+#include "agent/capture/event_kinds.h"
 #include "agent/runtimes/names.h"
 #include "agent/sampler/window.h"
 
 typedef ARRAY(uint32_t) file_list;
 
-/* `profile` has its times and period, and nothing else. `files` gets each mapping's file number. */
+void set_value_types(struct profile *profile, enum event_kind kind, int64_t period_ns);
+
+/* `profile` has its times and types, and nothing else. `files` gets each mapping's file number. */
 void convert_window(const struct window *window, const struct modules *modules,
                     const struct frame_names *names, struct profile *profile, file_list *files);
 

@@ -44,6 +44,7 @@ struct waiting {
 /* A sample's two possible stacks. */
 struct verdict {
     uint32_t truncated, inferred, subject;
+    uint64_t weight;
 };
 
 /* Looks in a row that found the same outer stack. */
@@ -103,15 +104,17 @@ static uint64_t sp_at(const struct walk_position *position)
 
 static void give_up(struct deep *deep, const struct cut_sample *sample)
 {
-    window_count(deep->window, sample->node, sample->subject, STACK_TRUNCATED);
+    window_add(deep->window, (struct stack_key){sample->node, sample->subject, STACK_TRUNCATED}, 1,
+               sample->weight);
 }
 
 static void pronounce(struct deep *deep, struct watch *watch, size_t first, bool is_trusted)
 {
     for (size_t i = first; i < watch->verdicts.count; i++) {
         const struct verdict *verdict = &watch->verdicts.items[i];
-        window_count(deep->window, is_trusted ? verdict->inferred : verdict->truncated,
-                     verdict->subject, is_trusted ? STACK_INFERRED : STACK_TRUNCATED);
+        struct stack_key key = {is_trusted ? verdict->inferred : verdict->truncated,
+                                verdict->subject, is_trusted ? STACK_INFERRED : STACK_TRUNCATED};
+        window_add(deep->window, key, 1, verdict->weight);
     }
     watch->verdicts.count = first;
 }
@@ -170,7 +173,8 @@ static bool complete_by_entry(struct deep *deep, const struct watch *watch,
             uint32_t node =
                 window_extend(deep->window, ROOT_NODE, watch->entry + i + 1, ENTRY_FRAMES - i - 1);
             node = window_extend(deep->window, node, deep->frames, count);
-            window_count(deep->window, node, sample->subject, STACK_WHOLE);
+            window_add(deep->window, (struct stack_key){node, sample->subject, STACK_WHOLE}, 1,
+                       sample->weight);
             return true;
         }
     }
@@ -301,7 +305,8 @@ static bool infer(struct deep *deep, struct watch *watch, const struct cut_sampl
         set_anchor(stretch, &sample->position, outer);
     uint32_t node = window_extend(deep->window, ROOT_NODE, outer->frames, outer->count);
     node = window_extend(deep->window, node, deep->frames, inner);
-    ARRAY_PUSH(watch->verdicts, (struct verdict){sample->node, node, sample->subject});
+    ARRAY_PUSH(watch->verdicts,
+               (struct verdict){sample->node, node, sample->subject, sample->weight});
     return true;
 }
 

@@ -21,6 +21,7 @@ struct cut_sample {
     uint32_t node;    /* of its frames under [truncated] */
     uint32_t chained; /* how many of them lie beyond `position`, by frame pointers */
     uint32_t subject;
+    uint64_t weight;
 };
 
 /* Counts the sample in the window, now or by the time of deep_settle. */

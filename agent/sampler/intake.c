@@ -18,8 +18,9 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
         runtimes_init(&intake->runtimes, &intake->tracker);
     intake->describer = (struct describer){access, &settings->labels,
                                            job->events->needs_filter ? job->target : NULL};
-    intake->deep =
-        deep_create(&intake->tracker, &intake->window, (int64_t)job->events->attr.sample_period);
+    intake->deep = deep_create(&intake->tracker, &intake->window, job->events->period_ns);
+    if (job->events->stacks)
+        intake->waits = waits_create(&intake->window, job);
     intake->progress = job->progress;
     intake->quirks = job->events->quirks;
     intake->sees_whole_host = is_in_first_pid_namespace();
@@ -36,6 +37,7 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
 void intake_destroy(struct intake *intake)
 {
     deep_destroy(intake->deep);
+    waits_destroy(intake->waits);
     window_free(&intake->window);
     tracker_free(&intake->tracker);
     runtimes_free(&intake->runtimes);
@@ -114,63 +116,106 @@ static void count_end(struct intake *intake)
     (module ? module->walk_ends : intake->window.stray_walk_ends)[walk->end]++;
 }
 
-static void count_stack(struct intake *intake, struct task *task, const struct perf_record *record)
+/* Unwinds a sample and enters its frames. The walk stays in the intake. */
+static struct stack_key find_stack(struct user_side *side, struct task *task)
 {
-    const struct perf_sample *sample = &record->sample;
+    struct intake *intake = side->intake;
+    const struct perf_sample *sample = side->sample;
     struct window *window = &intake->window;
     struct walk *walk = &intake->walk;
     uint32_t subject = window_subject(window, intake->tracker.modules.window, task);
-    struct user_side side = {.intake = intake, .sample = sample, .time = record->time};
-    uint64_t pc = task ? find_user_side(sample, &side) : 0;
+    uint64_t pc = task ? find_user_side(sample, side) : 0;
     bool is_mapped = pc && tracker_select(&intake->tracker, task, pc);
+    walk->count = 0;
+    walk->end = WALK_ROOT;
     /* In exec and exit the registers outlast the program that they belonged to. */
     if (sample->is_in_kernel && (!pc || (!is_mapped && task->process->is_in_exec) ||
-                                 (task->has_exited && sample->stack_size == 0))) {
-        window_count(window, add_kernel_frames(window, ROOT_NODE, sample), subject, STACK_WHOLE);
-        return;
-    }
-    walk->count = 0;
+                                 (task->has_exited && sample->stack_size == 0)))
+        return (struct stack_key){add_kernel_frames(window, ROOT_NODE, sample), subject,
+                                  STACK_WHOLE};
     walk->end = WALK_NOT_IN_CODE;
     if (is_mapped) {
         task->process->is_in_exec = false;
-        if (!tracker_guard(&intake->tracker, walk, walk_user_side, &side))
+        if (!tracker_guard(&intake->tracker, walk, walk_user_side, side))
             walk->end = WALK_NO_FILE;
     }
     count_end(intake);
     uint32_t node = walk->end == WALK_ROOT ? ROOT_NODE : window_marker(window, FILE_TRUNCATED);
     node =
         add_kernel_frames(window, window_extend(window, node, walk->frames, walk->count), sample);
-    if (walk->end == WALK_COPY_ENDED && side.start.machine && !side.is_inferred) {
-        struct cut_sample cut = {walk->position, side.start.registers.value[side.start.machine->sp],
-                                 node, (uint32_t)(walk->count - side.walked), subject};
-        deep_take(intake->deep, task, &cut);
-    } else {
-        enum completeness whole = side.is_inferred ? STACK_INFERRED : STACK_WHOLE;
-        enum completeness cut = side.is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED;
-        window_count(window, node, subject, walk->end == WALK_ROOT ? whole : cut);
+    enum completeness whole = side->is_inferred ? STACK_INFERRED : STACK_WHOLE;
+    enum completeness cut = side->is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED;
+    return (struct stack_key){node, subject, walk->end == WALK_ROOT ? whole : cut};
+}
+
+static void count_sample(struct user_side *side, struct task *task, uint64_t weight)
+{
+    struct intake *intake = side->intake;
+    const struct walk *walk = &intake->walk;
+    struct stack_key key = find_stack(side, task);
+    if (walk->end != WALK_COPY_ENDED || !side->start.machine || side->is_inferred) {
+        window_add(&intake->window, key, 1, weight);
+        return;
     }
+    struct cut_sample cut = {.position = walk->position,
+                             .sp = side->start.registers.value[side->start.machine->sp],
+                             .node = key.node,
+                             .chained = (uint32_t)(walk->count - side->walked),
+                             .subject = key.subject,
+                             .weight = weight};
+    deep_take(intake->deep, task, &cut);
+}
+
+/* The kernel gives 0 for a task of another namespace, and -1 once a task has been reaped. */
+static struct task *task_of(struct intake *intake, const struct perf_record *record)
+{
+    pid_t tid = record->tid > 0 ? record->tid : record->pid;
+    return record->pid > 0 ? tasks_get(&intake->tracker.tasks, record->pid, tid) : NULL;
+}
+
+static bool is_admitted(struct intake *intake, struct task *task)
+{
+    return describe_task(&intake->describer, &intake->tracker.tasks, task, intake->tracker.now);
 }
 
 static void take_sample(struct intake *intake, const struct perf_record *record)
 {
     struct window *window = &intake->window;
-    struct tasks *tasks = &intake->tracker.tasks;
-    /* The kernel gives 0 for a task of another namespace, and -1 once a task has been reaped. */
-    struct task *task =
-        record->pid > 0 ? tasks_get(tasks, record->pid, record->tid > 0 ? record->tid : record->pid)
-                        : NULL;
-    if (!task && intake->describer.filter)
+    struct task *task = task_of(intake, record);
+    struct user_side side = {.intake = intake, .sample = &record->sample, .time = record->time};
+    if (intake->waits) {
+        bool is_wanted = task && is_admitted(intake, task);
+        waits_take_stack(intake->waits, is_wanted ? task->tid : 0,
+                         is_wanted ? find_stack(&side, task) : (struct stack_key){NO_NODE});
         return;
-    if (task && !describe_task(&intake->describer, tasks, task, intake->tracker.now)) {
+    }
+    if (task ? !is_admitted(intake, task) : intake->describer.filter != NULL) {
         window->tally.excluded += !intake->describer.filter;
         return;
     }
     intake->progress->held++;
-    if (task || intake->sees_whole_host)
-        count_stack(intake, task, record);
-    else
-        window_count(window, window_marker(window, FILE_OUTSIDE), window_subject(window, 0, NULL),
-                     STACK_OUTSIDE);
+    uint64_t weight =
+        record->sample.period ? record->sample.period : intake->rings.attr.sample_period;
+    if (task || intake->sees_whole_host) {
+        count_sample(&side, task, weight);
+        return;
+    }
+    struct stack_key outside = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE};
+    outside.subject = window_subject(window, 0, NULL);
+    window_add(window, outside, 1, weight);
+}
+
+static void take_switch(struct intake *intake, const struct perf_record *record)
+{
+    if (!record->switched.is_out) {
+        intake->progress->held += waits_return(intake->waits, record->tid, record->time);
+        return;
+    }
+    struct task *task = record->tid > 0 ? task_of(intake, record) : NULL;
+    if (task && !task->has_exited && is_admitted(intake, task))
+        waits_leave(intake->waits, task->tid, record->time,
+                    window_subject(&intake->window, intake->tracker.modules.window, task),
+                    record->switched.is_preempted);
 }
 
 static void take_record(void *context, const struct perf_record *record)
@@ -180,9 +225,15 @@ static void take_record(void *context, const struct perf_record *record)
         take_sample(intake, record);
         return;
     }
+    if (record->type == RECORD_SWITCH && intake->waits) {
+        take_switch(intake, record);
+        return;
+    }
     if (record->type == RECORD_LOST) {
         intake->window.tally.lost[LOSS_RING_FULL] += record->lost;
         intake->progress->ring_losses += record->lost;
+        if (intake->waits)
+            waits_doubt_all(intake->waits);
     }
     intake->window.tally.throttles += record->type == RECORD_THROTTLE;
     tracker_follow(&intake->tracker, record);
@@ -211,14 +262,29 @@ uint64_t intake_drain(struct intake *intake)
         intake->swept_at = count_files(&tracker->modules);
     }
     deep_look(intake->deep);
+    if (intake->waits)
+        waits_pace(intake->waits, tracker->now);
     return fullest;
+}
+
+void intake_settle(struct intake *intake)
+{
+    deep_settle(intake->deep);
+    runtimes_settle(&intake->runtimes);
+    if (intake->waits)
+        waits_settle(intake->waits, &intake->tracker.tasks, intake->tracker.now);
 }
 
 void intake_next_window(struct intake *intake)
 {
-    window_free(&intake->window);
+    uint32_t generation = intake->runtimes.names.generation;
     runtimes_next_window(&intake->runtimes);
     modules_next_window(&intake->tracker.modules);
+    if (intake->waits)
+        waits_next_window(intake->waits, &intake->tracker.modules,
+                          generation == intake->runtimes.names.generation);
+    else
+        window_free(&intake->window);
     tracker_sweep(&intake->tracker);
     intake->swept_at = count_files(&intake->tracker.modules);
     malloc_trim(0);

@@ -4,6 +4,7 @@
 #include "agent/runtimes/runtimes.h"
 #include "agent/sampler/deep.h"
 #include "agent/sampler/job.h"
+#include "agent/sampler/waits.h"
 #include "agent/tracking/describe.h"
 
 struct intake {
@@ -13,6 +14,7 @@ struct intake {
     struct describer describer;
     struct window window;
     struct deep *deep;
+    struct waits *waits; /* NULL but for --event off-cpu */
     struct progress *progress;
     struct register_quirks quirks;
     bool sees_whole_host;
@@ -27,5 +29,7 @@ void intake_destroy(struct intake *intake);
 
 /* Returns the most bytes that one ring held. */
 uint64_t intake_drain(struct intake *intake);
+/* Counts all that was held back, before the window closes. */
+void intake_settle(struct intake *intake);
 /* Forgets the window that was just closed, and what only it needed. */
 void intake_next_window(struct intake *intake);

@@ -35,6 +35,8 @@ enum report_kind {
     REPORT_WANTS_OPENER, /* comes with the channel to serve */
     REPORT_CUT,          /* the rings are free for another sampler */
     REPORT_STORED,
+    REPORT_WANTS_STACKS, /* these two switch the stacks of --event off-cpu */
+    REPORT_HAS_ENOUGH_STACKS,
 };
 
 /* To the supervisor, on the sampler's channel or a window's. */

@@ -21,7 +21,9 @@
 
 enum {
     VANISHED_BEFORE_CHASE = 2,
-    MAX_CLOSERS = 4
+    /* With this many still at work, a window gets only the names that are cached. */
+    CROWD_OF_CLOSERS = 2,
+    MAX_CLOSERS = 16,
 };
 
 struct sampler {
@@ -40,20 +42,17 @@ bool ask_for_opener(void *channel, int opener_channel)
     return channel_send(*(int *)channel, &kind, sizeof kind, opener_channel);
 }
 
-static size_t mapped_size(const struct sampler *sampler)
-{
-    return sampler->job.events->ring_size + (size_t)getpagesize();
-}
-
 /* The kernel passes no ring on through a fork, but mapping one again is free. */
-static void map_ring(struct sampler *sampler, int fd)
+static void map_ring(struct sampler *sampler, const struct events *events, int fd)
 {
-    void *memory = mmap(NULL, mapped_size(sampler), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    size_t size = events->ring_size + (size_t)getpagesize();
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED) {
         log_warning("cannot map a CPU's ring: %s", strerror(errno));
         worker_exit(STATUS_FAILED);
     }
-    rings_add(&sampler->intake->rings, memory, sampler->job.events->ring_size);
+    struct ring *ring = rings_add(&sampler->intake->rings, memory, events->ring_size);
+    ring->may_overflow = events == sampler->job.events->stacks;
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = fd, .events = POLLIN});
 }
 
@@ -61,8 +60,9 @@ static void map_rings(struct sampler *sampler)
 {
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->job.channel, .events = POLLIN});
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->prompt.fd, .events = POLLIN});
-    ARRAY_EACH (ring, sampler->job.events->rings)
-        map_ring(sampler, ring->fd);
+    for (const struct events *events = sampler->job.events; events; events = events->stacks)
+        ARRAY_EACH (ring, events->rings)
+            map_ring(sampler, events, ring->fd);
 }
 
 static void confine(const struct sampler_job *job, struct prompt *prompt)
@@ -71,8 +71,9 @@ static void confine(const struct sampler_job *job, struct prompt *prompt)
     ARRAY_RESERVE(kept, SITE_MAX_DESCRIPTORS);
     kept.count = site_descriptors(job->site, kept.items);
     ARRAY_PUSH(kept, job->channel);
-    ARRAY_EACH (ring, job->events->rings)
-        ARRAY_PUSH(kept, ring->fd);
+    for (const struct events *events = job->events; events; events = events->stacks)
+        ARRAY_EACH (ring, events->rings)
+            ARRAY_PUSH(kept, ring->fd);
     ARRAY_EACH (fd, prompt->event_fds)
         ARRAY_PUSH(kept, *fd);
     worker_keep_only(kept.items, kept.count);
@@ -111,8 +112,11 @@ static void fork_closer(struct sampler *sampler, const struct cut_order *order, 
     }
     pid_t closer = worker_fork("oldflame-close");
     if (closer == 0) {
+        struct cut_order own = *order;
+        if (sampler->closers.count >= CROWD_OF_CLOSERS)
+            own.naming_deadline = monotonic_ns();
         stop_sampling(sampler);
-        close_window(&sampler->job, sampler->intake, order, channel);
+        close_window(&sampler->job, sampler->intake, &own, channel);
         worker_exit(STATUS_DONE);
     }
     if (closer > 0)
@@ -123,8 +127,7 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
 {
     struct intake *intake = sampler->intake;
     struct progress *progress = sampler->job.progress;
-    deep_settle(intake->deep);
-    runtimes_settle(&intake->runtimes);
+    intake_settle(intake);
     /* The kernel reports a loss only along with the next record, and there may be none. */
     if (order->ring_losses > progress->ring_losses) {
         intake->window.tally.lost[LOSS_RING_FULL] += order->ring_losses - progress->ring_losses;
@@ -139,7 +142,7 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
         return;
     }
     ARRAY_EACH (ring, intake->rings.all)
-        munmap(ring->control, mapped_size(sampler));
+        munmap(ring->control, ring->size + (size_t)getpagesize());
     stop_sampling(sampler);
     rule_cache_free(&intake->tracker.unwinder.rules);
     close_window(&sampler->job, intake, order, channel);
@@ -153,7 +156,7 @@ static bool obey(struct sampler *sampler)
     if (channel_receive(sampler->job.channel, &order, sizeof order, &channel) != sizeof order)
         return false;
     if (order.only_adds_ring)
-        map_ring(sampler, take_fd(&channel));
+        map_ring(sampler, sampler->job.events, take_fd(&channel));
     else
         cut_window(sampler, &order, channel);
     return !order.is_last;
@@ -189,12 +192,13 @@ static void sample(struct sampler *sampler)
     for (bool is_busy = false;;) {
         struct pollfd *watched = sampler->watched.items;
         /* Busy rings fill at a known pace, and waking for each would cost CPUs squared. Idle ones
-         * are watched for a burst of other records. */
+         * are watched for a burst of other records, as are those of context switches. */
         nfds_t count = is_busy ? 2 : sampler->watched.count;
         poll(watched, count, poll_timeout_until(next_drain(sampler)));
         if (watched[1].revents)
             prompt_acknowledge(&sampler->prompt);
-        is_busy = intake_drain(sampler->intake) > sampler->job.events->ring_size / 8;
+        is_busy = intake_drain(sampler->intake) > sampler->job.events->ring_size / 8 &&
+                  !sampler->intake->waits;
         consider_chase(sampler);
         reap_closers(sampler, WNOHANG);
         if (watched[0].revents && !obey(sampler))
@@ -208,7 +212,7 @@ pid_t sampler_start(const struct sampler_job *job)
     if (child != 0)
         return child;
     struct sampler sampler = {.job = *job};
-    prompt_init(&sampler.prompt, job->events);
+    prompt_init(&sampler.prompt, job->events->stacks ? job->events->stacks : job->events);
     confine(job, &sampler.prompt);
     access_init(&sampler.access, ask_for_opener, &sampler.job.channel);
     sampler.intake = intake_create(job, &sampler.access);

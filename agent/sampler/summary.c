@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/capture/event_kinds.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/text.h"
@@ -76,28 +77,44 @@ void describe_walk_ends(const struct window *window, const struct modules *modul
 /* Rounds down, so that 100% means all. */
 static double percent(uint64_t part, uint64_t whole)
 {
-    uint64_t thousandths = whole ? part * 1000 / whole : 0;
+    uint64_t thousandths = whole ? (uint64_t)((__uint128_t)part * 1000 / whole) : 0;
     return (double)thousandths / 10;
+}
+
+static bool is_in_kernel(const struct profile *profile, uint32_t location)
+{
+    uint32_t mapping = profile->locations.items[location].mapping;
+    return mapping != PROFILE_NONE &&
+           strcmp(profile_text(profile, profile->mappings.items[mapping].filename),
+                  MAPPING_KERNEL) == 0;
 }
 
 /* A location without a name counts under its file. */
 static uint32_t leaf_name(const struct profile *profile, const struct profile_sample *sample)
 {
-    const struct profile_location *leaf =
-        &profile->locations.items[profile->frames.items[sample->first_frame]];
+    const uint32_t *frame = &profile->frames.items[sample->first_frame];
+    const uint32_t *outermost = frame + sample->frame_count - 1;
+    /* Every wait ends in the scheduler, so tell where the program was. */
+    bool is_wait = strcmp(profile_text(profile, profile->period_type.type),
+                          event_value_of(EVENT_OFF_CPU).type) == 0;
+    while (is_wait && frame < outermost && is_in_kernel(profile, *frame))
+        frame++;
+    const struct profile_location *leaf = &profile->locations.items[*frame];
     if (leaf->line_count == 0)
         return profile->mappings.items[leaf->mapping].filename;
     return profile->functions.items[profile->lines.items[leaf->first_line].function].name;
 }
 
-static void append_hottest(struct buffer *out, const struct profile *profile, uint64_t total)
+static void append_hottest(struct buffer *out, const struct profile *profile)
 {
+    uint64_t total = 0;
     size_t count = string_table_count(&profile->strings);
     AUTO_FREE struct row *rows = allocate(count, sizeof *rows);
     ARRAY_EACH (sample, profile->samples) {
         uint32_t name = leaf_name(profile, sample);
         rows[name].name = profile_text(profile, name);
-        rows[name].count += (uint64_t)profile_values(profile, sample)[0];
+        rows[name].count += (uint64_t)profile_values(profile, sample)[1];
+        total += (uint64_t)profile_values(profile, sample)[1];
     }
     qsort(rows, count, sizeof *rows, most_first);
     buffer_printf(out, "\nHottest functions:\n");
@@ -140,7 +157,7 @@ void print_summary(const struct profile *profile, const struct tally *tally, int
     buffer_printf(&out, ", %" PRIu64 " lost\n", tally_lost(tally));
     append_losses(&out, profile, tally, target_cpu_ns);
     if (tally->kept)
-        append_hottest(&out, profile, tally->kept);
+        append_hottest(&out, profile);
     else
         buffer_printf(&out, "The target used next to no CPU; capture for longer, or raise -F\n");
     buffer_append(&out, details->data, details->size);

@@ -8,6 +8,8 @@ enum {
     USUALLY_NEW = 6,
 };
 
+const char *const wait_names[WAIT_COUNT] = {"", "waiting", "preempted"};
+
 void window_free(struct window *window)
 {
     ARRAY_FREE(window->nodes);
@@ -116,24 +118,34 @@ uint32_t window_subject(struct window *window, uint32_t number, struct task *tas
     return task->subject = add_subject(window, subject);
 }
 
-static bool counts_alike(const struct stack_count *count, struct stack_count key)
+uint32_t window_copy_subject(struct window *window, const struct window *from, uint32_t subject)
 {
-    return count->node == key.node && count->subject == key.subject &&
-           count->completeness == key.completeness && count->count < UINT32_MAX;
+    struct subject copy = from->subjects.items[subject];
+    uint32_t *const texts[] = {&copy.comm, &copy.thread_name, &copy.service_name, &copy.unit,
+                               &copy.container_id};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = string_table_add(&window->strings, string_table_get(&from->strings, *texts[i]));
+    return add_subject(window, copy);
 }
 
-static struct stack_count *find_count(struct window *window, struct stack_count key)
+static bool has_key(const struct stack_count *count, struct stack_key key)
+{
+    return count->key.node == key.node && count->key.subject == key.subject &&
+           count->key.completeness == key.completeness && count->key.wait == key.wait &&
+           count->count < UINT32_MAX / 2;
+}
+
+static struct stack_count *find_count(struct window *window, struct stack_key key)
 {
     if (key.node == NO_NODE)
         return NULL;
     uint32_t *first = &window->nodes.items[key.node].first_count;
-    uint64_t hash =
-        hash_mix(key.completeness, (uint64_t)key.node << 32 | (uint64_t)key.subject << 3);
+    uint64_t hash = hash_mix(0, (uint64_t)key.node << 32 | key.subject);
     if (*first) {
-        if (counts_alike(&window->counts.items[*first - 1], key))
+        if (has_key(&window->counts.items[*first - 1], key))
             return &window->counts.items[*first - 1];
         INDEX_EACH_MATCH (match, &window->count_index, hash)
-            if (counts_alike(&window->counts.items[match.id], key))
+            if (has_key(&window->counts.items[match.id], key))
                 return &window->counts.items[match.id];
     }
     if (window->counts.count == MAX_COUNTS)
@@ -142,23 +154,23 @@ static struct stack_count *find_count(struct window *window, struct stack_count 
         index_insert(&window->count_index, hash, (uint32_t)window->counts.count);
     else
         *first = (uint32_t)window->counts.count + 1;
-    ARRAY_PUSH(window->counts, key);
+    ARRAY_PUSH(window->counts, (struct stack_count){key});
     return &window->counts.items[window->counts.count - 1];
 }
 
-void window_count(struct window *window, uint32_t node, uint32_t subject,
-                  enum completeness completeness)
+void window_add(struct window *window, struct stack_key key, uint32_t count, uint64_t weight)
 {
     struct tally *tally = &window->tally;
-    struct stack_count *count =
-        find_count(window, (struct stack_count){node, subject, completeness});
-    if (!count) {
-        tally->lost[LOSS_WINDOW_FULL]++;
+    struct stack_count *sum = find_count(window, key);
+    if (!sum) {
+        tally->lost[LOSS_WINDOW_FULL] += count;
         return;
     }
-    count->count++;
-    tally->kept++;
-    tally->whole += completeness == STACK_WHOLE || completeness == STACK_INFERRED;
-    tally->inferred += completeness == STACK_INFERRED;
-    tally->outside += completeness == STACK_OUTSIDE;
+    sum->count += count;
+    sum->weight += weight;
+    tally->kept += count;
+    tally->whole +=
+        key.completeness == STACK_WHOLE || key.completeness == STACK_INFERRED ? count : 0;
+    tally->inferred += key.completeness == STACK_INFERRED ? count : 0;
+    tally->outside += key.completeness == STACK_OUTSIDE ? count : 0;
 }

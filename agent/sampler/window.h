@@ -29,10 +29,26 @@ enum completeness {
     STACK_OUTSIDE
 };
 
-struct stack_count {
+enum wait {
+    NO_WAIT,
+    WAIT_BLOCKED,
+    WAIT_PREEMPTED,
+    WAIT_COUNT
+};
+
+/* The label that tells them apart, and its values. */
+#define LABEL_STATE "state"
+extern const char *const wait_names[WAIT_COUNT];
+
+struct stack_key {
     uint32_t node, subject;
-    uint32_t completeness;
+    uint8_t completeness, wait;
+};
+
+struct stack_count {
+    struct stack_key key;
     uint32_t count;
+    uint64_t weight; /* in the event's unit */
 };
 
 struct window {
@@ -58,6 +74,7 @@ size_t window_frames(const struct window *window, uint32_t node, struct frame *f
 
 /* `task` may be NULL. `number` is the window's, by which a task remembers the answer. */
 uint32_t window_subject(struct window *window, uint32_t number, struct task *task);
-/* Counts one sample as kept, or as lost if there is no room. */
-void window_count(struct window *window, uint32_t node, uint32_t subject,
-                  enum completeness completeness);
+uint32_t window_copy_subject(struct window *window, const struct window *from, uint32_t subject);
+
+/* Counts samples as kept, or as lost if there is no room. */
+void window_add(struct window *window, struct stack_key key, uint32_t count, uint64_t weight);

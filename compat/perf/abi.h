@@ -22,8 +22,18 @@ struct perf_attr {
 };
 
 enum {
-    PERF_TYPE_SOFTWARE = 1,
-    PERF_CPU_CLOCK = 0
+    PERF_TYPE_HARDWARE = 0,
+    PERF_TYPE_SOFTWARE = 1
+};
+enum {
+    PERF_CYCLES = 0,
+    PERF_INSTRUCTIONS = 1,
+    PERF_CACHE_MISSES = 3
+};
+enum {
+    PERF_CPU_CLOCK = 0,
+    PERF_PAGE_FAULTS = 2,
+    PERF_CONTEXT_SWITCHES = 3
 };
 
 enum perf_attr_flag {
@@ -33,6 +43,7 @@ enum perf_attr_flag {
     ATTR_EXCLUDE_IDLE = 1 << 7,
     ATTR_MMAP = 1 << 8,
     ATTR_COMM = 1 << 9,
+    ATTR_FREQUENCY = 1 << 10, /* sample_period holds a rate */
     ATTR_ENABLE_ON_EXEC = 1 << 12,
     ATTR_TASK = 1 << 13,
     ATTR_WATERMARK = 1 << 14,
@@ -41,6 +52,10 @@ enum perf_attr_flag {
     ATTR_MMAP2 = 1 << 23,
     ATTR_COMM_EXEC = 1 << 24,
     ATTR_USE_CLOCKID = 1 << 25,
+    ATTR_CONTEXT_SWITCH = 1 << 26,
+    /* All that asks for records other than samples. */
+    ATTR_SIDE_BAND =
+        ATTR_MMAP | ATTR_MMAP2 | ATTR_COMM | ATTR_COMM_EXEC | ATTR_TASK | ATTR_CONTEXT_SWITCH,
 };
 
 enum perf_sample_field {
@@ -48,6 +63,7 @@ enum perf_sample_field {
     SAMPLE_TID = 1 << 1,
     SAMPLE_TIME = 1 << 2,
     SAMPLE_CALLCHAIN = 1 << 5,
+    SAMPLE_PERIOD = 1 << 8,
     SAMPLE_REGS_USER = 1 << 12,
     SAMPLE_STACK_USER = 1 << 13,
 };
@@ -81,12 +97,16 @@ enum perf_record_type {
     RECORD_SAMPLE = 9,
     RECORD_MMAP2 = 10,
     RECORD_LOST_SAMPLES = 13,
+    RECORD_SWITCH = 14,
+    RECORD_SWITCH_CPU_WIDE = 15,
 };
 
 enum {
     MISC_MODE_MASK = 7,
     MISC_KERNEL = 1,
-    MISC_COMM_EXEC = 1 << 13
+    MISC_COMM_EXEC = 1 << 13,
+    MISC_SWITCH_OUT = 1 << 13,
+    MISC_SWITCH_OUT_PREEMPT = 1 << 14, /* from Linux 4.17 */
 };
 enum {
     REGS_ABI_NONE,

@@ -50,6 +50,8 @@ static void read_sample(const struct perf_attr *attr, struct cursor *cursor, uin
     sample->ip = cursor_u64(cursor);
     read_task(cursor, record);
     record->time = cursor_u64(cursor);
+    if (attr->sample_type & SAMPLE_PERIOD)
+        sample->period = cursor_u64(cursor);
     if (attr->sample_type & SAMPLE_CALLCHAIN)
         read_chains(cursor, sample);
     if (attr->sample_type & SAMPLE_REGS_USER) {
@@ -101,6 +103,12 @@ static void read_body(struct cursor *cursor, uint16_t misc, struct perf_record *
         record->tid = (pid_t)cursor_u32(cursor);
         record->parent.tid = (pid_t)cursor_u32(cursor);
         break;
+    case RECORD_SWITCH:
+    case RECORD_SWITCH_CPU_WIDE: /* of the task in the trailer */
+        record->type = RECORD_SWITCH;
+        record->switched.is_out = misc & MISC_SWITCH_OUT;
+        record->switched.is_preempted = misc & MISC_SWITCH_OUT_PREEMPT;
+        break;
     case RECORD_LOST:
         cursor_u64(cursor); /* the event's id */
         record->lost = cursor_u64(cursor);
@@ -130,8 +138,10 @@ bool perf_record_parse(const struct perf_attr *attr, const void *bytes, size_t s
         const size_t trailer_size = 16; /* the task, then the time */
         if (cursor.left < trailer_size)
             return false;
-        memcpy(&record->time, cursor.at + cursor.left - sizeof record->time, sizeof record->time);
         cursor.left -= trailer_size;
+        struct cursor trailer = cursor_over(cursor.at + cursor.left, trailer_size);
+        read_task(&trailer, record);
+        record->time = cursor_u64(&trailer);
     }
     read_body(&cursor, misc, record);
     return !cursor.failed;

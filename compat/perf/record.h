@@ -13,6 +13,7 @@ struct address_list {
 
 struct perf_sample {
     uint64_t ip;
+    uint64_t period; /* 0 where the event's is fixed */
     bool is_in_kernel;
     struct address_list kernel_chain, user_chain;
     uint64_t register_abi;
@@ -29,7 +30,7 @@ struct mapping_note {
 };
 
 struct perf_record {
-    enum perf_record_type type; /* both kinds of MMAP, and of LOST, come as the first */
+    enum perf_record_type type; /* both kinds of MMAP, LOST and SWITCH come as the first */
     uint64_t time;
     pid_t pid, tid;
     union {
@@ -42,6 +43,9 @@ struct perf_record {
         struct {
             pid_t pid, tid;
         } parent;
+        struct {
+            bool is_out, is_preempted;
+        } switched;
         uint64_t lost;
     };
 };

@@ -22,11 +22,12 @@ void rings_free(struct rings *rings)
     free(rings->joined);
 }
 
-void rings_add(struct rings *rings, void *memory, size_t size)
+struct ring *rings_add(struct rings *rings, void *memory, size_t size)
 {
     struct ring ring = {.control = memory, .data = (uint8_t *)memory + getpagesize(), .size = size};
     ring.tail = ring.control->tail;
     ARRAY_PUSH(rings->all, ring);
+    return &rings->all.items[rings->all.count - 1];
 }
 
 /* Acquiring the head makes the records below it visible. */
@@ -139,10 +140,10 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
         bool was_due = ring->tail < ring->due;
         struct perf_record record;
         prefetch_next(ring, header);
-        if (parse_at(rings, ring, header, rings->joined, &record))
-            handle(context, &record);
-        else
+        if (!parse_at(rings, ring, header, rings->joined, &record))
             rings->malformed++;
+        else if (record.type != RECORD_LOST || !ring->may_overflow)
+            handle(context, &record);
         set_tail(ring, ring->tail + header->size);
         if (!peek(rings, ring))
             rings->by_time.items[0] = rings->by_time.items[--rings->by_time.count];

@@ -11,6 +11,7 @@ struct ring {
     uint64_t tail;
     uint64_t due, visible; /* the head at the first and the second look of a drain */
     uint64_t next_time;
+    bool may_overflow; /* its losses are not passed on */
 };
 
 struct rings {
@@ -27,7 +28,7 @@ typedef void record_handler(void *context, const struct perf_record *record);
 void rings_init(struct rings *rings, const struct perf_attr *attr);
 void rings_free(struct rings *rings);
 /* `memory` is a page of control and then `size` bytes of data, a power of two. */
-void rings_add(struct rings *rings, void *memory, size_t size);
+struct ring *rings_add(struct rings *rings, void *memory, size_t size);
 
 /* Handles at least all that was written before the call. Returns the most bytes that one ring
  * held. */

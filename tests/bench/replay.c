@@ -167,7 +167,8 @@ static void close_window(struct replay *replay)
 {
     struct intake *intake = replay->intake;
     int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    struct profile profile = {.period = NS_PER_SECOND / RATE};
+    struct profile profile = {0};
+    set_value_types(&profile, EVENT_CPU, NS_PER_SECOND / RATE);
     file_list files = {0};
     AUTO_BUFFER struct buffer bytes = {0};
     struct tally tally = intake->window.tally;
@@ -227,6 +228,7 @@ int main(int argc, char **argv)
     struct events *events = &replay.events;
     events->ring_size =
         choose_ring_size(RATE, PERF_MAX_STACK_COPY, 128 * MIB / (size_t)replay.cpus);
+    events->period_ns = NS_PER_SECOND / RATE;
     events->attr =
         (struct perf_attr){.sample_period = NS_PER_SECOND / RATE,
                            .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CALLCHAIN |

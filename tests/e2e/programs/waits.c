@@ -1,0 +1,143 @@
+/* Waits in known ways, and prints how long each way took in all, as NAME NANOSECONDS. */
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "modes.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int there[2], back[2];
+static volatile int is_over;
+
+static long wall_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+/* The time that a call takes, less the CPU time that it uses. */
+#define REPORTING_WAIT(name, call)                                                                 \
+    do {                                                                                           \
+        long began = wall_ns() - thread_cpu_us() * 1000;                                           \
+        call;                                                                                      \
+        printf("%s %ld\n", name, wall_ns() - thread_cpu_us() * 1000 - began);                      \
+    } while (0)
+
+static OWN_FRAME void pass_byte(int from, int to)
+{
+    char byte = 0;
+    if ((to >= 0 && write(to, &byte, 1) != 1) || (from >= 0 && read(from, &byte, 1) != 1))
+        _exit(1);
+}
+
+static OWN_FRAME void sleeps(long ms)
+{
+    for (int i = 0; i < 10; i++)
+        usleep((useconds_t)ms * 100);
+}
+
+static OWN_FRAME void locks(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+static OWN_FRAME void reads(void)
+{
+    pass_byte(back[0], -1);
+}
+
+static OWN_FRAME void *holds_up(void *ms)
+{
+    pthread_mutex_lock(&mutex);
+    pass_byte(there[0], back[1]);
+    usleep((useconds_t)(long)ms * 2000);
+    pthread_mutex_unlock(&mutex);
+    usleep((useconds_t)(long)ms * 3000);
+    pass_byte(-1, back[1]);
+    return NULL;
+}
+
+static void start_with_pipes(void *(*work)(void *), long ms)
+{
+    pthread_t thread;
+    if (pipe(there) != 0 || pipe(back) != 0 || pthread_create(&thread, NULL, work, (void *)ms) != 0)
+        _exit(1);
+}
+
+static OWN_FRAME void blocks(long ms)
+{
+    REPORTING_WAIT("sleeps", sleeps(ms));
+    start_with_pipes(holds_up, ms);
+    pass_byte(back[0], there[1]);
+    REPORTING_WAIT("locks", locks());
+    REPORTING_WAIT("reads", reads());
+}
+
+static OWN_FRAME void *competes(void *unused)
+{
+    while (!is_over)
+        continue;
+    return unused;
+}
+
+static OWN_FRAME void shares_a_cpu(long ms)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    start_with_pipes(competes, 0);
+    REPORTING_WAIT("spin", spin(ms));
+    is_over = 1;
+}
+
+static OWN_FRAME void *answers(void *unused)
+{
+    for (;;)
+        pass_byte(there[0], back[1]);
+    return unused;
+}
+
+static OWN_FRAME void asks(long times)
+{
+    while (times--)
+        pass_byte(back[0], there[1]);
+}
+
+/* Switches as fast as it can, and now and then sleeps. */
+static OWN_FRAME void storms(long rounds)
+{
+    start_with_pipes(answers, 0);
+    while (rounds--) {
+        REPORTING_WAIT("asks", asks(20000));
+        REPORTING_WAIT("sleeps", sleeps(200));
+    }
+}
+
+static OWN_FRAME void touches(long pages)
+{
+    long size = sysconf(_SC_PAGESIZE);
+    for (long done = 0; done < pages; done += 100) {
+        volatile char *memory =
+            mmap(NULL, 100 * size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        for (long page = 0; page < 100; page++)
+            memory[page * size] = 1;
+        munmap((void *)memory, 100 * size);
+    }
+}
+
+static OWN_FRAME void faults_often(long pages)
+{
+    touches(3 * pages);
+}
+
+static OWN_FRAME void faults(long pages)
+{
+    faults_often(pages);
+    touches(pages);
+}
+
+MAIN_OF_MODES(MODE(blocks), MODE(shares_a_cpu), MODE(storms), MODE(faults))
