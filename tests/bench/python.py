@@ -33,7 +33,11 @@ def shop(workers):
         run("curl", "-sf", "--noproxy", "*", f"http://127.0.0.1:{port}/?[1-100]")
         for _ in range(2 * workers):
             stack.enter_context(started("sh", "-c", CLIENT % port))
-        yield server.pid, Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
+        yield Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
+
+
+def function_of(name, file):
+    return f"{name} ({Path(file).name})"
 
 
 def ours(oldflame, pids, rate, seconds):
@@ -51,7 +55,7 @@ def py_spy(folder, pid, rate, seconds, *options):
     counts = Counter()
     for name, file, count in re.findall(r"([^;\n]*) \(([^;\n]*)\) (\d+)$",
                                         (folder / "spied").read_text(), re.M):
-        counts[f"{name} ({Path(file).name})"] += int(count)
+        counts[function_of(name, file)] += int(count)
     return counts, cost
 
 
@@ -60,13 +64,13 @@ def is_fully_read(sample):
 
 
 def compare_hottest(oldflame, workers, seconds):
-    with shop(workers) as (server, pids):
+    with shop(workers) as pids:
         profile, _ = ours(oldflame, pids, 499, seconds)
-        theirs, _ = py_spy(oldflame.folder, server, 499, seconds, "--subprocesses")
+        theirs, _ = py_spy(oldflame.folder, pids[0], 499, seconds)
     counts = Counter()
     for sample in profile.where(is_fully_read).samples:
         leaf = python_frames(sample)[0]
-        counts[f"{leaf.name.split('.')[-1]} ({Path(leaf.file).name})"] += sample.count
+        counts[function_of(leaf.name, leaf.file)] += sample.count
     whole = profile.share(lambda s: s.whole)
     tops = [[name for name, _ in each.most_common(10)] for each in (counts, theirs)]
     print_header(f"{workers} workers: {profile.count} samples, {whole:.1%} whole, "
@@ -84,7 +88,7 @@ def compare_hottest(oldflame, workers, seconds):
 
 def compare_cost(oldflame, seconds):
     costs = {}
-    with shop(1) as (_, pids):
+    with shop(1) as pids:
         ours(oldflame, pids, 99, seconds)  # fills the cache of names
         for _ in range(3):
             profile, cost = ours(oldflame, pids, 99, seconds)

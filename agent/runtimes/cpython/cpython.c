@@ -21,6 +21,9 @@ static enum attach_result attach(struct host_process *host, const struct runtime
 {
     static uint64_t last_serial;
     struct cpython_build build;
+    char byte;
+    if (!host_read(host, file->start, &byte, sizeof byte))
+        return ATTACH_TOO_EARLY; /* it has gone, or it is not ours to read */
     enum attach_result result = cpython_identify(host, file, &build, error);
     if (result != ATTACH_DONE)
         return result;
@@ -45,23 +48,31 @@ static void describe(void *state, struct buffer *out)
     buffer_printf(out, "CPython %u.%u: Python frames with lines", layout->major, layout->minor);
 }
 
-/* The trampolines of -X perf have neither CFI nor a frame pointer, and change no register. */
+/* The trampolines of -X perf have no CFI. They keep one word and leave the other registers alone,
+ * which the evaluator above them needs for its evidence. */
 static enum generated_step step(void *state, const struct memory *stack, struct walk *walk)
 {
-    static const uint8_t epilogue[] = {0x48, 0x83, 0xc4, 0x08, 0xc3}; /* add $8, %rsp; ret */
+    static const uint8_t dropping[] = {0x48, 0x83, 0xc4, 0x08, 0xc3}; /* add $8, %rsp; ret */
+    static const uint8_t popping[] = {0x5d, 0xc3};                    /* pop %rbp; ret */
     const struct interpreter *interpreter = state;
     struct walk_position *at = &walk->position;
-    uint8_t code[sizeof epilogue];
+    uint8_t code[sizeof dropping];
     if (at->machine->elf_machine != EM_X86_64 || !at->is_return_address ||
-        !host_read(interpreter->host, at->registers.pc, code, sizeof code) ||
-        memcmp(code, epilogue, sizeof code) != 0)
+        !host_read(interpreter->host, at->registers.pc, code, sizeof code))
+        return GENERATED_UNKNOWN;
+    bool pops = memcmp(code, popping, sizeof popping) == 0;
+    if (!pops && memcmp(code, dropping, sizeof dropping) != 0)
         return GENERATED_UNKNOWN;
     uint64_t *sp = &at->registers.value[at->machine->sp];
-    if (!memory_read(stack, *sp + sizeof *sp, sizeof *sp, &at->registers.pc)) {
+    uint64_t kept;
+    if (!memory_read(stack, *sp, sizeof kept, &kept) ||
+        !memory_read(stack, *sp + sizeof kept, sizeof kept, &at->registers.pc)) {
         walk->end = WALK_COPY_ENDED;
         return GENERATED_STOPPED;
     }
-    *sp += 2 * sizeof *sp;
+    if (pops)
+        register_set(&at->registers, at->machine->tracked[0], kept);
+    *sp += 2 * sizeof kept;
     return GENERATED_STEPPED;
 }
 
