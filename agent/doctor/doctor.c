@@ -11,7 +11,8 @@
 #include "compat/perf/probe.h"
 
 static examination *const examinations[] = {
-    examine_target, examine_sampling, examine_workers, examine_storage, examine_backends,
+    examine_target,   examine_sampling, examine_workers,
+    examine_runtimes, examine_storage,  examine_backends,
 };
 
 static void describe_host(finding_list *findings)

@@ -15,6 +15,7 @@ liboldflame_a_SOURCES += \
 	agent/runtimes/prompt.c agent/runtimes/prompt.h \
 	agent/runtimes/runtime.h \
 	agent/runtimes/runtimes.c agent/runtimes/runtimes.h \
+	agent/runtimes/survey.c \
 	agent/runtimes/symbols.c
 
 include agent/runtimes/hotspot/local.mk

@@ -13,6 +13,9 @@
 #define SHORTEST_SLICE (NS_PER_MS / 10)
 #define TIME_TO_MOVE (NS_PER_MS / 10)
 #define FIRST_DRAIN (2 * NS_PER_MS)
+#define STARVATION (200 * NS_PER_MS)
+#define ROAMING_TIME (30 * NS_PER_SECOND)
+#define SAMPLES_TO_JUDGE 64
 
 static int64_t period_of(const struct prompt *prompt)
 {
@@ -55,8 +58,10 @@ static void move_to(struct prompt *prompt, int cpu)
     CPU_ZERO(&one);
     if (cpu >= 0)
         CPU_SET(cpu, &one);
-    if (sched_setaffinity(0, sizeof one, cpu >= 0 ? &one : &prompt->allowed) != 0)
-        prompt->cpu = -1;
+    if (cpu >= 0 && sched_setaffinity(0, sizeof one, &one) == 0)
+        return;
+    prompt->cpu = -1;
+    sched_setaffinity(0, sizeof prompt->allowed, &prompt->allowed);
 }
 
 void prompt_close(struct prompt *prompt)
@@ -112,15 +117,20 @@ int64_t prompt_follow(struct prompt *prompt, int64_t max_delay)
     return prompt->has_rung ? NEVER : GREATER(period_of(prompt) / 4, NS_PER_MS);
 }
 
-/* Woken on another CPU, we would read a thread that has run on for some hundred calls. On its own,
- * it waits while we do. The timers are periodic, so each CPU's next sample can be foreseen. */
-void prompt_await(struct prompt *prompt, struct runtimes *runtimes)
+/* A thread of higher priority does not make way for us, and then any other CPU is better. */
+static bool is_waiting_futile(struct runtimes *runtimes)
 {
-    if (!prompt->is_on || !prompt->has_rung) {
-        move_to(prompt, -1);
-        return;
-    }
-    int64_t now = monotonic_ns();
+    if (runtimes->awaited < SAMPLES_TO_JUDGE && runtimes->longest_wait < STARVATION)
+        return false;
+    bool is_futile = runtimes->longest_wait >= STARVATION ||
+                     runtimes->awaited_in_vain > runtimes->awaited / 8 * 7;
+    runtimes->awaited = runtimes->awaited_in_vain = 0;
+    runtimes->longest_wait = 0;
+    return is_futile;
+}
+
+static int next_cpu(const struct prompt *prompt, const struct runtimes *runtimes, int64_t now)
+{
     int64_t soonest = NEVER;
     int best = prompt->cpu;
     for (size_t i = 0; i < runtimes->urgency.count; i++) {
@@ -132,7 +142,18 @@ void prompt_await(struct prompt *prompt, struct runtimes *runtimes)
             best = cpu;
         }
     }
-    move_to(prompt, best);
+    return best;
+}
+
+/* Woken on another CPU, we would read a thread that has run on for some hundred calls. On its own,
+ * it waits while we do. The timers are periodic, so each CPU's next sample can be foreseen. */
+void prompt_await(struct prompt *prompt, struct runtimes *runtimes)
+{
+    int64_t now = monotonic_ns();
+    if (is_waiting_futile(runtimes))
+        prompt->roams_until = now + ROAMING_TIME;
+    bool roams = !prompt->is_on || !prompt->has_rung || now < prompt->roams_until;
+    move_to(prompt, roams ? -1 : next_cpu(prompt, runtimes, now));
     for (size_t i = 0; i < runtimes->urgency.count; i++)
         runtimes->urgency.items[i].is_awaited = prompt->events->rings.items[i].cpu == prompt->cpu;
 }

@@ -15,7 +15,7 @@ struct prompt {
     const struct events *events;
     cpu_set_t allowed;
     int cpu; /* where the sampler waits, or -1 for anywhere */
-    int64_t started_at;
+    int64_t started_at, roams_until;
     bool is_on, has_rung;
 };
 

@@ -27,6 +27,7 @@ struct host_process {
 struct runtime_file {
     struct module *module; /* usable */
     uint64_t bias;         /* a runtime address less this is the file's */
+    uint64_t start;        /* of its code, in the process */
 };
 
 enum attach_result {
@@ -42,6 +43,9 @@ struct runtime_sample {
     struct memory stack;
     struct walk *walk;
 };
+
+/* A description that holds these words makes doctor warn. Its remedy follows a semicolon. */
+#define NATIVE_ONLY "native frames only"
 
 /* `max_delay` for a runtime that must see each sample as soon as it is taken. */
 #define DELAY_NONE INT64_C(1)

@@ -9,7 +9,7 @@
 /* Waking for samples costs nothing while there are none, so a short lull need not end it. */
 #define HURRY_TIME (30 * NS_PER_SECOND)
 /* The scheduler lets a woken task in at once, or else at a tick that is far further off. */
-#define PREEMPTION_TIME (NS_PER_MS / 8)
+#define PREEMPTION_TIME (NS_PER_MS / 4)
 #define IDLE_LIFETIME (300 * NS_PER_SECOND)
 
 enum {
@@ -114,7 +114,7 @@ static void complain_once(struct runtimes *runtimes, const char *text)
     if (runtimes->complaints.count == MAX_COMPLAINTS)
         return;
     ARRAY_PUSH(runtimes->complaints, hash);
-    log_note("%s; its stacks will have native frames only", text);
+    log_note("%s; its stacks will have " NATIVE_ONLY, text);
 }
 
 static enum attach_result attach(struct hosted *hosted, size_t which,
@@ -153,7 +153,8 @@ static void look_for(struct runtimes *runtimes, size_t which)
         const struct code_range *code = tracker->unwinder.find_code(tracker, mapping->code.start);
         if (!code || !code->image)
             continue;
-        struct runtime_file file = {modules_get(&tracker->modules, code->file), code->bias};
+        struct runtime_file file = {modules_get(&tracker->modules, code->file), code->bias,
+                                    code->start};
         struct hosted *hosted = selected(runtimes);
         open_memory(tracker, &hosted->host);
         if (attach(hosted, which, &file) != ATTACH_NOT_MINE)
@@ -172,6 +173,12 @@ static void note_urgency(struct runtimes *runtimes, struct host_process *host)
     /* On a kernel with another clock, the sample can only be dated by its arrival. */
     urgency->sampled_at = rings->attr.flags & ATTR_USE_CLOCKID ? host->taken_at : host->now;
     host->is_waiting = urgency->is_awaited && host->now - host->taken_at < PREEMPTION_TIME;
+    if (!urgency->is_awaited)
+        return;
+    int64_t wait = host->now - urgency->sampled_at;
+    runtimes->awaited++;
+    runtimes->awaited_in_vain += wait >= PREEMPTION_TIME;
+    runtimes->longest_wait = GREATER(runtimes->longest_wait, wait);
 }
 
 void runtimes_enter(struct runtimes *runtimes, uint64_t record_time)
@@ -278,7 +285,12 @@ void runtimes_describe(struct runtimes *runtimes, struct buffer *out)
         if (attachments[i].is_attached)
             known[i]->describe(attachments[i].state, out);
         else if (attachments[i].refusal)
-            buffer_printf(out, "%s: native frames only", attachments[i].refusal);
+            buffer_printf(out, "%s: " NATIVE_ONLY "; see runtimes.md for what is supported",
+                          attachments[i].refusal);
+        else if (attachments[i].retry_at)
+            buffer_printf(
+                out, "a runtime that is starting, or whose memory may not be read: " NATIVE_ONLY
+                     "; run as root");
         if (out->size > before)
             buffer_append(out, "\n", 1);
     }

@@ -19,6 +19,9 @@ struct runtimes {
     ARRAY(uint64_t) complaints;       /* hashes of the messages that were shown */
     int64_t sampled_at[MAX_RUNTIMES]; /* monotonic; 0 if never */
     ARRAY(struct urgency) urgency;    /* by ring */
+    /* Of the samples that were awaited, for prompt.c to judge by and reset. */
+    uint32_t awaited, awaited_in_vain;
+    int64_t longest_wait;
 };
 
 /* A zeroed one, which was never given to this, finds nothing. */

@@ -163,8 +163,8 @@ static void describe(void *state, struct buffer *out)
         buffer_printf(out, "generated code: names from its %s",
                       jit->sources[PERF_MAP].fd >= 0 ? "perf map" : "jitdump");
     else if (strcmp(jit->host->process->name, "node") == 0)
-        buffer_printf(out, "Node.js without a perf map: native frames only; start it with "
-                           "--perf-basic-prof");
+        buffer_printf(out, "Node.js without a perf map: " NATIVE_ONLY "; start it with "
+                           "--perf-basic-prof --interpreted-frames-native-stack");
 }
 
 const struct runtime jit_runtime = {
