@@ -28,7 +28,7 @@ static inline NEVER_NULL void *array_grow(void *items, size_t *capacity, size_t 
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define ARRAY_EACH(item, array)                                                                    \
-    for (__typeof__((array).items + 0) item = (array).items;                                       \
+    for (__typeof__(*(array).items) *item = (array).items;                                         \
          (item) && (item) < (array).items + (array).count; (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
