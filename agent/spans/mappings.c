@@ -1,0 +1,23 @@
+#include "agent/spans/mappings.h"
+
+#include "compat/file.h"
+#include "compat/text.h"
+
+bool find_named_mapping(struct access *access, pid_t tid, bool (*is_wanted)(const char *path),
+                        struct named_mapping *found)
+{
+    AUTO_CLOSE int fd = access_maps(access, tid);
+    AUTO_BUFFER struct buffer text = {0};
+    if (fd < 0 || !read_all(fd, MAX_MAPS_SIZE, &text) || text.size == 0)
+        return false;
+    struct maps_line line;
+    for (char *rest = text.data; proc_next_mapping(&rest, &line);) {
+        const struct mapping_note *note = &line.mapping;
+        if (line.is_readable && is_wanted(note->path)) {
+            found->file = (struct mapped_file){note->start, note->end, note->device, note->inode};
+            text_copy(found->path, sizeof found->path, note->path);
+            return true;
+        }
+    }
+    return false;
+}

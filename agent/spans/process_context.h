@@ -1,0 +1,27 @@
+/* The resource that an OpenTelemetry SDK publishes in its process's memory (OTEP 4719). */
+#pragma once
+
+#include "agent/privilege/access.h"
+#include "export/profile.h"
+
+#define MAX_RESOURCE_ATTRIBUTES 32
+
+/* A zeroed one has nothing, and is due for a look. */
+struct process_context {
+    char *service_name; /* or NULL */
+    char *attributes;   /* lines of KEY=VALUE, or NULL */
+    uint64_t address, published_at;
+    int64_t next_look, interval;
+};
+
+/* For a process that has just been sampled, once `next_look` has come. Returns whether the name or
+ * the attributes may have changed. */
+bool process_context_look(struct process_context *context, struct access *access, pid_t tid,
+                          int64_t now);
+/* Takes a ProcessContext message. A malformed one changes nothing. */
+bool process_context_parse(struct process_context *context, const void *message, size_t size);
+void process_context_forget(struct process_context *context);
+
+/* Writes a label for each line of `attributes`, and returns how many. */
+size_t resource_labels(struct profile *profile, const char *attributes,
+                       struct profile_label labels[MAX_RESOURCE_ATTRIBUTES]);

@@ -1,0 +1,243 @@
+#include "agent/spans/spans.h"
+
+#include "agent/spans/mappings.h"
+#include "agent/spans/process_context.h"
+#include "agent/spans/reader.h"
+#include "compat/clock.h"
+#include "compat/text.h"
+
+/* The logs of further processes are read through the opener, which fails once they have exited. */
+#define MAX_HELD_LOGS 512
+#define FIRST_RETRY NS_PER_MS
+#define LAST_RETRY (10 * NS_PER_SECOND)
+
+/* A process that has the library. */
+struct traced {
+    struct spans *spans;
+    struct span_reader reader;
+    bool has_log;
+    int64_t forked_at; /* an older log is its parent's */
+    int64_t next_look, retry;
+    uint32_t losses_seen;
+};
+
+void spans_init(struct spans *spans, struct tracker *tracker, const struct describer *describer,
+                struct sample_clock *clock, bool keeps_times)
+{
+    *spans =
+        (struct spans){tracker, describer, clock, own_namespace("/proc/self/ns/pid"), keeps_times};
+}
+
+static void drop_log(struct traced *traced)
+{
+    if (!traced->has_log)
+        return;
+    traced->spans->held_logs -= traced->reader.source.fd >= 0;
+    span_reader_close(&traced->reader);
+    traced->has_log = false;
+    traced->next_look = traced->retry = 0;
+}
+
+static void stop_tracing(struct process *process)
+{
+    if (process->traced)
+        drop_log(process->traced);
+    free(process->traced);
+    process->traced = NULL;
+}
+
+void spans_forget(struct process *process)
+{
+    stop_tracing(process);
+    process_context_forget(&process->context);
+    process->files_seen_by_spans = 0;
+}
+
+static bool is_library(const char *path)
+{
+    return text_after(path_basename(path), SPAN_LIBRARY_NAME);
+}
+
+static bool is_log(const char *path)
+{
+    return text_after(path, "/memfd:" SPAN_LOG_NAME) || strstr(path, "/shm/" SPAN_LOG_NAME);
+}
+
+static void notice_library(struct spans *spans, struct process *process)
+{
+    process->files_seen_by_spans = process->space->files_mapped;
+    ARRAY_EACH (mapping, process->space->mappings) {
+        if (!process->traced && mapping->file && is_library(mapping->file->path)) {
+            process->traced = NEW(struct traced);
+            *process->traced = (struct traced){spans, .losses_seen = spans->tracker->losses};
+        }
+    }
+}
+
+/* A descriptor of the log's file keeps it readable after the process has gone. */
+static bool open_log(struct traced *traced, pid_t tid)
+{
+    struct spans *spans = traced->spans;
+    struct access *access = spans->tracker->access;
+    struct named_mapping found;
+    if (!find_named_mapping(access, tid, is_log, &found))
+        return false;
+    int fd =
+        spans->held_logs < MAX_HELD_LOGS ? access_mapped(access, tid, &found.file, found.path) : -1;
+    struct span_reader *reader = &traced->reader;
+    if (!span_reader_open(reader, (struct memory_reader){access, tid, fd},
+                          fd < 0 ? found.file.start : 0) ||
+        span_host_time(reader, reader->header.created_at) < traced->forked_at) {
+        span_reader_close(reader);
+        return false;
+    }
+    spans->held_logs += fd >= 0;
+    return true;
+}
+
+/* The library makes its log as it is loaded, so a second look is seldom needed. */
+static bool hold_log(struct traced *traced, pid_t tid)
+{
+    struct tracker *tracker = traced->spans->tracker;
+    /* The record of an exec may be among those lost. */
+    if (traced->losses_seen != tracker->losses && task_exists(tid))
+        drop_log(traced);
+    traced->losses_seen = tracker->losses;
+    if (traced->has_log || tracker->now < traced->next_look)
+        return traced->has_log;
+    if (!task_exists(tid)) {
+        /* Makes record drain more often, so as to catch the next such process alive. */
+        tracker->modules.vanished++;
+        return false;
+    }
+    traced->retry = LESSER(GREATER(2 * traced->retry, FIRST_RETRY), LAST_RETRY);
+    traced->next_look = tracker->now + traced->retry;
+    return traced->has_log = open_log(traced, tid);
+}
+
+/* RHEL 6 reports an exec as no more than a change of name. */
+static void doubt_program(const struct tracker *tracker, pid_t pid)
+{
+    const struct task *task = tasks_find(&tracker->tasks, pid);
+    if (!(tracker->rings->attr.flags & ATTR_COMM_EXEC) && task && task->process->traced)
+        drop_log(task->process->traced);
+}
+
+void spans_follow(struct spans *spans, const struct perf_record *record)
+{
+    if (!spans->clock)
+        return;
+    if (record->type == RECORD_COMM && record->pid == record->tid)
+        doubt_program(spans->tracker, record->pid);
+    bool is_fork = record->type == RECORD_FORK && record->pid == record->tid;
+    if (!is_fork && !(record->type == RECORD_MMAP && is_library(record->mapping.path)))
+        return;
+    struct tracker *tracker = spans->tracker;
+    struct task *task = tasks_find(&tracker->tasks, record->tid);
+    if (!task)
+        return;
+    struct process *process = task->process;
+    /* A parent that has been searched tells whether the child need be. */
+    if (is_fork && process->parent && !process->parent->traced &&
+        process->parent->files_seen_by_spans == process->space->files_mapped) {
+        process->files_seen_by_spans = process->space->files_mapped;
+        return;
+    }
+    stop_tracing(process);
+    notice_library(spans, process);
+    struct moment moment;
+    if (!process->traced)
+        return;
+    if (is_fork && sample_clock_convert(spans->clock, record->time, &moment))
+        process->traced->forked_at = moment.time - moment.doubt;
+    if (task_exists(task->tid) &&
+        describe_task(spans->describer, &tracker->tasks, task, tracker->now))
+        hold_log(process->traced, task->tid);
+}
+
+/* In another PID namespace a thread has another number, which RHEL 7 does not disclose. The address
+ * of its list of robust futexes is the same for everyone. */
+static bool identify(const struct traced *traced, struct task *task, struct span_query *query)
+{
+    const struct span_header *header = &traced->reader.header;
+    uint64_t ours = traced->spans->pid_namespace;
+    if (header->pid == task->process->pid &&
+        (!header->pid_namespace || !ours || header->pid_namespace == ours))
+        query->tid = task->tid;
+    else if (task->tid == task->process->pid)
+        query->tid = header->pid;
+    else if (!task->robust_list && task_exists(task->tid))
+        task->robust_list = access_robust_list(traced->spans->tracker->access, task->tid);
+    query->robust_list = task->robust_list;
+    return query->tid || query->robust_list;
+}
+
+static enum span_miss find_span(struct traced *traced, struct task *task, uint64_t record_time,
+                                struct span_ids *ids)
+{
+    struct sample_clock *clock = traced->spans->clock;
+    struct moment moment;
+    if (!hold_log(traced, task->tid))
+        return SPAN_UNREADABLE;
+    if (!sample_clock_convert(clock, record_time, &moment))
+        return SPAN_TIME_IN_DOUBT;
+    struct span_query query = {.earliest = moment.time - moment.doubt,
+                               .latest = moment.time + moment.doubt,
+                               .now = monotonic_ns() - clock->own_offset};
+    if (!identify(traced, task, &query))
+        return SPAN_UNREADABLE;
+    traced->reader.source.tid = task->tid;
+    return span_reader_find(&traced->reader, &query, ids);
+}
+
+static int64_t unix_time_of(const struct spans *spans, uint64_t record_time)
+{
+    const struct tracker *tracker = spans->tracker;
+    struct moment moment;
+    if (!sample_clock_convert(spans->clock, record_time, &moment))
+        return tracker->unix_now;
+    return moment.time + spans->clock->own_offset - tracker->now + tracker->unix_now;
+}
+
+static uint32_t add_id(struct window *window, const uint8_t *id, size_t size)
+{
+    char text[2 * sizeof(struct span_ids) + 1];
+    text_hex(text, id, size);
+    return string_table_add(&window->strings, text);
+}
+
+uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t subject,
+                      struct task *task, uint64_t record_time)
+{
+    if (!task || !spans->clock)
+        return subject;
+    struct process *process = task->process;
+    if (process->files_seen_by_spans != process->space->files_mapped)
+        notice_library(spans, process);
+    if (!process->traced && !spans->keeps_times)
+        return subject;
+    static const struct span_ids none;
+    struct span_ids ids = none;
+    enum span_miss miss =
+        process->traced ? find_span(process->traced, task, record_time, &ids) : SPAN_NOT_MISSED;
+    bool has_span = memcmp(&ids, &none, sizeof ids) != 0;
+    if (miss != SPAN_NOT_MISSED)
+        window->tally.missed_spans[miss]++;
+    if (!has_span && !spans->keeps_times)
+        return subject;
+    if (window->subjects.count >= MAX_REFINED_SUBJECTS) {
+        window->tally.missed_spans[SPAN_WINDOW_FULL]++;
+        return subject;
+    }
+    struct subject refined = window->subjects.items[subject];
+    if (has_span) {
+        window->tally.in_spans++;
+        refined.trace_id = add_id(window, ids.trace, sizeof ids.trace);
+        refined.span_id = add_id(window, ids.span, sizeof ids.span);
+    }
+    if (spans->keeps_times) {
+        refined.tid = (uint32_t)task->tid;
+        refined.time = unix_time_of(spans, record_time);
+    }
+    return window_add_subject(window, refined);
+}
