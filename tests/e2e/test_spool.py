@@ -20,9 +20,10 @@ KILL_ROUNDS = int(os.environ.get("TEST_KILL_ROUNDS", 20))
 
 @pytest.fixture
 def busy(tmp_path):
-    """The options that profile a busy process in short windows."""
+    """The options that profile a busy process in short windows, with no time spent on names."""
     with started(build(tmp_path / "spin", "spin_forever.c")) as process:
-        yield ["-p", process.pid, "-F", 199, "-d", "200ms", "--symbolize", "remote"]
+        yield ["-p", process.pid, "-F", 199, "-d", "300ms", "--symbolize=remote",
+               "--symbolize-time=1ms"]
 
 
 def name_of(request):
@@ -190,7 +191,7 @@ def test_every_window_arrives_through_kills(oldflame, busy, tmp_path):
         backend = f"--backend=http={server.url} name=b"
         for _ in range(KILL_ROUNDS):
             sent_before = len(server.requests)
-            with oldflame.start("run", *busy, "-d", "100ms", backend) as process:
+            with oldflame.start("run", *busy, "-d", "200ms", backend) as process:
                 wait_until(lambda: len(server.requests) > sent_before, "a delivery")
                 time.sleep(chance.random() * 0.2)
                 chance.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
@@ -240,7 +241,7 @@ def test_the_history_is_bounded(oldflame, busy):
 @needs_root
 def test_a_full_disk_stops_nothing(oldflame, busy, tmp_path):
     oldflame.state.mkdir()
-    mount = f'mount -t tmpfs -o size=1m none {oldflame.state} && exec "$@"'
+    mount = f'mount -t tmpfs -o size=1m,mode=700 none {oldflame.state} && exec "$@"'
     messages = tmp_path / "messages"
     with Server() as server, messages.open("w") as log, oldflame.start(
             "run", *busy, f"--backend=http={server.url}", stderr=log,
