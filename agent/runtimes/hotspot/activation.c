@@ -4,8 +4,6 @@
 enum {
     METHOD_SLOT = 3,
     BYTECODE_SLOT = 8,
-    /* What compiled code may push for a moment, around a helper. */
-    MAX_PUSHED_WORDS = 4,
 };
 
 static void add_exit(struct activation *activation, struct exit exit)
@@ -101,18 +99,11 @@ static bool in_interpreter(struct jvm *jvm, const struct memory *stack,
 static void add_exits_of_method(struct activation *activation)
 {
     const struct site *site = &activation->site;
-    uint32_t size = site->blob->frame_size;
+    activation->is_certain = site->is_safepoint;
     if (site->has_exit)
         add_exit(activation, site->exit);
-    activation->is_certain = site->is_safepoint;
-    if (site->is_safepoint)
-        return;
     if (!site->is_return_address)
         add_exit(activation, exit_without_frame(0));
-    if (!size) /* the linker of a method handle */
-        return;
-    for (uint32_t words = site->exit.top == (int32_t)size; words <= MAX_PUSHED_WORDS; words++)
-        add_exit(activation, exit_of_frame(size + words * WORD));
 }
 
 static void add_exits_of_stub(struct activation *activation)

@@ -1,6 +1,12 @@
 #include "agent/runtimes/hotspot/instructions.h"
 
 #define MAX_ROUTINE_SIZE (16 * KIB)
+#define MAX_INSTRUCTIONS_TO_POP 48
+#define MAX_PUSHED 4096
+
+#define PUSH_RBP "\x55"
+#define COPY_SP_TO_RBP "\x48\x8b\xec"
+#define POP_RBP "\x5d"
 
 struct instruction instruction_at(const struct memory *code, uint64_t pc)
 {
@@ -33,20 +39,53 @@ bool code_starts_with(const struct memory *code, uint64_t pc, const char *bytes)
     return found && memcmp(found, bytes, strlen(bytes)) == 0;
 }
 
+static int64_t change_of_sp(const struct x86_instruction *it)
+{
+    enum {
+        ADD = 0,
+        SUB = 5,
+        PUSH = 6
+    };
+    unsigned op = it->opcode;
+    if ((op == 0x81 || op == 0x83) && !it->has_memory && it->base == X86_SP)
+        return it->reg == ADD ? it->immediate : it->reg == SUB ? -it->immediate : 0;
+    if ((op & ~7U) == 0x50 || op == 0x68 || op == 0x6a || op == 0x9c ||
+        (op == 0xff && it->reg == PUSH))
+        return -(int64_t)WORD;
+    return (op & ~7U) == 0x58 || op == 0x8f || op == 0x9d ? (int64_t)WORD : 0;
+}
+
+/* Around some helpers, compiled code pushes beyond its frame. That shows by what it pops next. */
+static uint32_t bytes_pushed(const struct memory *code, uint64_t pc)
+{
+    int64_t most = 0;
+    int64_t popped = 0;
+    for (int count = 0; count < MAX_INSTRUCTIONS_TO_POP && most < MAX_PUSHED; count++) {
+        struct instruction it = instruction_at(code, pc);
+        if (it.flow >= FLOW_RETURNS || code_starts_with(code, pc, POP_RBP) ||
+            code_starts_with(code, it.next, POP_RBP))
+            break;
+        popped += change_of_sp(&it.fields);
+        most = GREATER(most, popped);
+        pc = it.flow == FLOW_JUMPS ? it.target : it.next;
+    }
+    return (uint32_t)most;
+}
+
 /* Frames are built by `push rbp; sub rsp` or by `sub rsp; mov [rsp + n], rbp`, and left by
  * `add rsp; pop rbp`. Only the steps between those pairs need the code: before and after them, SP
  * is off its alignment, which the walk notices. */
 struct exit exit_of_method(const struct memory *code, uint64_t pc, uint32_t frame_size)
 {
     const int64_t below_rbp = (int64_t)(frame_size - 2 * WORD);
-    if (code_starts_with(code, pc, "\x48\x8b\xec")) /* mov rbp, rsp */
-        pc += 3;
+    if (code_starts_with(code, pc, COPY_SP_TO_RBP))
+        pc += strlen(COPY_SP_TO_RBP);
     struct x86_instruction it = instruction_at(code, pc).fields;
-    bool subtracts_from_sp = (it.opcode == 0x81 || it.opcode == 0x83) && it.reg == 5 &&
-                             !it.has_memory && it.base == X86_SP;
-    if (code_starts_with(code, pc, "\x5d") || (subtracts_from_sp && it.immediate == below_rbp))
+    bool follows_push = code_starts_with(code, pc - 1, PUSH_RBP) ||
+                        code_starts_with(code, pc - 4, PUSH_RBP COPY_SP_TO_RBP);
+    if (code_starts_with(code, pc, POP_RBP) || (follows_push && change_of_sp(&it) == -below_rbp))
         return exit_of_frame(2 * WORD);
-    struct exit exit = exit_of_frame(frame_size);
+    struct exit exit = exit_of_frame(frame_size + bytes_pushed(code, pc));
     if (it.opcode == 0x89 && it.reg == X86_BP && it.has_memory && it.base == X86_SP &&
         it.displacement == below_rbp)
         exit.rbp_slot = 0;

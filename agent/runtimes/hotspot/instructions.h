@@ -22,7 +22,7 @@ struct instruction {
 struct instruction instruction_at(const struct memory *code, uint64_t pc);
 bool code_starts_with(const struct memory *code, uint64_t pc, const char *bytes);
 
-/* For a compiled method that was interrupted, perhaps half way into or out of its frame. */
+/* For a compiled method away from a safepoint, perhaps half way into or out of its frame. */
 struct exit exit_of_method(const struct memory *code, uint64_t pc, uint32_t frame_size);
 /* For hand-written code. False if it never plainly returns. */
 bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit);

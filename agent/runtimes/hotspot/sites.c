@@ -59,8 +59,8 @@ static void study_method(struct sites *sites, struct site *site, const struct me
         site->call = scopes[0];
     add_java_frames(sites, site, scopes, count);
     site->has_exit = blob->frame_size > 0;
-    site->exit = site->is_return_address ? exit_of_frame(blob->frame_size)
-                                         : exit_of_method(bytes, site->pc, blob->frame_size);
+    site->exit = site->is_safepoint ? exit_of_frame(blob->frame_size)
+                                    : exit_of_method(bytes, site->pc, blob->frame_size);
 }
 
 static uint32_t name_stub(struct sites *sites, const struct site *site, const struct memory *bytes)
