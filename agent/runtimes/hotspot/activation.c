@@ -11,16 +11,14 @@ static void add_exit(struct activation *activation, struct exit exit)
     activation->exits[activation->exit_count++] = exit;
 }
 
-/* Adapters and the interpreter's entries take the return address off the stack while they move
- * arguments, and keep their caller's SP in R13. */
-static void add_exits_of_adapter(struct activation *activation)
+/* R13 may have been lost or reused, but only a compiled caller needs its exact SP. */
+static void add_exit_with_r13(struct activation *activation, struct exit exit)
 {
-    add_exit(activation, with_sp_in(R13, exit_without_frame(0)));
-    add_exit(activation, exit_without_frame(0));
-    add_exit(activation, with_sp_in(R13, exit_by_register(RAX)));
-    add_exit(activation, exit_by_register(RAX));
-    add_exit(activation, with_sp_in(R13, exit_without_frame(1)));
-    add_exit(activation, (struct exit){.base = R13, .top = WORD});
+    add_exit(activation, exit);
+    if (exit.has_sp_register) {
+        exit.has_sp_register = false;
+        add_exit(activation, exit);
+    }
 }
 
 static const struct method *method_in_rbx(struct jvm *jvm, const struct walk_position *at)
@@ -83,8 +81,11 @@ static bool in_interpreter(struct jvm *jvm, const struct memory *stack,
         const struct method *method = span->is_entry ? method_in_rbx(jvm, at) : NULL;
         if (method)
             name_method(jvm, method, 0, activation);
-        add_exit(activation, span->exit);
-        add_exits_of_adapter(activation);
+        add_exit_with_r13(activation, span->exit);
+        if (span->is_entry) { /* intrinsics call helpers, and return through RAX */
+            add_exit_with_r13(activation, with_sp_in(R13, exit_without_frame(1)));
+            add_exit_with_r13(activation, with_sp_in(R13, exit_by_register(RAX)));
+        }
         return true;
     }
     struct exit exit = exit_by_rbp();
@@ -110,7 +111,7 @@ static void add_exits_of_stub(struct activation *activation)
 {
     const struct site *site = &activation->site;
     if (site->blob->kind == BLOB_ADAPTERS) {
-        add_exits_of_adapter(activation);
+        add_exit_with_r13(activation, site->exit);
         return;
     }
     uint32_t size = site->blob->frame_size;

@@ -3,7 +3,7 @@
 
 #include "agent/runtimes/hotspot/jvm.h"
 
-#define MAX_EXITS 8
+#define MAX_EXITS 6
 
 enum activation_kind {
     ACTIVATION_NATIVE,

@@ -2,11 +2,19 @@
 
 #define MAX_ROUTINE_SIZE (16 * KIB)
 #define MAX_INSTRUCTIONS_TO_POP 48
+#define MAX_ADAPTER_INSTRUCTIONS 160
 #define MAX_PUSHED 4096
 
 #define PUSH_RBP "\x55"
 #define COPY_SP_TO_RBP "\x48\x8b\xec"
 #define POP_RBP "\x5d"
+#define PUSH_RAX "\x50"
+#define POP_RAX "\x58"
+#define STORE_RAX_AT_SP "\x48\x89\x04\x24"
+#define LOAD_RAX_FROM_SP "\x48\x8b\x04\x24"
+#define COPY_SP_TO_R13 "\x4c\x8b\xec"
+#define COPY_R13_TO_SP "\x49\x8b\xe5"
+#define POINT_R13_ABOVE_SP "\x4c\x8d\x6c\x24\x08"
 
 struct instruction instruction_at(const struct memory *code, uint64_t pc)
 {
@@ -90,6 +98,33 @@ struct exit exit_of_method(const struct memory *code, uint64_t pc, uint32_t fram
         it.displacement == below_rbp)
         exit.rbp_slot = 0;
     return exit;
+}
+
+/* Adapters take the return address into RAX while they move arguments, and leave their caller's SP
+ * in R13. What they are yet to do shows how far they have come. */
+struct exit exit_of_adapter(const struct memory *code, uint64_t pc)
+{
+    struct exit exit = exit_without_frame(0);
+    bool is_placed = false;
+    for (int count = 0; count < MAX_ADAPTER_INSTRUCTIONS; count++) {
+        struct instruction it = instruction_at(code, pc);
+        if (it.flow >= FLOW_JUMPS)
+            break;
+        if (code_starts_with(code, pc, COPY_R13_TO_SP))
+            return (struct exit){.base = R13, .top = WORD};
+        if (code_starts_with(code, pc, COPY_SP_TO_R13) ||
+            code_starts_with(code, pc, POINT_R13_ABOVE_SP))
+            return is_placed || !code_starts_with(code, pc - 1, POP_RAX) ? exit
+                                                                         : exit_by_register(RAX);
+        bool stores =
+            code_starts_with(code, pc, PUSH_RAX) || code_starts_with(code, pc, STORE_RAX_AT_SP);
+        if (stores && !is_placed)
+            exit = exit_by_register(RAX);
+        is_placed |= stores || code_starts_with(code, pc, POP_RAX) ||
+                     code_starts_with(code, pc, LOAD_RAX_FROM_SP);
+        pc = it.next;
+    }
+    return with_sp_in(R13, exit);
 }
 
 bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit)

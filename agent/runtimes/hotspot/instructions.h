@@ -24,6 +24,7 @@ bool code_starts_with(const struct memory *code, uint64_t pc, const char *bytes)
 
 /* For a compiled method away from a safepoint, perhaps half way into or out of its frame. */
 struct exit exit_of_method(const struct memory *code, uint64_t pc, uint32_t frame_size);
+struct exit exit_of_adapter(const struct memory *code, uint64_t pc);
 /* For hand-written code. False if it never plainly returns. */
 bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit);
 bool follows_call(const struct memory *code, uint64_t pc);

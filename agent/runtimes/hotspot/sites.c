@@ -84,10 +84,15 @@ static uint32_t name_stub(struct sites *sites, const struct site *site, const st
 
 static void study_stub(struct sites *sites, struct site *site, const struct memory *bytes)
 {
-    bool is_routine = site->blob->kind == BLOB_STUBS;
-    ARRAY_PUSH(sites->frames,
-               java_frame(is_routine ? name_stub(sites, site, bytes) : site->blob->function, 0));
-    site->has_exit = is_routine && exit_of_stub(bytes, site->pc, &site->exit);
+    uint32_t function = site->blob->function;
+    if (site->blob->kind == BLOB_STUBS) {
+        function = name_stub(sites, site, bytes);
+        site->has_exit = exit_of_stub(bytes, site->pc, &site->exit);
+    } else if (site->blob->kind == BLOB_ADAPTERS) {
+        site->has_exit = true;
+        site->exit = exit_of_adapter(bytes, site->pc);
+    }
+    ARRAY_PUSH(sites->frames, java_frame(function, 0));
 }
 
 static bool study(struct sites *sites, struct site *site)
