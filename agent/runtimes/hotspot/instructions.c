@@ -3,7 +3,8 @@
 #define MAX_ROUTINE_SIZE (16 * KIB)
 #define MAX_INSTRUCTIONS_TO_POP 48
 #define MAX_ADAPTER_INSTRUCTIONS 160
-#define MAX_PUSHED 4096
+#define MAX_STUB_INSTRUCTIONS 400
+#define MAX_PUSHED 8192
 
 #define PUSH_RBP "\x55"
 #define COPY_SP_TO_RBP "\x48\x8b\xec"
@@ -127,6 +128,37 @@ struct exit exit_of_adapter(const struct memory *code, uint64_t pc)
     return with_sp_in(R13, exit);
 }
 
+/* For stubs that defeat the scan, because they reload every register or end in a jump. */
+static bool exit_straight_ahead(const struct memory *code, uint64_t pc, struct exit *exit)
+{
+    int64_t popped = 0;
+    for (int count = 0; count < MAX_STUB_INSTRUCTIONS && llabs(popped) < MAX_PUSHED; count++) {
+        struct instruction it = instruction_at(code, pc);
+        bool is_entering = code_starts_with(code, pc, PUSH_RBP COPY_SP_TO_RBP);
+        if (is_entering || code_starts_with(code, pc, COPY_SP_TO_RBP)) {
+            *exit = exit_without_frame(!is_entering);
+            return true;
+        }
+        if (code_starts_with(code, pc, LEAVE)) {
+            struct x86_instruction after = instruction_at(code, it.next).fields;
+            bool has_word_below_return = after.opcode == 0x83 && change_of_sp(&after) == WORD;
+            *exit = (struct exit){.base = RBP,
+                                  .top = (2 + has_word_below_return) * WORD,
+                                  .rbp_slot = 2 + has_word_below_return};
+            return true;
+        }
+        if (code_starts_with(code, pc, POP_RBP)) {
+            *exit = exit_of_frame((uint32_t)popped + 2 * WORD);
+            return popped >= 0;
+        }
+        if (it.flow >= FLOW_RETURNS)
+            break;
+        popped += change_of_sp(&it.fields);
+        pc = it.flow == FLOW_JUMPS ? it.target : it.next;
+    }
+    return false;
+}
+
 bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit)
 {
     const struct machine *machine = machine_of_elf(EM_X86_64);
@@ -135,7 +167,7 @@ bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit)
     *exit = (struct exit){.base = rule.cfa_register,
                           .top = rule.cfa_offset,
                           .rbp_slot = (uint8_t)-rule.saved_slot[0]};
-    return rule.kind == RULE_SCANNED;
+    return rule.kind == RULE_SCANNED || exit_straight_ahead(code, pc, exit);
 }
 
 bool follows_call(const struct memory *code, uint64_t pc)

@@ -13,7 +13,6 @@ enum {
 #define TAKES_RETURN_ADDRESS "\x58\x4c\x8d\x74\xcc\xf8"
 /* push rax; push rbp; mov rbp, rsp; push r13 */
 #define BUILDS_FRAME "\x50\x55\x48\x8b\xec\x41\x55"
-#define LEAVE "\xc9"
 
 static uint8_t dwarf_number(unsigned hardware_number)
 {
