@@ -4,7 +4,6 @@
 #include "compat/clock.h"
 
 #define MAX_BLOB_SIZE (4 * MIB)
-#define MAX_BYTES_HELD (8 * MIB)
 #define MAX_FRAME_WORDS (1 << 17)
 /* Code that ran this recently may well have run in the sample in hand too. */
 #define CONTEST_TIME (2 * NS_PER_SECOND)
@@ -215,8 +214,8 @@ struct blob *blobs_find(struct blobs *blobs, uint64_t address)
 struct memory blobs_bytes(struct blobs *blobs, struct blob *blob)
 {
     size_t size = blob->end - blob->start;
-    if (!blob->bytes && size <= MAX_BLOB_SIZE) {
-        if (blobs->bytes_held + size > MAX_BYTES_HELD)
+    if (!blob->bytes && size <= MAX_BLOB_SIZE && changes_afford(blobs->changes, size)) {
+        if (blobs->bytes_held + size > blobs->most_bytes)
             ARRAY_EACH (other, blobs->present)
                 drop_bytes(blobs, *other);
         blob->bytes = reallocate(NULL, size, 1);

@@ -32,12 +32,12 @@ struct blob {
     uint8_t *bytes;
 };
 
-/* Ready once `changes` is set. */
+/* Ready once `changes` and `most_bytes` are set. */
 struct blobs {
     struct changes *changes;
     ARRAY(struct blob *) present; /* ascending and apart */
     ARRAY(struct blob *) gone;
-    size_t bytes_held;
+    size_t bytes_held, most_bytes; /* in copies of blobs */
 };
 
 /* Leaves it empty and ready. Blobs stay in memory until then. */

@@ -5,6 +5,7 @@
 
 #define MAX_COUNTERS_SIZE (2 * MIB)
 #define MAX_SEGMENT_SHIFT 16
+#define ALLOWANCE (16 * MIB)
 
 /* The format of hsperfdata, which tools rely on and which is the same in every version. */
 enum {
@@ -119,6 +120,7 @@ void changes_look(struct changes *changes)
 {
     const struct host_process *host = changes->host;
     changes->sample_time = host->taken_at;
+    changes->allowance = ALLOWANCE;
     if (changes->looked_at >= GREATER(host->taken_at, host->now))
         return;
     changes->looked_at = monotonic_ns();

@@ -26,6 +26,7 @@ struct changes {
     int64_t sample_time; /* no later than the sample in hand was taken */
     int64_t looked_at;
     bool is_readable;
+    size_t allowance; /* what this walk may still spend, as bytes read */
 
     struct code_heap heaps[MAX_HEAPS];
     size_t heap_count;
@@ -46,6 +47,14 @@ void changes_look(struct changes *changes);
 void changes_look_at_classes(struct changes *changes);
 /* Likewise after reading a blob: a time since which the heap surely has not changed. */
 int64_t changes_heap_quiet_since(const struct changes *changes, const struct code_heap *heap);
+
+/* Bounds the work that one walk can cause, whatever the process holds. */
+static inline bool changes_afford(struct changes *changes, size_t cost)
+{
+    bool is_affordable = cost <= changes->allowance;
+    changes->allowance -= is_affordable ? cost : 0;
+    return is_affordable;
+}
 
 /* Whether no class was unloaded since the sample, so that all its methods are still there. */
 static inline bool classes_are_calm(const struct changes *changes)

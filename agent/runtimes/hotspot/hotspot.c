@@ -3,8 +3,12 @@
 
 #include "agent/runtimes/hotspot/walk.h"
 
-/* For methods, blobs and sites together, in each JVM. */
-#define MAX_CACHE_SIZE (16 * MIB)
+/* Two thirds of a JVM's share are for methods, blobs and sites, and the rest for copies of code. */
+#define MOST_SHARE (24 * MIB)
+#define LEAST_SHARE (3 * MIB / 2)
+#define ALL_SHARES (96 * MIB)
+
+static size_t jvm_count;
 
 static bool recognizes(const char *file_name)
 {
@@ -34,12 +38,14 @@ static void detach(void *state)
     ARRAY_FREE(jvm->routines);
     ARRAY_FREE(jvm->interpreter.spans);
     free(jvm);
+    jvm_count--;
 }
 
 static enum attach_result attach(struct host_process *host, const struct runtime_file *file,
                                  void **state, struct error *error)
 {
     struct jvm *jvm = NEW(struct jvm);
+    jvm_count++;
     enum attach_result result = layout_read(host, file, &jvm->layout, &jvm->routines, error);
     if (result == ATTACH_DONE && !changes_init(&jvm->changes, host, &jvm->layout)) {
         error_set(error, "the code cache of this HotSpot of JDK %" PRIu64 " cannot be read",
@@ -75,8 +81,10 @@ static bool prepare(struct jvm *jvm, uint64_t address)
 {
     if (!heap_at(&jvm->changes, address))
         return false;
+    size_t share = LESSER(GREATER(ALL_SHARES / jvm_count, LEAST_SHARE), MOST_SHARE);
+    jvm->blobs.most_bytes = share / 3;
     if (jvm->names_generation != jvm->host->names->generation ||
-        jvm->methods.size + blobs_size(&jvm->blobs) + sites_size(&jvm->sites) > MAX_CACHE_SIZE)
+        jvm->methods.size + blobs_size(&jvm->blobs) + sites_size(&jvm->sites) > share / 3 * 2)
         start_caches(jvm);
     changes_look(&jvm->changes);
     return true;

@@ -99,6 +99,8 @@ void interpreter_map(struct interpreter *interpreter, struct blobs *blobs, struc
     interpreter->end = blob->end;
     for (int count = 0; count < MAX_CODELETS && codelet < end; count++) {
         uint64_t next = codelet + memory_value(&code, codelet + layout->codelet.size, 4);
+        if (next == codelet)
+            break;
         char description[32];
         read_text(host, memory_value(&code, codelet + layout->codelet.description, WORD),
                   description, sizeof description);

@@ -218,7 +218,13 @@ enum attach_result layout_read(const struct host_process *host, const struct run
     read_tables(&reading);
     layout->version = read_version(&reading);
     /* The call stub is made after the code heaps, and before any Java runs. */
-    if (!layout->version || !read_word(host, layout->statics.call_stub_return))
+    uint64_t call_stub = layout->statics.call_stub_return;
+    if (!layout->version || (call_stub && !read_word(host, call_stub)))
         return ATTACH_TOO_EARLY;
+    if (check(&reading, error))
+        return ATTACH_DONE;
+    /* The library may still have been loading as we began. */
+    routines->count = 0;
+    read_tables(&reading);
     return check(&reading, error) ? ATTACH_DONE : ATTACH_UNSUPPORTED;
 }

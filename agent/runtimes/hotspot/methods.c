@@ -8,7 +8,8 @@
 
 enum {
     MAX_SYMBOL_SIZE = 400,
-    MAX_LINE_TABLE_SIZE = 1 << 16,
+    MAX_LINE_TABLE_SIZE = 1 << 14,
+    READ_COST = 4096,
     BYTES_BESIDE_ENTRY = 64,
     ACCESS_NATIVE = 0x100,
     HAS_LINE_TABLE = 1,
@@ -244,7 +245,9 @@ const struct method *methods_get(struct methods *methods, uint64_t address)
     }
     if (known && (*known)->epoch == class_epoch(methods->changes))
         return *known;
-    struct method *method = address % WORD == 0 ? read_method(methods, address) : NULL;
+    struct method *method = address % WORD == 0 && changes_afford(methods->changes, READ_COST)
+                                ? read_method(methods, address)
+                                : NULL;
     if (!method)
         return NULL;
     changes_look_at_classes(methods->changes);

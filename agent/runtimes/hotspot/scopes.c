@@ -5,6 +5,7 @@
 enum {
     MAX_INSTRUCTIONS_AHEAD = 1024,
     MAX_TURNS = 8,
+    MAX_TRAPS_TRIED = 32,
     MAX_TRAP_INSTRUCTIONS = 24,
     MOV_TO_ESI = 0xbe,
 };
@@ -82,11 +83,14 @@ uint32_t scopes_ahead(const struct compiled_code *code, uint64_t pc)
 {
     struct point point = point_from(code, pc);
     struct turns turns = {0};
+    int branches = 0;
     for (int count = 0; count < MAX_INSTRUCTIONS_AHEAD && point.pc > pc; count++) {
         struct instruction it = instruction_at(&code->bytes, pc);
         if (it.flow >= FLOW_RETURNS)
             return 0;
-        uint32_t trap = it.flow == FLOW_BRANCHES ? scopes_of_trap(code, it.target) : 0;
+        uint32_t trap = it.flow == FLOW_BRANCHES && branches++ < MAX_TRAPS_TRIED
+                            ? scopes_of_trap(code, it.target)
+                            : 0;
         if (trap)
             return trap;
         bool is_backward = it.flow >= FLOW_BRANCHES && it.target <= pc;

@@ -3,6 +3,8 @@
 #include "agent/runtimes/hotspot/instructions.h"
 #include "compat/clock.h"
 
+#define STUDY_COST (8 * KIB)
+
 void sites_clear(struct sites *sites)
 {
     ARRAY_FREE(sites->all);
@@ -97,10 +99,12 @@ static void study_stub(struct sites *sites, struct site *site, const struct memo
 
 static bool study(struct sites *sites, struct site *site)
 {
-    site->blob = blobs_find(sites->blobs, site->pc - site->is_return_address);
-    if (!site->blob)
+    struct changes *changes = sites->blobs->changes;
+    if (changes_afford(changes, STUDY_COST))
+        site->blob = blobs_find(sites->blobs, site->pc - site->is_return_address);
+    struct memory bytes = site->blob ? blobs_bytes(sites->blobs, site->blob) : (struct memory){0};
+    if (!bytes.size)
         return false;
-    struct memory bytes = blobs_bytes(sites->blobs, site->blob);
     site->first_frame = (uint32_t)sites->frames.count;
     if (site->blob->kind == BLOB_METHOD)
         study_method(sites, site, &bytes);
@@ -109,7 +113,8 @@ static bool study(struct sites *sites, struct site *site)
     site->frame_count = (uint32_t)sites->frames.count - site->first_frame;
     site->is_plausible =
         !site->is_return_address || site->is_safepoint || follows_call(&bytes, site->pc);
-    return true;
+    /* With the allowance spent, some of its methods may have gone unread. */
+    return changes->allowance >= STUDY_COST;
 }
 
 const struct site *sites_get(struct sites *sites, uint64_t pc, bool is_return_address)
