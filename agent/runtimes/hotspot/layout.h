@@ -62,7 +62,7 @@ struct layout {
 
 /* Hand-written assembly that the JVM exports by name, such as jbyte_arraycopy. */
 struct routine {
-    uint64_t variable; /* holds its entry, once it has been generated */
+    uint64_t variable; /* holds its entry; until it is generated, 0 or a stand-in in C++ */
     uint64_t entry;
     char name[48];
 };

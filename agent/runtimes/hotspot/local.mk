@@ -13,3 +13,18 @@ liboldflame_a_SOURCES += \
 	agent/runtimes/hotspot/sites.c agent/runtimes/hotspot/sites.h \
 	agent/runtimes/hotspot/target.h \
 	agent/runtimes/hotspot/walk.c agent/runtimes/hotspot/walk.h
+
+# Each version is a folder of JDKS. One that is missing is installed there from conda-forge.
+JDKS = $(HOME)/.cache/oldflame/jdks
+JDK_VERSIONS = 8 11 17 21
+PROVIDE_JDK = { test -d $(JDKS)/$$version || \
+	micromamba create -q -y -p $(JDKS)/$$version -c conda-forge openjdk=$$version; }
+
+.PHONY: check-java bench-java
+check-runtimes: check-java
+check-java: oldflame$(EXEEXT)
+	for version in $(JDK_VERSIONS); do $(PROVIDE_JDK) && TEST_JDK=$(JDKS)/$$version \
+		$(SUITE) -m pytest -q -rsP $(top_srcdir)/tests/e2e/test_java.py || exit; done
+bench-java: oldflame$(EXEEXT)
+	version=21; $(PROVIDE_JDK) && TEST_JDK=$(JDKS)/$$version \
+		$(SUITE) $(top_srcdir)/tests/bench/java.py $(BENCH)

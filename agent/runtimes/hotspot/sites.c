@@ -72,7 +72,8 @@ static uint32_t name_stub(struct sites *sites, const struct site *site, const st
     if (site->blob->frame_size)
         return site->blob->function;
     ARRAY_EACH (routine, *sites->routines) {
-        if (!routine->entry && sites->routines_read_for != site->blob)
+        if (!heap_at(sites->blobs->changes, routine->entry) &&
+            sites->routines_read_for != site->blob)
             routine->entry = read_word(host, routine->variable);
         if (routine->entry >= site->blob->code && routine->entry <= site->pc &&
             (!nearest || routine->entry > nearest->entry))

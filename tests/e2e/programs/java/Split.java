@@ -29,7 +29,7 @@ public class Split {
         return 100_000 * 1000.0 / least;
     }
 
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws InterruptedException {
         double part = stepsPerMicrosecond() * Integer.parseInt(arguments[1]) * 3 / 10;
         demo.Budget budget = new demo.Budget(arguments);
         for (long x = 1; budget.lasts(); demo.Budget.sink = x) {
@@ -39,5 +39,6 @@ public class Split {
             x = thirty(x, steps);
             x = twenty(x, steps);
         }
+        Thread.sleep(300); // a JVM that has ended cannot be read
     }
 }

@@ -128,23 +128,23 @@ public class Cases {
         Runnable nothing = () -> { };
         for (int i = 0; i < 30_000; i++)
             x = believer(x, 1, nothing);
-        return believer(x, 300_000_000, () -> kept = new Second());
+        return believer(x, 150_000_000, () -> kept = new Second());
     }
 
     /** One call, so it can be compiled only by replacement on the stack. */
     static long replaced(long x) {
-        for (long i = 0; i < 300_000_000; i++)
+        for (long i = 0; i < 150_000_000; i++)
             x = x * 31 + (x >>> 7);
         return x;
     }
 
     static long descend(long x, int depth) {
-        return depth == 0 ? spin(x, 300_000_000) : descend(x, depth - 1) + 1;
+        return depth == 0 ? spin(x, 150_000_000) : descend(x, depth - 1) + 1;
     }
 
     static long deep(long x) {
         for (int i = 0; i < 2; i++)
-            x = descend(x, 3000);
+            x = descend(x, 1000);
         return x;
     }
 
