@@ -12,15 +12,10 @@
 #define DESCRIPTOR_SHARE 4
 #define SHORTEST_SLICE (NS_PER_MS / 10)
 #define TIME_TO_MOVE (NS_PER_MS / 10)
-#define FIRST_DRAIN (2 * NS_PER_MS)
+#define SHORTEST_PAUSE (2 * NS_PER_MS)
 #define STARVATION (200 * NS_PER_MS)
 #define ROAMING_TIME (30 * NS_PER_SECOND)
 #define SAMPLES_TO_JUDGE 64
-
-static int64_t period_of(const struct prompt *prompt)
-{
-    return (int64_t)prompt->events->attr.sample_period;
-}
 
 void prompt_init(struct prompt *prompt, const struct events *events)
 {
@@ -28,9 +23,12 @@ void prompt_init(struct prompt *prompt, const struct events *events)
     sched_getaffinity(0, sizeof prompt->allowed, &prompt->allowed);
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    if (events->task_fds.count == 0) {
+    /* The sampler's own going to sleep would wake it. */
+    if (events->kind == EVENT_SWITCH_STACKS && events->scope != SCOPE_THREADS)
+        return;
+    if (events->scope != SCOPE_THREADS) {
         ARRAY_EACH (ring, events->rings)
-            ARRAY_PUSH(prompt->event_fds, ring->fd);
+            ARRAY_PUSH(prompt->event_fds, ring->successor_fd >= 0 ? ring->successor_fd : ring->fd);
     } else if (events->task_fds.count <= limit.rlim_cur / DESCRIPTOR_SHARE) {
         ARRAY_EACH (fd, events->task_fds)
             ARRAY_PUSH(prompt->event_fds, *fd);
@@ -47,35 +45,6 @@ void prompt_listen(struct prompt *prompt)
     /* An earlier sampler may have left them on. */
     prompt->is_on = prompt->event_fds.count && fcntl(prompt->event_fds.items[0], F_GETFL) & O_ASYNC;
     prompt_follow(prompt, NEVER);
-}
-
-static void move_to(struct prompt *prompt, int cpu)
-{
-    if (cpu == prompt->cpu)
-        return;
-    prompt->cpu = cpu;
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    if (cpu >= 0)
-        CPU_SET(cpu, &one);
-    if (cpu >= 0 && sched_setaffinity(0, sizeof one, &one) == 0)
-        return;
-    prompt->cpu = -1;
-    sched_setaffinity(0, sizeof prompt->allowed, &prompt->allowed);
-}
-
-void prompt_close(struct prompt *prompt)
-{
-    move_to(prompt, -1);
-    ARRAY_EACH (fd, prompt->event_fds)
-        close(*fd);
-    ARRAY_FREE(prompt->event_fds);
-}
-
-void prompt_acknowledge(struct prompt *prompt)
-{
-    struct signalfd_siginfo signal;
-    prompt->has_rung |= read(prompt->fd, &signal, sizeof signal) > 0;
 }
 
 /* Since Linux 6.12 a task that asks for short turns gets the CPU sooner when it wakes, though no
@@ -99,6 +68,37 @@ static void ask_for_slice(uint64_t slice)
 #endif
 }
 
+static void move_to(struct prompt *prompt, int cpu)
+{
+    if (cpu == prompt->cpu)
+        return;
+    prompt->cpu = cpu;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    if (cpu >= 0)
+        CPU_SET(cpu, &one);
+    if (cpu >= 0 && sched_setaffinity(0, sizeof one, &one) == 0)
+        return;
+    prompt->cpu = -1;
+    sched_setaffinity(0, sizeof prompt->allowed, &prompt->allowed);
+}
+
+void prompt_close(struct prompt *prompt)
+{
+    move_to(prompt, -1);
+    if (prompt->is_on)
+        ask_for_slice(0);
+    ARRAY_EACH (fd, prompt->event_fds)
+        close(*fd);
+    ARRAY_FREE(prompt->event_fds);
+}
+
+void prompt_acknowledge(struct prompt *prompt)
+{
+    struct signalfd_siginfo signal;
+    prompt->has_rung |= read(prompt->fd, &signal, sizeof signal) > 0;
+}
+
 int64_t prompt_follow(struct prompt *prompt, int64_t max_delay)
 {
     bool is_wanted = max_delay == DELAY_NONE;
@@ -112,9 +112,10 @@ int64_t prompt_follow(struct prompt *prompt, int64_t max_delay)
     }
     /* A capture's first drains come early, to find out soon whether any process is in a hurry. */
     if (!is_wanted)
-        return LESSER(max_delay, GREATER((monotonic_ns() - prompt->started_at) / 2, FIRST_DRAIN));
-    /* Before Linux 4.2, the events that threads and children inherit send no signal. */
-    return prompt->has_rung ? NEVER : GREATER(period_of(prompt) / 4, NS_PER_MS);
+        return LESSER(max_delay,
+                      GREATER((monotonic_ns() - prompt->started_at) / 2, SHORTEST_PAUSE));
+    /* On RHEL 6, the events that threads and children inherit send no signal. */
+    return prompt->has_rung ? NEVER : GREATER(prompt->events->period_ns / 4, SHORTEST_PAUSE);
 }
 
 /* A thread of higher priority does not make way for us, and then any other CPU is better. */
@@ -135,7 +136,7 @@ static int next_cpu(const struct prompt *prompt, const struct runtimes *runtimes
     int best = prompt->cpu;
     for (size_t i = 0; i < runtimes->urgency.count; i++) {
         int cpu = prompt->events->rings.items[i].cpu;
-        int64_t due = runtimes->urgency.items[i].sampled_at + period_of(prompt);
+        int64_t due = runtimes->urgency.items[i].sampled_at + prompt->events->period_ns;
         if (due > now + TIME_TO_MOVE * (cpu != prompt->cpu) && due < soonest &&
             CPU_ISSET(cpu, &prompt->allowed)) {
             soonest = due;
@@ -149,6 +150,9 @@ static int next_cpu(const struct prompt *prompt, const struct runtimes *runtimes
  * it waits while we do. The timers are periodic, so each CPU's next sample can be foreseen. */
 void prompt_await(struct prompt *prompt, struct runtimes *runtimes)
 {
+    /* A thread that has just left its CPU stands still anyway. */
+    if (prompt->events->kind == EVENT_SWITCH_STACKS)
+        return;
     int64_t now = monotonic_ns();
     if (is_waiting_futile(runtimes))
         prompt->roams_until = now + ROAMING_TIME;

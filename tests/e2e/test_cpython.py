@@ -201,6 +201,42 @@ def test_children_and_new_programs_in_another_namespace(warm_oldflame, tmp_path)
     assert len(pids) == 2 and all(chain.where(pid=pid).count >= 300 for pid in pids)
 
 
+def test_names_stay_right_when_their_table_is_emptied_between_windows(warm_oldflame, tmp_path):
+    with started(SYSTEM_PYTHON, WORK, "crowd", 1.5) as process:
+        done = warm_oldflame("run", "-d", "700ms", "-F", 999, "-p", process.pid, "--symbolize",
+                             "remote", "--backend", f"dir={tmp_path}")
+    assert done.returncode == 0, done.stderr
+    profile = pprof.read(*tmp_path.glob("*.pb.gz"))
+    deep = [python_frames(s) for s in profile.samples if python_names(s)[:1] == ("spin",)]
+    assert len({frame.name for frames in deep for frame in frames}) * 400 > 1 << 20
+    assert {(len(frames), frames[-2].name, frames[-1].name) for frames in deep} == {
+        (13, "crowd", "<module>")}
+    assert all(frame.file == f"/{frame.name}" for frames in deep for frame in frames[1:-2])
+
+
+def test_more_interpreters_than_descriptors(warm_oldflame):
+    script = f"for n in $(seq 24); do {SYSTEM_PYTHON} {WORK} outer 0.1 & done; wait"
+    profile = warm_oldflame.record("-F", 199, "--symbolize", "remote", "--", "sh", "-c", script,
+                                   under=["prlimit", f"--nofile={48 + 4 * os.cpu_count()}"])
+    assert len({sample.labels["pid"] for sample in profile.where(in_chain).samples}) == 24
+
+
+@needs_root
+@pytest.mark.parametrize("scope", ["command", "host"])
+def test_waits_have_python_frames(warm_oldflame, scope):
+    work = [SYSTEM_PYTHON, WORK, "naps"]
+    options = ["--event", "off-cpu", "--symbolize", "remote"]
+    if scope == "command":
+        profile = warm_oldflame.record(*options, "--", *work, 1)
+    else:
+        script = f'{" ".join(map(str, work))} 100 & sleep 0.2; exec "$@"'
+        profile = warm_oldflame.record(*options, "-d", "1s",
+                                       under=[*OWN_PID_NAMESPACE, "sh", "-c", script, "-"])
+    long, short = (profile.where(lambda s: python_names(s)[:2] == (name, "naps")).cpu_seconds
+                   for name in ("long_nap", "short_nap"))
+    assert long > 2 * short > 0.1, profile.describe()
+
+
 def test_no_runtimes(record):
     profile = record(SYSTEM_PYTHON, "outer", 0.3, "--no-runtimes")
     assert profile.share(lambda s: bool(python_frames(s)) or "stack" in s.labels) == 0
@@ -218,6 +254,20 @@ def test_an_unknown_version_is_native_with_one_message(warm_oldflame, tmp_path):
     assert done.stderr.count("CPython 3.99, which is not supported") == 1, done.stderr
     profile = pprof.read(warm_oldflame.output)
     assert profile.share(lambda s: s.has_chain("_PyEval_EvalFrameDefault", "main")) >= 0.9
+
+
+@needs_root
+def test_doctor_says_what_it_would_do(warm_oldflame):
+    node = "node -e 'require(`fs`).writeFileSync(process.argv[1], ``); setInterval(Date, 1e6)'"
+    python = f"{SYSTEM_PYTHON} -c 'import sys, time; open(sys.argv[1], \"w\"); time.sleep(99)'"
+    script = (f"{python} 1 & {python} 2 & {node} 3 & {node} 4 & "
+              "for n in 1 2 3 4; do until [ -e $n ]; do sleep 0.05; done; done; "
+              'echo "1 1 name" >/tmp/perf-$!.map; "$@"; rm /tmp/perf-$!.map')
+    done = warm_oldflame("doctor", under=[*OWN_PID_NAMESPACE, "sh", "-c", script, "-"])
+    said = " ".join(done.stdout.split())
+    assert "(python3) and 1 more: CPython %d.%d: Python frames" % version_of(SYSTEM_PYTHON) in said
+    assert "(node): Node.js without a perf map" in said and "--perf-basic-prof" in said
+    assert "(node): generated code: names from its perf map" in said
 
 
 def test_ruined_frames_harm_nothing(warm_oldflame):
@@ -240,6 +290,19 @@ def test_only_python_wakes_the_sampler_for_each_sample(warm_oldflame):
         return wakes / pprof.read(warm_oldflame.output).count
     assert wakes_per_sample("sh", "-c", "while :; do :; done") < 0.6
     assert wakes_per_sample(SYSTEM_PYTHON, WORK, "outer", 100) > 0.6
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_the_sampler_leaves_a_cpu_on_which_it_is_kept_waiting(warm_oldflame):
+    with started(SYSTEM_PYTHON, WORK, "outer", 100) as process, \
+            recording(warm_oldflame, "-p", process.pid, "-F", 19, "--symbolize", "remote") as agent:
+        sampler = await_sampling(agent)
+        wait_until(lambda: len(os.sched_getaffinity(sampler)) == 1, "it to follow the thread")
+
+        def has_left():
+            run("sh", "-c", f"kill -STOP {sampler}; sleep 0.4; kill -CONT {sampler}; sleep 0.1")
+            return os.sched_getaffinity(sampler) == os.sched_getaffinity(0)
+        wait_until(has_left, "it to give up")
 
 
 def test_otlp_gives_frames_their_type(record, warm_oldflame):

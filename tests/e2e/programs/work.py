@@ -127,9 +127,36 @@ def fleeting():
         scope.clear()
 
 
+def crowd():
+    """Ever new functions, nested ten deep, each with its long name for its file too."""
+    number = 0
+    while not is_done():
+        callee = "spin"
+        scope = {"spin": spin}
+        for number in range(number + 1, number + 11):
+            name = "f%0200d" % number
+            exec(compile("def %s(n): %s(n)" % (name, callee), "/" + name, "exec"), scope)
+            callee = name
+        scope[callee](30000)
+
+
 def foreign():
     text = u"def gr\u00f6\u00dfe_\u6f22():\n outer()\ngr\u00f6\u00dfe_\u6f22()"
     exec(compile(text, u"/srv/\U0001f525/\udcff.py", "exec"))
+
+
+def long_nap():
+    time.sleep(0.03)
+
+
+def short_nap():
+    time.sleep(0.01)
+
+
+def naps():
+    for _ in range(int(SECONDS / 0.04)):
+        long_nap()
+        short_nap()
 
 
 def forks():
