@@ -13,3 +13,7 @@ liboldflame_a_SOURCES += \
 	agent/privilege/jit_file.c agent/privilege/jit_file.h \
 	agent/privilege/places.c agent/privilege/places.h \
 	agent/privilege/sandbox.c agent/privilege/sandbox.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/hosts_test
+endif

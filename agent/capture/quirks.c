@@ -117,8 +117,8 @@ struct register_quirks quirks_find(const struct perf_attr *attr)
     const uint32_t all_but_bp = CALLEE_SAVED & ~(1 << BP);
     struct register_quirks quirks = {{all_but_bp, all_but_bp}, true};
     const struct perf_attr own = {
-        .type = attr->type,
-        .config = attr->config,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_CPU_CLOCK,
         .sample_period = TRIAL_PERIOD,
         .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_REGS_USER,
         .flags = attr->flags & ATTR_EXCLUDE_KERNEL,

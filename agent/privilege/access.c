@@ -30,6 +30,10 @@ void access_init(struct access *access, bool (*start_opener)(void *, int), void 
 void access_close(struct access *access)
 {
     close_fd(&access->channel);
+    /* The numbers stay taken, by a worker's /dev/null, since their readers still hold them. */
+    ARRAY_EACH (fd, access->memory_fds)
+        dup2(STDIN_FILENO, *fd);
+    ARRAY_FREE(access->memory_fds);
 }
 
 bool access_connect(struct access *access)
@@ -38,7 +42,7 @@ bool access_connect(struct access *access)
     if (access->channel < 0 && monotonic_ns() >= access->paused_until && channel_create(ends)) {
         access->channel = ends[0];
         if (!access->start_opener(access->context, ends[1]))
-            access_close(access);
+            close_fd(&access->channel);
         close(ends[1]);
     }
     return access->channel >= 0;
@@ -56,7 +60,7 @@ static bool await_answer(struct access *access, uint64_t serial, struct call *ca
         AUTO_CLOSE int fd = -1;
         ssize_t size = channel_receive(access->channel, &answer, sizeof answer, &fd);
         if (size < (ssize_t)sizeof answer.reply) {
-            access_close(access);
+            close_fd(&access->channel);
             return false;
         }
         if (answer.reply.serial != serial)
@@ -65,12 +69,14 @@ static bool await_answer(struct access *access, uint64_t serial, struct call *ca
         call->body_size = LESSER(call->body_size, (size_t)size - sizeof answer.reply);
         if (call->body_size)
             memcpy(call->body, answer.body, call->body_size);
+        /* It may be a process's memory, which a forked closer must not find here. */
+        memset(answer.body, 0, (size_t)size - sizeof answer.reply);
         errno = (int)answer.reply.cause;
         return answer.reply.cause == 0;
     }
     log_warning("gave up on reading %s of process %d; check for a file system that hangs",
                 call->path ? call->path : "/proc", call->tid);
-    access_close(access);
+    close_fd(&access->channel);
     access->paused_until = monotonic_ns() + PAUSE_AFTER_HANG;
     errno = ETIMEDOUT;
     return false;
@@ -90,7 +96,7 @@ static bool make_call(struct access *access, struct call *call)
     for (int tries = 0; tries < 2 && access_connect(access); tries++) {
         if (channel_send(access->channel, &request, size, call->attached ? *call->attached : -1))
             return await_answer(access, request.serial, call);
-        access_close(access);
+        close_fd(&access->channel);
     }
     return false;
 }
@@ -151,11 +157,19 @@ struct memory_reader memory_reader_open(struct access *access, pid_t tid)
     char byte;
     if (fd >= 0 && pread(fd, &byte, 1, 0) < 0 && errno != EIO)
         close_fd(&fd);
+    if (fd >= 0)
+        ARRAY_PUSH(access->memory_fds, fd);
     return (struct memory_reader){access, tid, fd};
 }
 
 void memory_reader_close(struct memory_reader *reader)
 {
+    if (reader->fd < 0)
+        return;
+    number_list *open_fds = &reader->access->memory_fds;
+    ARRAY_EACH (fd, *open_fds)
+        if (*fd == reader->fd)
+            *fd = open_fds->items[--open_fds->count];
     close_fd(&reader->fd);
 }
 

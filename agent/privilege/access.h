@@ -10,9 +10,11 @@ struct access {
     int channel;          /* -1 until first needed */
     int64_t paused_until; /* after an opener hung */
     uint32_t calls;
+    number_list memory_fds; /* of the open readers */
 };
 
 void access_init(struct access *access, bool (*start_opener)(void *, int), void *context);
+/* Memory readers that are still open read nothing from then on. */
 void access_close(struct access *access);
 /* Calls do this themselves. Do it first where children are to share the opener. */
 bool access_connect(struct access *access);
