@@ -125,6 +125,14 @@ bool access_facts(struct access *access, pid_t tid, struct task_facts *facts)
     return make_call(access, &call);
 }
 
+uint64_t access_robust_list(struct access *access, pid_t tid)
+{
+    uint64_t head = 0;
+    struct call call = {
+        .kind = REQUEST_ROBUST, .tid = tid, .body = &head, .body_size = sizeof head};
+    return make_call(access, &call) ? head : 0;
+}
+
 int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
                   const char *path)
 {

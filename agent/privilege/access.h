@@ -22,6 +22,8 @@ bool access_connect(struct access *access);
 int access_maps(struct access *access, pid_t tid);
 bool access_stat(struct access *access, pid_t tid, struct task_stat *stat);
 bool access_facts(struct access *access, pid_t tid, struct task_facts *facts);
+/* 0 on failure. */
+uint64_t access_robust_list(struct access *access, pid_t tid);
 int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
                   const char *path);
 int access_near(struct access *access, pid_t tid, int near_fd, const char *path);

@@ -4,12 +4,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "agent/privilege/paths.h"
+#include "agent/spans/layout.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/syscalls.h"
@@ -205,6 +208,15 @@ static int from_memory(const struct search *search)
     return is_ready && (hand_to_task(search, copy) || geteuid() != 0) ? take_fd(&copy) : -1;
 }
 
+/* Only in memory, where no read can hang. */
+static bool is_span_log(int fd)
+{
+    struct statfs kind;
+    char magic[sizeof SPAN_LOG_MAGIC] = "";
+    return fstatfs(fd, &kind) == 0 && kind.f_type == TMPFS_MAGIC &&
+           pread(fd, magic, sizeof magic - 1, 0) > 0 && strcmp(magic, SPAN_LOG_MAGIC) == 0;
+}
+
 int open_mapped_file(int proc_fd, pid_t tid, const struct mapped_file *file, const char *path)
 {
     static int (*const ways[])(const struct search *) = {
@@ -223,7 +235,7 @@ int open_mapped_file(int proc_fd, pid_t tid, const struct mapped_file *file, con
     for (size_t i = 0; i < COUNT_OF(ways); i++) {
         int fd = ways[i](&search);
         if (fd >= 0)
-            return only_elf(fd);
+            return is_span_log(fd) ? fd : only_elf(fd);
     }
     errno = ENOENT;
     return -1;

@@ -24,6 +24,7 @@ struct answer {
     union {
         struct task_stat stat;
         struct task_facts facts;
+        uint64_t address;
         char bytes[MAX_READ_SIZE];
     };
 };
@@ -159,6 +160,10 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
     case REQUEST_FACTS:
         return read_facts(rights, request->tid, &answer->facts) ? (ssize_t)sizeof answer->facts
                                                                 : -1;
+    case REQUEST_ROBUST:
+        return syscall(SYS_get_robust_list, request->tid, &answer->address, &(size_t){0}) == 0
+                   ? (ssize_t)sizeof answer->address
+                   : -1;
     case REQUEST_READ:
         return sys_process_vm_read(request->tid, request->file.start, answer->bytes,
                                    LESSER(request->file.end - request->file.start, MAX_READ_SIZE));
