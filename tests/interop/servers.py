@@ -17,6 +17,8 @@ HOURS = 3600
 class RealServer:
     """`backend` is the manual's setting for it. Give profiles the label run=`run`."""
 
+    profile_type = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
+
     def __init__(self, url, oldflame):
         self.url, self.oldflame, self.run = url, oldflame, uuid.uuid4().hex
         config = recipe(type(self).__name__, **{self.example_url: url})[0]
@@ -43,7 +45,7 @@ class Pyroscope(RealServer):
     def fetch(self, selector, now):
         return urllib.request.urlopen(urllib.request.Request(
             f"{self.url}/querier.v1.QuerierService/SelectMergeProfile",
-            message((1, "process_cpu:cpu:nanoseconds:cpu:nanoseconds"), (2, selector),
+            message((1, self.profile_type), (2, selector),
                     (3, int(now - 3 * HOURS) * 1000), (4, int(now + 60) * 1000)),
             {"Content-Type": "application/proto", "X-Scope-OrgID": "ops"})).read()
 
@@ -56,7 +58,7 @@ class Parca(RealServer):
             return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
         query = urllib.parse.urlencode({
             "mode": "MODE_MERGE", "report_type": "REPORT_TYPE_PPROF",
-            "merge.query": f"process_cpu:cpu:nanoseconds:cpu:nanoseconds:delta{selector}",
+            "merge.query": f"{self.profile_type}:delta{selector}",
             "merge.start": when(now - 3 * HOURS), "merge.end": when(now + 60)})
         reply = json.load(urllib.request.urlopen(f"{self.url}/api/profiles/query?{query}"))
         return base64.b64decode(reply["pprof"])

@@ -1,0 +1,19 @@
+"""Each event is stored under a type of its own."""
+
+import pytest
+
+from harness import build
+
+
+@pytest.mark.parametrize("event, mode, profile_type", [
+    ("off-cpu", "blocks", "off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds"),
+    ("page-faults", "faults", "page_faults:page_faults:count:page_faults:count")])
+def test_the_total_comes_back(event, mode, profile_type, server, tmp_path):
+    waits = build(tmp_path / "waits", "waits.c", "-D_GNU_SOURCE", "-pthread")
+    sent = server.oldflame.record("--event", event, "--backend", server.backend,
+                                  "--label", f"run={server.run}", "--", waits, mode, 200)
+    total = sum(sample.values[1] for sample in sent.samples)
+    server.profile_type = profile_type
+    stored = server.query(total / 1e9)
+    assert sum(sample.values[0] for sample in stored.samples) == total
+    assert any(mode in sample.names for sample in stored.samples)
