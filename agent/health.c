@@ -161,6 +161,10 @@ static void add_tally(struct health *health, const struct tally *tally)
     RECORD(health, tally->whole, "whole_samples_total", "Samples whose stack reached its root.");
     RECORD(health, tally->inferred, "inferred_samples_total",
            "Whole stacks that were completed by inference.");
+    RECORD(health, tally->in_spans, "span_samples_total", "Samples that carry a span's ids.");
+    for (int reason = 0; reason < SPAN_MISS_COUNT; reason++)
+        RECORD(health, tally->missed_spans[reason], "missed_span_samples_total",
+               "Samples whose span could not be told.", {{"reason", span_miss_names[reason]}});
     RECORD(health, tally->frames, "frames_total", "Frames of all samples.");
     RECORD(health, tally->named_frames, "named_frames_total", "Frames that have a name.");
     if (tally->kept > tally->outside)

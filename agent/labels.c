@@ -33,7 +33,8 @@ static const char *split_pair(const char *text, char *key, size_t size)
 static bool check_key(const char *key, struct error *error)
 {
     static const char *const ours[] = {LABEL_UNIT, LABEL_CONTAINER, LABEL_COMM,  LABEL_THREAD,
-                                       LABEL_PID,  LABEL_STACK,     LABEL_TRACE, LABEL_SPAN};
+                                       LABEL_PID,  LABEL_STACK,     LABEL_TRACE, LABEL_SPAN,
+                                       LABEL_TID,  LABEL_TIME};
     if (key[strspn(key, KEY_CHARACTERS)] || isdigit((unsigned char)key[0]) || text_after(key, "__"))
         return FAIL(
             error, "'%s' cannot name a label; use letters, digits and '_', and start with a letter",

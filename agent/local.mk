@@ -49,6 +49,7 @@ include agent/shipping/local.mk
 include agent/hosts.mk
 include agent/report/local.mk
 include agent/runtimes/local.mk
+include agent/spans/local.mk
 
 # The manual takes its options from the program, which a cross build cannot run.
 man1_MANS = oldflame.1

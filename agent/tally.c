@@ -6,6 +6,13 @@ const char *const loss_reason_names[LOSS_REASON_COUNT] = {
     [LOSS_NOT_STORED] = "not_stored",
 };
 
+const char *const span_miss_names[SPAN_MISS_COUNT] = {
+    [SPAN_OVERWRITTEN] = "overwritten",
+    [SPAN_TIME_IN_DOUBT] = "time_in_doubt",
+    [SPAN_UNREADABLE] = "unreadable",
+    [SPAN_WINDOW_FULL] = "window_full",
+};
+
 void tally_add(struct tally *sum, const struct tally *more)
 {
     sum->kept += more->kept;
@@ -16,6 +23,9 @@ void tally_add(struct tally *sum, const struct tally *more)
     sum->outside += more->outside;
     sum->whole += more->whole;
     sum->inferred += more->inferred;
+    sum->in_spans += more->in_spans;
+    for (int reason = 0; reason < SPAN_MISS_COUNT; reason++)
+        sum->missed_spans[reason] += more->missed_spans[reason];
     sum->frames += more->frames;
     sum->named_frames += more->named_frames;
 }

@@ -15,6 +15,18 @@ enum loss_reason {
 /* In snake case, for metrics and messages. */
 extern const char *const loss_reason_names[LOSS_REASON_COUNT];
 
+/* Why a sample that may have been in a span has no ids. */
+enum span_miss {
+    SPAN_OVERWRITTEN,
+    SPAN_TIME_IN_DOUBT,
+    SPAN_UNREADABLE,
+    SPAN_WINDOW_FULL, /* it has no timestamp either */
+    SPAN_MISS_COUNT,
+    SPAN_NOT_MISSED = SPAN_MISS_COUNT,
+};
+
+extern const char *const span_miss_names[SPAN_MISS_COUNT];
+
 struct tally {
     uint64_t kept;
     uint64_t lost[LOSS_REASON_COUNT];
@@ -25,6 +37,7 @@ struct tally {
     uint64_t outside; /* of tasks in another PID namespace, which have no stack */
     uint64_t whole;   /* reached a root; includes the inferred */
     uint64_t inferred;
+    uint64_t in_spans, missed_spans[SPAN_MISS_COUNT];
     uint64_t frames, named_frames; /* each counted once per sample */
 };
 

@@ -15,6 +15,7 @@ enum label_place {
     ON_RESOURCE,
     ON_SAMPLE,
     IN_LINK,
+    IN_TIMES,
 };
 
 /* Other labels keep their names, on the resource. */
@@ -28,6 +29,8 @@ static const struct convention {
     {LABEL_PID, "process.pid"},
     {LABEL_COMM, "process.executable.name"},
     {LABEL_THREAD, "thread.name", ON_SAMPLE},
+    {LABEL_TID, "thread.id", ON_SAMPLE},
+    {LABEL_TIME, NULL, IN_TIMES},
     {LABEL_STACK, LABEL_STACK, ON_SAMPLE},
     {LABEL_TRACE, NULL, IN_LINK},
     {LABEL_SPAN, NULL, IN_LINK},
@@ -291,6 +294,10 @@ static struct context context_of(struct encoder *encoder, uint32_t position)
         if (convention.place == ON_RESOURCE) {
             describe_resource(encoder, resource, convention.attribute, text, label.number);
             buffer_printf(&key, " %u=%u=%" PRId64, label.key, label.text, label.number);
+        } else if (convention.place == IN_TIMES) {
+            /* Receivers refuse a time outside the profile's, and a window's edges are not sharp. */
+            int64_t time = LESSER(label.number, profile->time_ns + profile->duration_ns - 1);
+            ADD(encoder, context.sample, times_ns, (uint64_t)GREATER(time, profile->time_ns));
         } else if (convention.place == ON_SAMPLE || !context.sample.link) {
             const char *name = convention.attribute ? convention.attribute : convention.label;
             ADD(encoder, context.sample, attributes,

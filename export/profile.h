@@ -26,6 +26,8 @@
 #define LABEL_STACK "stack"
 #define LABEL_TRACE "trace_id"
 #define LABEL_SPAN "span_id"
+#define LABEL_TID "tid"
+#define LABEL_TIME "timestamp"
 
 /* Frames that stand for no code. Their locations have no mapping and no address. */
 #define FRAME_TRUNCATED "[truncated]"

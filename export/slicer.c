@@ -56,13 +56,22 @@ static bool is_among(const char *key, const char *const *keys, size_t count)
     return false;
 }
 
+/* Resource attributes have dots in their keys. Most would make a series of each process, and
+ * Pyroscope refuses a series with over 30 labels. */
+static bool is_left_out(const struct slicer *slicer, const char *key)
+{
+    static const char *const kept[] = {"service.version", "deployment.environment.name"};
+    return slicer->limits.series != SERIES_NONE && strchr(key, '.') &&
+           !is_among(key, kept, COUNT_OF(kept));
+}
+
 static bool belongs_to_series(const struct slicer *slicer, struct profile_label label)
 {
     static const char *const of_requests[] = {LABEL_TRACE, LABEL_SPAN};
     static const char *const of_processes[] = {LABEL_UNIT, LABEL_CONTAINER, LABEL_COMM,
                                                LABEL_THREAD, LABEL_STACK};
     const char *key = profile_text(slicer->whole, label.key);
-    if (slicer->limits.series == SERIES_NONE || !label.text ||
+    if (slicer->limits.series == SERIES_NONE || !label.text || is_left_out(slicer, key) ||
         is_among(key, of_requests, COUNT_OF(of_requests)))
         return false;
     return slicer->limits.series == SERIES_BY_LABELS ||
@@ -195,7 +204,8 @@ static uint32_t copy_label_set(struct slicer *slicer, uint32_t position)
     slicer->labels.count = 0;
     for (uint32_t i = 0; i < set.label_count; i++) {
         struct profile_label label = slicer->whole->labels.items[set.first_label + i];
-        if (belongs_to_series(slicer, label))
+        if (belongs_to_series(slicer, label) ||
+            is_left_out(slicer, profile_text(slicer->whole, label.key)))
             continue;
         label.key = copy_text(slicer, label.key);
         label.text = copy_text(slicer, label.text);

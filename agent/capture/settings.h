@@ -26,7 +26,7 @@ struct capture_settings {
     enum event_kind event;
     int64_t frequency;
     enum unwind_mode unwind;
-    bool skips_runtimes;
+    bool keeps_times, skips_runtimes;
     int64_t stack_size, ring_memory;
     int64_t duration, every, random_delay, deadline;
 };

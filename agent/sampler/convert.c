@@ -67,11 +67,13 @@ static uint32_t add_labels(struct converter *converter, const struct subject *su
         {LABEL_SERVICE, *service ? service : "unknown"},
         {LABEL_UNIT, string_table_get(strings, subject->unit)},
         {LABEL_CONTAINER, string_table_get(strings, subject->container_id)},
+        {LABEL_TRACE, string_table_get(strings, subject->trace_id)},
+        {LABEL_SPAN, string_table_get(strings, subject->span_id)},
         {LABEL_STACK, is_inferred ? "inferred" : ""},
         {LABEL_STATE, wait_names[wait]},
     };
-    struct profile_label labels[COUNT_OF(texts) + 1] = {{0}};
-    size_t count = 0;
+    struct profile_label labels[COUNT_OF(texts) + 3 + MAX_RESOURCE_ATTRIBUTES] = {{0}};
+    size_t count = resource_labels(profile, string_table_get(strings, subject->attributes), labels);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (*texts[i][1]) {
             labels[count].key = profile_string(profile, texts[i][0]);
@@ -81,6 +83,11 @@ static uint32_t add_labels(struct converter *converter, const struct subject *su
     if (subject->pid)
         labels[count++] = (struct profile_label){.key = profile_string(profile, LABEL_PID),
                                                  .number = subject->pid};
+    if (subject->tid) {
+        labels[count++] = (struct profile_label){subject->tid, profile_string(profile, LABEL_TID)};
+        labels[count] = (struct profile_label){subject->time, profile_string(profile, LABEL_TIME)};
+        labels[count++].unit = profile_string(profile, "nanoseconds");
+    }
     return profile_label_set(profile, labels, count);
 }
 

@@ -153,6 +153,7 @@ static void count_sample(struct user_side *side, struct task *task, uint64_t wei
     struct intake *intake = side->intake;
     const struct walk *walk = &intake->walk;
     struct stack_key key = find_stack(side, task);
+    key.subject = spans_refine(&intake->spans, &intake->window, key.subject, task, side->time);
     if (walk->end != WALK_COPY_ENDED || !side->start.machine || side->is_inferred) {
         window_add(&intake->window, key, 1, weight);
         return;
@@ -212,10 +213,11 @@ static void take_switch(struct intake *intake, const struct perf_record *record)
         return;
     }
     struct task *task = record->tid > 0 ? task_of(intake, record) : NULL;
-    if (task && !task->has_exited && is_admitted(intake, task))
-        waits_leave(intake->waits, task->tid, record->time,
-                    window_subject(&intake->window, intake->tracker.modules.window, task),
-                    record->switched.is_preempted);
+    if (!task || task->has_exited || !is_admitted(intake, task))
+        return;
+    uint32_t subject = window_subject(&intake->window, intake->tracker.modules.window, task);
+    subject = spans_refine(&intake->spans, &intake->window, subject, task, record->time);
+    waits_leave(intake->waits, task->tid, record->time, subject, record->switched.is_preempted);
 }
 
 static void take_record(void *context, const struct perf_record *record)
@@ -237,6 +239,7 @@ static void take_record(void *context, const struct perf_record *record)
     }
     intake->window.tally.throttles += record->type == RECORD_THROTTLE;
     tracker_follow(&intake->tracker, record);
+    spans_follow(&intake->spans, record);
 }
 
 static size_t count_files(const struct modules *modules)

@@ -5,13 +5,14 @@
 #include "agent/sampler/deep.h"
 #include "agent/sampler/job.h"
 #include "agent/sampler/waits.h"
-#include "agent/tracking/describe.h"
+#include "agent/spans/spans.h"
 
 struct intake {
     struct rings rings;
     struct tracker tracker;
     struct runtimes runtimes;
     struct describer describer;
+    struct spans spans;
     struct window window;
     struct deep *deep;
     struct waits *waits; /* NULL but for --event off-cpu */

@@ -31,6 +31,7 @@ struct sampler {
     struct access access;
     struct intake *intake;
     struct prompt prompt;
+    struct sample_clock clock;
     ARRAY(struct pollfd) watched; /* the supervisor's channel, the prompt, then the rings */
     ARRAY(pid_t) closers;
     int64_t chase_until;
@@ -213,9 +214,12 @@ pid_t sampler_start(const struct sampler_job *job)
         return child;
     struct sampler sampler = {.job = *job};
     prompt_init(&sampler.prompt, job->events->stacks ? job->events->stacks : job->events);
+    sample_clock_open(&sampler.clock, &job->events->attr);
     confine(job, &sampler.prompt);
     access_init(&sampler.access, ask_for_opener, &sampler.job.channel);
     sampler.intake = intake_create(job, &sampler.access);
+    spans_init(&sampler.intake->spans, &sampler.intake->tracker, &sampler.intake->describer,
+               &sampler.clock, job->site->settings->capture.keeps_times);
     map_rings(&sampler);
     sample(&sampler);
     reap_closers(&sampler, 0);

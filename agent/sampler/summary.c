@@ -27,6 +27,13 @@ static const char *const loss_remedies[LOSS_REASON_COUNT] = {
     [LOSS_NOT_STORED] = "they could not be stored",
 };
 
+static const char *const span_miss_texts[SPAN_MISS_COUNT] = {
+    [SPAN_OVERWRITTEN] = "the log had been overwritten; mark fewer spans",
+    [SPAN_TIME_IN_DOUBT] = "the clocks could not tell which it was",
+    [SPAN_UNREADABLE] = "the process or thread had gone, or had no readable log",
+    [SPAN_WINDOW_FULL] = "too many distinct spans or timestamps; capture for less time",
+};
+
 struct row {
     uint64_t count;
     const char *name, *reason;
@@ -131,6 +138,12 @@ static void append_losses(struct buffer *out, const struct profile *profile,
         if (tally->lost[reason])
             buffer_printf(out, "%" PRIu64 " lost: %s\n", tally->lost[reason],
                           loss_remedies[reason]);
+    if (tally->in_spans)
+        buffer_printf(out, "%" PRIu64 " in spans\n", tally->in_spans);
+    for (int reason = 0; reason < SPAN_MISS_COUNT; reason++)
+        if (tally->missed_spans[reason])
+            buffer_printf(out, "%" PRIu64 " got no span: %s\n", tally->missed_spans[reason],
+                          span_miss_texts[reason]);
     if (tally->throttles)
         buffer_printf(out, "The kernel throttled sampling %" PRIu64 " times; lower -F\n",
                       tally->throttles);

@@ -122,8 +122,7 @@ void waits_leave(struct waits *waits, pid_t tid, uint64_t time, uint32_t subject
     }
     thread->stack = thread->next_stack;
     thread->next_stack.node = NO_NODE;
-    if (thread->stack.node == NO_NODE)
-        thread->stack.subject = subject;
+    thread->stack.subject = subject;
     thread->stack.wait = is_preempted ? WAIT_PREEMPTED : WAIT_BLOCKED;
     thread->left_at = thread->counted_until = time;
 }
@@ -155,6 +154,10 @@ static void count_until(struct waits *waits, struct thread *thread, uint64_t tim
              ->classes[thread->stack.wait == WAIT_PREEMPTED][LESSER(bits / 2, LENGTH_CLASSES - 1)];
     uint64_t length = time - thread->counted_until;
     thread->counted_until = time;
+    /* A wait may borrow another's stack, but not its span. */
+    if (class->latest.subject != thread->stack.subject)
+        pay(waits->window, class);
+    class->latest.subject = thread->stack.subject;
     if (thread->stack.node != NO_NODE || class->latest.node == NO_NODE)
         class->latest = thread->stack;
     if (thread->stack.node == NO_NODE) {

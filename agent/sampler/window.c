@@ -3,7 +3,7 @@
 enum {
     MAX_NODES = 1 << 22,
     MAX_COUNTS = 1 << 21,
-    MAX_SUBJECTS = 1 << 18,
+    MAX_SUBJECTS = MAX_REFINED_SUBJECTS + (1 << 17),
     HASHES_AT_ONCE = 256,
     USUALLY_NEW = 6,
 };
@@ -88,7 +88,7 @@ size_t window_frames(const struct window *window, uint32_t node, struct frame *f
     return count;
 }
 
-static uint32_t add_subject(struct window *window, struct subject subject)
+uint32_t window_add_subject(struct window *window, struct subject subject)
 {
     uint64_t hash = hash_bytes(&subject, sizeof subject);
     INDEX_EACH_MATCH (match, &window->subject_index, hash)
@@ -102,7 +102,7 @@ static uint32_t add_subject(struct window *window, struct subject subject)
 uint32_t window_subject(struct window *window, uint32_t number, struct task *task)
 {
     if (!task || window->subjects.count >= MAX_SUBJECTS)
-        return add_subject(window, (struct subject){0});
+        return window_add_subject(window, (struct subject){0});
     const struct process *process = task->process;
     if (task->subject_window == number && task->subject_version == process->version)
         return task->subject;
@@ -113,19 +113,22 @@ uint32_t window_subject(struct window *window, uint32_t number, struct task *tas
     subject.service_name = string_table_add(strings, process->labels.service_name);
     subject.unit = string_table_add(strings, process->labels.unit);
     subject.container_id = string_table_add(strings, process->labels.container_id);
+    if (process->context.attributes)
+        subject.attributes = string_table_add(strings, process->context.attributes);
     task->subject_window = number;
     task->subject_version = process->version;
-    return task->subject = add_subject(window, subject);
+    return task->subject = window_add_subject(window, subject);
 }
 
 uint32_t window_copy_subject(struct window *window, const struct window *from, uint32_t subject)
 {
     struct subject copy = from->subjects.items[subject];
-    uint32_t *const texts[] = {&copy.comm, &copy.thread_name, &copy.service_name, &copy.unit,
-                               &copy.container_id};
+    uint32_t *const texts[] = {&copy.comm,     &copy.thread_name,  &copy.service_name,
+                               &copy.unit,     &copy.container_id, &copy.attributes,
+                               &copy.trace_id, &copy.span_id};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = string_table_add(&window->strings, string_table_get(&from->strings, *texts[i]));
-    return add_subject(window, copy);
+    return window_add_subject(window, copy);
 }
 
 static bool has_key(const struct stack_count *count, struct stack_key key)

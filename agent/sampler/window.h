@@ -9,6 +9,9 @@
 /* The parent of outermost frames. */
 #define ROOT_NODE (UINT32_MAX - 1)
 
+/* Past this many, no subject is added for a span or a timestamp. */
+#define MAX_REFINED_SUBJECTS (1 << 18)
+
 struct stack_node {
     uint64_t path_hash; /* of all frames from the root to this one */
     uint64_t address;
@@ -18,7 +21,10 @@ struct stack_node {
 
 /* Whose sample it was. Text goes by its number in the window's strings. */
 struct subject {
-    uint32_t pid, comm, thread_name, service_name, unit, container_id;
+    uint32_t pid, comm, thread_name, service_name, unit, container_id, attributes;
+    /* Set by spans_refine. The struct is compared as bytes, and so must have no padding. */
+    uint32_t trace_id, span_id, tid;
+    int64_t time;
 };
 
 enum completeness {
@@ -72,6 +78,7 @@ uint32_t window_marker(struct window *window, uint32_t file);
 /* Copies a node's frames, leaf first, and returns how many. */
 size_t window_frames(const struct window *window, uint32_t node, struct frame *frames);
 
+uint32_t window_add_subject(struct window *window, struct subject subject);
 /* `task` may be NULL. `number` is the window's, by which a task remembers the answer. */
 uint32_t window_subject(struct window *window, uint32_t number, struct task *task);
 uint32_t window_copy_subject(struct window *window, const struct window *from, uint32_t subject);

@@ -80,6 +80,8 @@ static void describe_process(const struct describer *describer, struct tasks *ta
         .otel_service_name = origin ? origin->otel_service_name : "",
         .uid = origin ? origin->uid : (uid_t)-1,
     };
+    if (process->context.service_name)
+        facts.otel_service_name = process->context.service_name;
     const struct target *filter = describer->filter;
     process->is_admitted =
         (!filter || filter->kind != TARGET_CGROUP ||
@@ -101,6 +103,9 @@ bool describe_task(const struct describer *describer, struct tasks *tasks, struc
         describe_process(describer, tasks, task);
         process->described_at = now;
     }
+    if (process->is_admitted && now >= process->context.next_look &&
+        process_context_look(&process->context, describer->access, task->tid, now))
+        describe_process(describer, tasks, task);
     if (process->is_admitted)
         name_task(describer, task);
     return process->is_admitted;

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "agent/runtimes/runtimes.h"
+#include "agent/spans/spans.h"
 #include "compat/text.h"
 
 /* A daemon that replaces itself by forking would otherwise keep all its forebears. */
@@ -23,6 +24,7 @@ static void process_release(struct process *process)
     while (process && --process->users == 0) {
         struct process *parent = process->parent;
         runtimes_forget(process);
+        spans_forget(process);
         space_release(process->space);
         origin_release(process->origin);
         free(process->executable);
@@ -150,6 +152,7 @@ void tasks_rename(struct tasks *tasks, const struct perf_record *record)
     /* After an exec from a thread, that thread has the number of the leader that exited. */
     task->has_exited = false;
     runtimes_forget(process);
+    spans_forget(process);
     space_release(process->space);
     process->space = space_create(true);
     process->is_in_exec = true;

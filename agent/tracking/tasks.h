@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/labels.h"
+#include "agent/spans/process_context.h"
 #include "agent/tracking/space.h"
 
 /* Where a process runs and for whom. Children that we never saw alive borrow their parent's. */
@@ -22,6 +23,9 @@ struct process {
     struct hosted *hosted; /* its runtimes, or NULL */
     bool is_in_exec;       /* its new program has yet to be sampled in user code */
     bool is_target;        /* named by -p, or started by one that is */
+    uint32_t files_seen_by_spans;
+    struct traced *traced; /* NULL unless it has liboldflame-span */
+    struct process_context context;
 
     char name[TASK_NAME_SIZE];
     char *executable;
@@ -37,6 +41,7 @@ struct task {
     uint32_t position;
     struct process *process;
     char name[TASK_NAME_SIZE];
+    uint64_t robust_list; /* 0 until asked for */
     bool is_named, has_exited, is_gone;
     /* The window's number for its labels, and when that held. */
     uint32_t subject, subject_window, subject_version;

@@ -72,6 +72,7 @@ func (d dictionary) samples(resource pcommon.Resource, profile pprofile.Profile)
 			"attributes": d.attributes(sample.AttributeIndices()),
 			"link":       []string{link.TraceID().String(), link.SpanID().String()},
 			"values":     sample.Values().AsRaw(),
+			"timestamps": sample.TimestampsUnixNano().AsRaw(),
 			"stack":      stack,
 		})
 	}
