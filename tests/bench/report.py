@@ -107,8 +107,10 @@ def wide_profile(path):
 
 
 def time_page(page, path):
-    """The median milliseconds to open it and to zoom. CPU time is that of the page's thread."""
+    """The median milliseconds to open it and to zoom. CPU time is that of the page's thread, and
+    includes the table, which is filled after the graph is on the screen."""
     def cpu_ms():
+        page.settle()
         metrics = page.driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
         return 1000 * next(each["value"] for each in metrics if each["name"] == "TaskDuration")
 

@@ -9,6 +9,8 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
+from harness import wait_until
+
 ROW_HEIGHT = 19
 QUIET = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
@@ -26,7 +28,12 @@ class Page:
             "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
         self.driver.get(path.as_uri())
 
+    def settle(self):
+        wait_until(lambda: not self.driver.find_elements(By.CSS_SELECTOR, "[aria-busy]"),
+                   "the table")
+
     def __getitem__(self, selector):
+        self.settle()
         return self.driver.find_element(By.CSS_SELECTOR, selector)
 
     def text(self, selector):
@@ -68,6 +75,7 @@ class Page:
 
     def table(self):
         """{function: (self, total)}, in the table's order."""
+        self.settle()
         rows = self.driver.execute_script(
             "return [...document.querySelectorAll('#table tr')].map(row =>"
             "    [row.querySelector('.name'), row.cells[1], row.cells[2]].map(e => e.textContent))")

@@ -111,12 +111,14 @@ export function totalText({ now, base }) {
 function linesOf(frame) {
     /** @type {Map<number, { now: number, base: number }>} */
     const lines = new Map();
-    for (const stack of order.subarray(frame.from, frame.to)) {
+    for (let at = frame.from; at < frame.to; at++) {
+        const stack = order[at];
         const site = siteAt(stack, frame.depth);
-        const sums = lines.get(site) || { now: 0, base: 0 };
+        let sums = lines.get(site);
+        if (!sums)
+            lines.set(site, sums = { now: 0, base: 0 });
         sums.now += weights.now[stack];
         sums.base += weights.base[stack];
-        lines.set(site, sums);
     }
     return [...lines].sort(([, a], [, b]) => Math.abs(b.now - b.base) - Math.abs(a.now - a.base));
 }

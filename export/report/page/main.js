@@ -3,7 +3,7 @@ import { KINDS, changeColour, isDark, kindColour } from "./colours.js";
 import { data, isDiff, sites } from "./data.js";
 import { byId, element, fill, press, swatch } from "./dom.js";
 import { drawFlame, setUpFlame, totalText } from "./flame.js";
-import { drawTable, setUpTable } from "./table.js";
+import { drawTableSoon, setUpTable } from "./table.js";
 import { drawTimeline, setUpTimeline } from "./timeline.js";
 import { rootFrame, sumMarked, zoomedFrame } from "./tree.js";
 import { change, highlighted, onChange, remembered, view } from "./view.js";
@@ -33,7 +33,7 @@ function drawAll() {
     drawLegend();
     drawTimeline();
     drawFlame();
-    drawTable();
+    drawTableSoon();
 }
 
 /** @param {boolean} wantsDark */

@@ -5,20 +5,19 @@ import { button, byId, element, fill, press, swatch } from "./dom.js";
 import { nameOf, order, zoomedFrame } from "./tree.js";
 import { change, found, remembered, selection, view, weights } from "./view.js";
 
-/**
- * @typedef {{ id: number, site: number, name: string, self: number, total: number }} Row
- * @typedef {"name" | "self" | "total"} Column
- */
+/** @typedef {"name" | "self" | "total"} Column */
 
 const PAGE_OF_ROWS = 60;
+const TABLE_DELAY_MS = 30;
 /** @type {[Column, string][]} */
 const COLUMNS = [["name", "Function"], ["self", isDiff ? "Self change" : "Self"],
     ["total", isDiff ? "Total change" : "Total"]];
 
 const listing = { column: /** @type {Column} */ ("self"), isReversed: false, length: PAGE_OF_ROWS };
+const pending = { frame: 0, timer: 0 };
 
 /** @param {import("./tree.js").Frame} frame */
-function sumFunctions(frame) {
+function sumSites(frame) {
     const { frames, starts } = stacks;
     const total = new Float64Array(names.length);
     const siteSelf = new Float64Array(sites.length);
@@ -40,30 +39,31 @@ function sumFunctions(frame) {
     return { total, siteSelf, siteTotal };
 }
 
-/** Each row's site is its hottest line. */
-const functionRows = remembered(() => [zoomedFrame()], () => {
-    const { total, siteSelf, siteTotal } = sumFunctions(zoomedFrame());
-    /** @type {Map<number, Row>} */
-    const rows = new Map();
-    sites.forEach(({ id, kind }, site) => {
-        if (kind === "group" || (!siteTotal[site] && !siteSelf[site]))
-            return;
-        const row = rows.get(id) || { id, site, name: names[id], self: 0, total: total[id] };
-        row.self += siteSelf[site];
-        const lead = Math.abs(siteSelf[site]) - Math.abs(siteSelf[row.site]);
-        if ((lead || Math.abs(siteTotal[site]) - Math.abs(siteTotal[row.site])) > 0)
-            row.site = site;
-        rows.set(id, row);
-    });
-    return [...rows.values()];
+/** By function: its amounts, and the site of its hottest line, or -1 if it is not there. */
+const functionSums = remembered(() => [zoomedFrame()], () => {
+    const { total, siteSelf, siteTotal } = sumSites(zoomedFrame());
+    const self = new Float64Array(names.length);
+    const hottest = new Int32Array(names.length).fill(-1);
+    for (let site = 0; site < sites.length; site++) {
+        if ((!siteTotal[site] && !siteSelf[site]) || sites[site].kind === "group")
+            continue;
+        const id = functionOfSite[site];
+        const best = hottest[id] < 0 ? site : hottest[id];
+        const lead = Math.abs(siteSelf[site]) - Math.abs(siteSelf[best]);
+        hottest[id] = (lead || Math.abs(siteTotal[site]) - Math.abs(siteTotal[best])) > 0 ? site : best;
+        self[id] += siteSelf[site];
+    }
+    return { self, total, hottest };
 });
 
-/** @param {Row} a @param {Row} b */
-function compareRows(a, b) {
-    const { column, isReversed } = listing;
-    const difference = column === "name" ? (a.name < b.name ? -1 : 1)
-        : Math.abs(b[column]) - Math.abs(a[column]) || Math.abs(b.total) - Math.abs(a.total);
-    return isReversed ? -difference : difference;
+function listedFunctions() {
+    const { self, total, hottest } = functionSums();
+    const marks = found();
+    const ids = [...names.keys()].filter(id => hottest[id] >= 0 && (!marks || marks[id]));
+    const amounts = listing.column === "self" ? self : total;
+    ids.sort(listing.column === "name" ? (a, b) => names[a] < names[b] ? -1 : 1
+        : (a, b) => Math.abs(amounts[b]) - Math.abs(amounts[a]) || Math.abs(total[b]) - Math.abs(total[a]));
+    return listing.isReversed ? ids.reverse() : ids;
 }
 
 /** @param {number} amount */
@@ -76,30 +76,31 @@ function amountCell(amount) {
     return cell;
 }
 
-/** @param {Row} row */
-function rowElement(row) {
-    const site = sites[row.site];
+/** @param {number} id */
+function rowElement(id) {
+    const { self, total, hottest } = functionSums();
+    const site = sites[hottest[id]];
     const place = placeText(site);
-    const toggle = button(() => change({ pinned: view.pinned === row.id ? -1 : row.id }),
-        swatch(kindColour(site.kind)), element("span", "name", row.name), " ",
+    const toggle = button(() => change({ pinned: view.pinned === id ? -1 : id }),
+        swatch(kindColour(site.kind)), element("span", "name", names[id]), " ",
         element("span", "faint", place.slice(place.lastIndexOf("/") + 1)));
-    toggle.title = `${row.name}\n${place}`;
-    toggle.dataset.id = String(row.id);
-    return element("tr", "", element("td", "", toggle), amountCell(row.self), amountCell(row.total));
+    toggle.title = `${names[id]}\n${place}`;
+    toggle.dataset.id = String(id);
+    return element("tr", "", element("td", "", toggle), amountCell(self[id]), amountCell(total[id]));
 }
 
 // Rows that stay in place keep the keyboard's focus.
-const fillRows = remembered(() => [functionRows(), found(), kindColour("native"), ...Object.values(listing)], () => {
-    const marks = found();
-    const rows = functionRows().filter(row => !marks || marks[row.id]).sort(compareRows);
+const fillRows = remembered(() => [functionSums(), found(), kindColour("native"), ...Object.values(listing)], () => {
+    const rows = listedFunctions();
     fill(byId("table"), rows.slice(0, listing.length).map(rowElement));
     byId("more").hidden = rows.length <= listing.length;
     const zoomed = zoomedFrame();
     const scope = zoomed.parent ? ` in the stacks of ${nameOf(zoomed)}` : "";
-    byId("scope").textContent = rows.length + (marks ? " found" : "") + scope;
+    byId("scope").textContent = rows.length + (found() ? " found" : "") + scope;
 });
 
-export function drawTable() {
+function drawTable() {
+    byId("rows").removeAttribute("aria-busy");
     fillRows();
     for (const toggle of byId("table").querySelectorAll("button"))
         press(toggle, toggle.dataset.id === String(view.pinned));
@@ -110,6 +111,14 @@ export function drawTable() {
         else
             title.removeAttribute("aria-sort");
     });
+}
+
+/** The table has to visit every frame, so the graph does not wait for it. */
+export function drawTableSoon() {
+    byId("rows").setAttribute("aria-busy", "true");
+    cancelAnimationFrame(pending.frame);
+    clearTimeout(pending.timer);
+    pending.frame = requestAnimationFrame(() => { pending.timer = setTimeout(drawTable, TABLE_DELAY_MS); });
 }
 
 export function setUpTable() {
