@@ -56,7 +56,7 @@ static uint32_t find_location(struct converter *converter, const struct stack_no
 }
 
 static uint32_t add_labels(struct converter *converter, const struct subject *subject,
-                           bool is_inferred, enum wait wait)
+                           bool is_inferred, enum wait_kind wait)
 {
     struct profile *profile = converter->profile;
     const struct string_table *strings = &converter->window->strings;

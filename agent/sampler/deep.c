@@ -139,8 +139,12 @@ static void end_stretch(struct deep *deep, struct watch *watch)
     stretch->looks = stretch->misses = 0;
 }
 
+/* Wiped, because workers that parse other users' files are forks of this heap. */
 static void forget(struct snapshot *snapshot)
 {
+    if (snapshot->bytes.items)
+        memset(snapshot->bytes.items, 0, snapshot->bytes.capacity);
+    __asm__ volatile("" : : "r"(snapshot->bytes.items) : "memory");
     ARRAY_FREE(snapshot->bytes);
     snapshot->size = 0;
 }
@@ -234,6 +238,8 @@ static bool read_outer_stack(struct deep *deep, struct watch *watch,
     struct snapshot *snapshot = &watch->latest;
     size_t size = watch->high - watch->low <= MAX_READ_TOTAL ? watch->high - watch->low : 0;
     for (size = size ? size : FIRST_READ_SIZE; size <= MAX_READ_TOTAL; size *= 2) {
+        if (size > snapshot->bytes.capacity)
+            forget(snapshot);
         ARRAY_RESERVE(snapshot->bytes, size);
         snapshot->address = watch->low;
         snapshot->size =

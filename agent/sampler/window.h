@@ -35,7 +35,7 @@ enum completeness {
     STACK_OUTSIDE
 };
 
-enum wait {
+enum wait_kind {
     NO_WAIT,
     WAIT_BLOCKED,
     WAIT_PREEMPTED,
