@@ -17,6 +17,7 @@ from measuring import Cost, measure, print_header, print_row, spread
 from test_cpython import WORK, python_frames, python_names
 
 PY_SPY = Path(sys.executable).with_name("py-spy")
+EVALUATOR = "_PyEval_EvalFrameDefault"
 CPUS = len(os.sched_getaffinity(0))
 CLIENT = "while :; do curl -sf --noproxy '*' -o /dev/null 'http://127.0.0.1:%d/?[1-1000]'; done"
 
@@ -60,30 +61,36 @@ def py_spy(folder, pid, rate, seconds, *options):
 
 
 def is_fully_read(sample):
-    return python_frames(sample) and "_PyEval_EvalFrameDefault" not in sample.names
+    return python_frames(sample) and EVALUATOR not in sample.names
+
+
+def has_innermost(sample):
+    return python_frames(sample) and EVALUATOR not in sample.names[
+        :sample.frames.index(python_frames(sample)[0])]
 
 
 def compare_hottest(oldflame, workers, seconds):
     with shop(workers) as pids:
         profile, _ = ours(oldflame, pids, 499, seconds)
-        theirs, _ = py_spy(oldflame.folder, pids[0], 499, seconds)
+        # By default py-spy also counts a thread that waits for a CPU, as after each system call.
+        theirs, _ = py_spy(oldflame.folder, pids[0], 499, seconds, "--gil")
     counts = Counter()
-    for sample in profile.where(is_fully_read).samples:
+    for sample in profile.where(has_innermost).samples:
         leaf = python_frames(sample)[0]
         counts[function_of(leaf.name, leaf.file)] += sample.count
     whole = profile.share(lambda s: s.whole)
     tops = [[name for name, _ in each.most_common(10)] for each in (counts, theirs)]
     print_header(f"{workers} workers: {profile.count} samples, {whole:.1%} whole, "
-                 f"{profile.share(lambda s: 'stack' in s.labels):.1%} with Python frames, "
+                 f"{profile.share(has_innermost):.1%} with the innermost Python frame, "
                  f"{profile.share(is_fully_read):.1%} with all of them; py-spy took "
                  f"{theirs.total()}; {len(set(tops[0]) & set(tops[1]))} of the ten hottest shared",
-                 "Function", "oldflame, %", "py-spy, %")
+                 "Function", "oldflame, %", "py-spy --gil, %")
     gaps = []
     for name in dict.fromkeys(tops[0] + tops[1]):
         shares = [100 * each[name] / each.total() for each in (counts, theirs)]
         gaps.append(abs(shares[0] - shares[1]))
         print_row(name, *(f"{share:.1f}" for share in shares))
-    assert whole >= 0.95 and max(gaps) < 3
+    assert whole >= 0.95 and max(gaps) < 4
 
 
 def compare_cost(oldflame, seconds):

@@ -127,7 +127,8 @@ def test_frames_that_were_read_late_are_not_pinned_on_a_sample(warm_oldflame, py
     profile = pprof.read(warm_oldflame.output)
     right, wrong = count_pairings(profile, {"adler32": "summing", "crc32": "checking"})
     assert right >= 50 and wrong <= right / 100, profile.describe()
-    assert profile.share(lambda s: not {"summing", "checking"} & set(s.names)) >= 0.1
+    if version_of(python) < (3, 12):
+        assert right >= 0.7 * profile.count, "the sample alone tells its function"
     assert profile.share(lambda s: s.whole) >= 0.99
 
 

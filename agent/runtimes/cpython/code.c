@@ -12,7 +12,7 @@
 /* One for all processes, so that one bound holds however many there are. */
 static struct {
     ARRAY(struct python_code *) all;
-    struct index index;
+    struct index index, bytecode_index;
     size_t size;
     uint64_t sample;
     uint32_t generation;
@@ -24,6 +24,7 @@ void python_codes_free(void)
         free(*code);
     ARRAY_FREE(cache.all);
     index_free(&cache.index);
+    index_free(&cache.bytecode_index);
     cache.size = 0;
 }
 
@@ -126,6 +127,7 @@ static struct python_code *read_code(const struct interpreter *interpreter, uint
     const struct cpython_layout *layout = interpreter->layout;
     struct python_code found = {.interpreter = interpreter->serial,
                                 .address = address,
+                                .read_at = interpreter->host->now,
                                 .fingerprint = fingerprint_of(layout, header),
                                 .first_line = (uint32_t)int_at(header, layout->code.first_line),
                                 .offset = UINT64_MAX};
@@ -171,16 +173,37 @@ struct python_code *python_code_at(struct interpreter *interpreter, uint64_t add
         !is_code_type(interpreter, word_at(header, OBJECT_TYPE)))
         return NULL;
     if (!code || code->fingerprint != fingerprint_of(layout, header)) {
-        if (code)
+        if (code) {
             index_remove(&cache.index, hash, position);
+            index_remove(&cache.bytecode_index, hash_pair(code->interpreter, code->bytecode),
+                         position);
+        }
         code = read_code(interpreter, address, header);
         if (!code)
             return NULL;
         index_insert(&cache.index, hash, (uint32_t)cache.all.count);
+        index_insert(&cache.bytecode_index, hash_pair(code->interpreter, code->bytecode),
+                     (uint32_t)cache.all.count);
         ARRAY_PUSH(cache.all, code);
     }
     code->checked_in = cache.sample;
     return code;
+}
+
+struct python_code *python_code_by_bytecode(struct interpreter *interpreter, uint64_t bytecode)
+{
+    struct python_code *newest = NULL;
+    INDEX_EACH_MATCH (match, &cache.bytecode_index, hash_pair(interpreter->serial, bytecode)) {
+        struct python_code *code = cache.all.items[match.id];
+        if (code->bytecode == bytecode && code->interpreter == interpreter->serial &&
+            (!newest || code->checked_in > newest->checked_in))
+            newest = code;
+    }
+    /* One that was first read after this sample may have taken over the memory since. */
+    return newest && newest->read_at < interpreter->host->taken_at &&
+                   python_code_at(interpreter, newest->address) == newest
+               ? newest
+               : NULL;
 }
 
 uint32_t python_code_line(const struct interpreter *interpreter, struct python_code *code,

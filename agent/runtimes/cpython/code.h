@@ -6,6 +6,7 @@
 struct python_code {
     uint64_t interpreter, address;
     uint64_t fingerprint;
+    int64_t read_at;
     uint64_t checked_in; /* the number of a sample */
     uint64_t bytecode, bytecode_size;
     uint32_t function, first_line;
@@ -23,6 +24,8 @@ void python_codes_free(void);
 
 /* NULL if no code object is there. */
 struct python_code *python_code_at(struct interpreter *interpreter, uint64_t address);
+/* Among those that were read before, the one whose bytecode starts there and is still there. */
+struct python_code *python_code_by_bytecode(struct interpreter *interpreter, uint64_t bytecode);
 /* `offset` counts bytes of bytecode. */
 uint32_t python_code_line(const struct interpreter *interpreter, struct python_code *code,
                           uint64_t offset);

@@ -101,6 +101,26 @@ bool evidence_confirms(const struct evidence *evidence, const struct evaluator_c
     return false;
 }
 
+/* Up to 3.11 the evaluator keeps the start of its bytecode, and a register that points further in.
+ */
+struct python_code *evidence_code(const struct evidence *evidence,
+                                  const struct evaluator_call *call,
+                                  struct interpreter *interpreter)
+{
+    const uint64_t *words = evidence_words(evidence, call);
+    struct python_code *found = NULL;
+    for (size_t i = 0; interpreter->layout->entry_mark != ENTRY_SHIM && i < call->word_count; i++) {
+        struct python_code *code =
+            words[i] >= KIB ? python_code_by_bytecode(interpreter, words[i]) : NULL;
+        if (!code || evidence_offset(evidence, call, code, NO_OFFSET) == NO_OFFSET)
+            continue;
+        if (found && found != code)
+            return NULL;
+        found = code;
+    }
+    return found;
+}
+
 uint64_t evidence_offset(const struct evidence *evidence, const struct evaluator_call *call,
                          const struct python_code *code, uint64_t present_offset)
 {

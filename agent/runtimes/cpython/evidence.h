@@ -4,6 +4,8 @@
 
 #include "agent/runtimes/cpython/thread.h"
 
+#define NO_OFFSET (UINT64_C(1) << 62)
+
 struct evaluator_call {
     uint32_t frame;     /* its position in the walk */
     uint64_t sp, above; /* the bounds of its native frame */
@@ -32,6 +34,10 @@ bool evidence_holds(const struct evidence *evidence, const struct evaluator_call
 bool evidence_confirms(const struct evidence *evidence, const struct evaluator_call *call,
                        struct interpreter *interpreter, const struct python_stack *stack,
                        struct python_run run);
-/* Where in this code the call stood, given where it stands now. */
+/* The code that the call was running, from the sample alone; or NULL. */
+struct python_code *evidence_code(const struct evidence *evidence,
+                                  const struct evaluator_call *call,
+                                  struct interpreter *interpreter);
+/* Where in this code the call stood, given where it stands now or NO_OFFSET. */
 uint64_t evidence_offset(const struct evidence *evidence, const struct evaluator_call *call,
                          const struct python_code *code, uint64_t present_offset);

@@ -115,7 +115,8 @@ static bool find_pairs(struct weaver *weaver, const struct runtime_sample *sampl
     size_t calls_in_copy = evidence->calls.count;
     if (calls_in_copy == 0)
         return false;
-    if (evidence->walk.end == WALK_COPY_ENDED)
+    bool is_cut = evidence->walk.end == WALK_COPY_ENDED;
+    if (is_cut)
         gather_beyond_copy(weaver, sample);
     if (evidence->calls.count < calls_in_copy)
         return false;
@@ -123,7 +124,10 @@ static bool find_pairs(struct weaver *weaver, const struct runtime_sample *sampl
     bool is_paired = thread_state && evidence_holds(evidence, call, thread_state)
                          ? is_read && pair(weaver)
                          : guess_thread_state(weaver, call);
-    return is_paired && weaver->pairing.call < calls_in_copy;
+    if (is_paired)
+        return weaver->pairing.call < calls_in_copy;
+    weaver->pairing = (struct pairing){.call = calls_in_copy, .run = weaver->stack.run_count};
+    return !is_cut;
 }
 
 /* `call` is given for the run that may have moved on since the sample. */
@@ -138,7 +142,7 @@ static bool add_run(struct weaver *weaver, struct python_run run, const struct e
         if (!code)
             return false;
         uint64_t offset = python_frame_offset(interpreter, frame, code);
-        if (call && i == 0 && !interpreter->host->is_waiting)
+        if (call && i == 0)
             offset = evidence_offset(&weaver->evidence, call, code, offset);
         if (!code->is_hidden)
             ARRAY_PUSH(weaver->woven, named_frame(FILE_CPYTHON, code->function,
@@ -153,30 +157,54 @@ static void add_native(struct weaver *weaver, size_t *next, size_t end)
         ARRAY_PUSH(weaver->woven, weaver->evidence.walk.frames[*next]);
 }
 
+/* Passes over the evaluator's frame, and with -X perf the trampoline that names it again. */
+static void skip_call(const struct weaver *weaver, size_t *next)
+{
+    *next += 1 + (weaver->evidence.walk.frames[*next + 1].file == FILE_JIT);
+}
+
+/* For a call that has ended or moved on. Where one call runs many frames, its own stays, to stand
+ * for the callers that are lost. */
+static bool add_past_call(struct weaver *weaver, const struct evaluator_call *call, size_t *next)
+{
+    struct interpreter *interpreter = weaver->interpreter;
+    struct python_code *code = evidence_code(&weaver->evidence, call, interpreter);
+    if (!code)
+        return false;
+    uint64_t offset = evidence_offset(&weaver->evidence, call, code, NO_OFFSET);
+    add_native(weaver, next, call->frame);
+    ARRAY_PUSH(weaver->woven, named_frame(FILE_CPYTHON, code->function,
+                                          python_code_line(interpreter, code, offset)));
+    if (interpreter->layout->entry_mark == ENTRY_ALWAYS)
+        skip_call(weaver, next);
+    return true;
+}
+
 static bool weave(struct weaver *weaver)
 {
     const struct walk *native = &weaver->evidence.walk;
     const struct pairing *pairing = &weaver->pairing;
     size_t next = 0;
+    bool has_python = pairing->count > 0;
     weaver->woven.count = 0;
+    for (size_t i = 0; i < pairing->call; i++)
+        has_python |= add_past_call(weaver, &weaver->evidence.calls.items[i], &next);
     for (size_t i = 0; i < pairing->count; i++) {
         const struct evaluator_call *call = &weaver->evidence.calls.items[pairing->call + i];
         add_native(weaver, &next, call->frame);
         size_t before = weaver->woven.count;
-        if (!add_run(weaver, weaver->stack.runs[pairing->run + i], i == 0 ? call : NULL))
+        if (!add_run(weaver, weaver->stack.runs[pairing->run + i],
+                     i == 0 && !weaver->interpreter->host->is_waiting ? call : NULL))
             return false;
-        if (weaver->woven.count == before)
-            continue;
-        next++;
-        /* With -X perf, a trampoline names the same function again. */
-        next += native->frames[next].file == FILE_JIT;
+        if (weaver->woven.count > before)
+            skip_call(weaver, &next);
     }
     add_native(weaver, &next, native->count);
     /* Where the native stack is cut short, the Python one goes on. */
     for (size_t run = pairing->run + pairing->count; run < weaver->stack.run_count; run++)
         if (!add_run(weaver, weaver->stack.runs[run], NULL))
             return false;
-    return true;
+    return has_python;
 }
 
 bool python_weave(struct interpreter *interpreter, const struct runtime_sample *sample)
