@@ -218,6 +218,7 @@ pid_t sampler_start(const struct sampler_job *job)
     confine(job, &sampler.prompt);
     access_init(&sampler.access, ask_for_opener, &sampler.job.channel);
     sampler.intake = intake_create(job, &sampler.access);
+    sampler.intake->rings.time_offset = sampler.clock.own_offset;
     spans_init(&sampler.intake->spans, &sampler.intake->tracker, &sampler.intake->describer,
                &sampler.clock, job->site->settings->capture.keeps_times);
     map_rings(&sampler);

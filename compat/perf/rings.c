@@ -68,7 +68,9 @@ static bool parse_at(const struct rings *rings, const struct ring *ring,
         bytes = memcpy(room, header, before_end);
         memcpy((uint8_t *)room + before_end, ring->data, header->size - before_end);
     }
-    return perf_record_parse(&rings->attr, bytes, header->size, record);
+    bool is_sound = perf_record_parse(&rings->attr, bytes, header->size, record);
+    record->time += (uint64_t)rings->time_offset;
+    return is_sound;
 }
 
 /* Reads the time of the ring's next record. False if there is none. */

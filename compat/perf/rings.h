@@ -16,6 +16,7 @@ struct ring {
 
 struct rings {
     struct perf_attr attr;
+    int64_t time_offset; /* added to records, whose clock is outside any time namespace */
     ARRAY(struct ring) all;
     ARRAY(struct ring *) by_time; /* a heap */
     uint8_t *joined;              /* for a record that wraps around its ring's end */

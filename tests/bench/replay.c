@@ -47,8 +47,8 @@ static __attribute__((noinline)) void take_sample(void)
 }
 
 /* Each bit of `path` picks one of two call sites. */
-static __attribute__((noinline)) void descend(int levels,
-                                              uint64_t path) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static __attribute__((noinline)) void descend(int levels, uint64_t path)
 {
     volatile char frame[100];
     frame[0] = 0;

@@ -229,8 +229,8 @@ int main(int argc, char **argv)
     sigemptyset(&no_signals);
     int proc_fd = comparison.rights.proc_fd = argc > 1 ? open_proc(&error) : -1;
     if (proc_fd < 0 || !command_fork(&command, argv + 1, &no_signals, true, &error) ||
-        !target_open(&target, &settings, command.pid, proc_fd, &error) ||
-        !events_open(&events, &settings, &target, proc_fd, &error) ||
+        !target_open(&target, &settings, command.pid, proc_fd, false, &error) ||
+        !events_open(&events, &settings, (struct pace){INT64_MAX, INT64_MAX}, &target, &error) ||
         !command_release(&command, argv[1], &error)) {
         fprintf(stderr, "%s\n", error.text);
         return 1;

@@ -101,8 +101,8 @@ static __attribute__((noinline, no_sanitize_address)) void take_sample(int unuse
     __asm__ volatile("");
 }
 
-static __attribute__((noinline)) void descend(int depth,
-                                              bool by_signal) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static __attribute__((noinline)) void descend(int depth, bool by_signal)
 {
     if (depth)
         descend(depth - 1, by_signal);
