@@ -12,6 +12,7 @@ static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
 {
     size_t names;
     const char *name = NULL;
+    *header = (GElf_Shdr){0};
     if (elf_getshdrstrndx(elf, &names) == 0 && gelf_getshdr(section, header))
         name = elf_strptr(elf, names, header->sh_name);
     return name ? name : "";

@@ -67,7 +67,7 @@ def at_its_defaults(folder, windows):
         time.sleep(3)
         memory = resident(family()) + rings_beyond_resident(family())
     print_row("`run`, every core busy: share of the host's CPU", f"{100 * share:.3f}%")
-    print_row("`run` between windows, 200 processes: resident, with rings", f"{memory / 1e6:.1f} MB")
+    print_row("`run` between windows, 200 processes: memory", f"{memory / 1e6:.1f} MB")
 
 
 def when_idle(folder, _):
@@ -92,7 +92,8 @@ def from_cron(folder, rounds):
 
 
 def when_saturated(folder, _):
-    script = f"{busy(folder)} exec {OLDFLAME} record -v --no-runtimes -F 999 -d 20s -o /dev/null 2>&1"
+    capture = f"{OLDFLAME} record -v --no-runtimes -F 999 -d 20s -o /dev/null"
+    script = f"{busy(folder)} exec {capture} 2>&1"
     said = run(*OWN_PID_NAMESPACE, "sh", "-c", script, env=Oldflame(folder).env)
     kept, lost = map(int, re.search(r"(\d+) samples in .* (\d+) lost", said).groups())
     print_row("999 Hz, every core busy: lost", f"{lost} of {kept + lost}")

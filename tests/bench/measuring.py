@@ -88,7 +88,8 @@ def measure_profiler(profiler, name, work, folder, **options):
     """Runs a shell command under a profiler, and takes the command's own CPU time off."""
     cost = Cost()
     times = folder / "times"
-    measure([*profiler, "bash", "-c", f"({work}) >/dev/null; times >{times}"], name, cost, **options)
+    measure([*profiler, "bash", "-c", f"({work}) >/dev/null; times >{times}"],
+            name, cost, **options)
     cost.work_cpu = sum(60 * int(minutes) + float(seconds)
                         for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", times.read_text()))
     cost.cpu -= cost.work_cpu
@@ -98,7 +99,9 @@ def measure_profiler(profiler, name, work, folder, **options):
 def spread(values, digits=1):
     """The median, and the range if there is one."""
     text = f"{statistics.median(values):.{digits}f}"
-    return text if len(values) == 1 else f"{text} ({min(values):.{digits}f}-{max(values):.{digits}f})"
+    if len(values) > 1:
+        text += f" ({min(values):.{digits}f}-{max(values):.{digits}f})"
+    return text
 
 
 def print_row(*cells):

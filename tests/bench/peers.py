@@ -63,7 +63,7 @@ def perf(work, folder):
 def samply(work, folder):
     cost = measure_profiler(["samply", "record", "--rate", RATE, "--save-only",
                              "--unstable-presymbolicate", "-o", folder / "out.json.gz", "--"],
-                            "samply", work, folder, env={"PATH": os.environ["PATH"], "HOME": folder})
+                            "samply", work, folder, env={**os.environ, "HOME": folder})
     # Its file mixes in samples of sleeping threads, so count those that the rate implies.
     return Result(cost, cost.work_cpu * RATE)
 

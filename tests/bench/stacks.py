@@ -21,8 +21,8 @@ def with_perf(case, command, folder):
         "dwarf", "-o", folder / "data", "--", *command)
     (folder / "text").write_text(run("perf", "script", "--no-inline", "-F", "comm,ip,sym", "-i",
                                      folder / "data"))
-    stacks = [[re.sub(r"\.(isra|constprop|part|abi0).*", "", row.split(None, 1)[-1]) for row in stack]
-              for stack in perf_stacks(folder / "text")]
+    stacks = [[re.sub(r"\.(isra|constprop|part|abi0).*", "", row.split(None, 1)[-1])
+               for row in stack] for stack in perf_stacks(folder / "text")]
     return sum(map(case.matches, stacks)) / len(stacks)
 
 
@@ -34,7 +34,8 @@ def main():
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name)
                 command = case.prepare(folder)
-                shares = with_oldflame(case, command, folder, state), with_perf(case, command, folder)
+                shares = (with_oldflame(case, command, folder, state),
+                          with_perf(case, command, folder))
             print_row(case.name, *(f"{share:.0%}" for share in shares))
             passed = [count + (share >= 0.95) for count, share in zip(passed, shares)]
     print_row(f"Cases at 95% or more, of {len(CASES)}", *passed)

@@ -79,7 +79,8 @@ class Profile:
         """The commonest stacks, for the message of a failed assertion."""
         stacks = Counter()
         for sample in self.samples:
-            stacks[" < ".join(f.name or hex(f.address) for f in sample.frames)[:700]] += sample.count
+            stack = " < ".join(frame.name or hex(frame.address) for frame in sample.frames)
+            stacks[stack[:700]] += sample.count
         return "\n".join(f"{count:6} {stack}" for stack, count in stacks.most_common(most))
 
 

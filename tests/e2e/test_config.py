@@ -47,7 +47,8 @@ def test_what_it_prints_is_a_config_file(oldflame, tmp_path):
     CLEAN.replace("30s", '"30s"  # why'), CLEAN.replace("team=db", "'team=db'"),
     CLEAN.replace("duration", "--duration"), CLEAN.replace(" ", "\u00a0")])
 def test_files_as_people_save_them(text, oldflame, tmp_path):
-    assert effective(oldflame, *write(tmp_path, text)) == effective(oldflame, *write(tmp_path, CLEAN))
+    expected = effective(oldflame, *write(tmp_path, CLEAN))
+    assert effective(oldflame, *write(tmp_path, text)) == expected
 
 
 @pytest.mark.parametrize("text, message", [

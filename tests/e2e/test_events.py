@@ -60,7 +60,8 @@ def test_a_storm_of_switches_costs_few_stacks_and_keeps_its_weights(warm_oldflam
 def test_a_wait_that_outlasts_windows_shows_in_each(oldflame, program):
     def history():
         return sorted((oldflame.state / "history").rglob("[!.]*.pb.gz"))
-    with steered("sh", "-c", f"echo ready; read go; exec {program('waits')} blocks 1000000") as target:
+    script = f"echo ready; read go; exec {program('waits')} blocks 1000000"
+    with steered("sh", "-c", script) as target:
         with oldflame.start("run", "--event", "off-cpu", "-d", "500ms", "-p", target.pid) as agent:
             await_sampling(agent)
             release(target)
@@ -74,7 +75,8 @@ def test_a_wait_that_outlasts_windows_shows_in_each(oldflame, program):
 
 
 def test_page_faults_are_weighed(warm_oldflame, program):
-    profile = warm_oldflame.record("--event", "page-faults", "--", program("waits"), "faults", 100000)
+    profile = warm_oldflame.record("--event", "page-faults", "--",
+                                   program("waits"), "faults", 100000)
     assert profile.types == ["samples/count", "page_faults/count"]
     assert profile.count < 40000
     for caller, faults in (("faults_often", 300000), ("faults", 100000)):

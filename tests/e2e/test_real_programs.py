@@ -30,6 +30,7 @@ def test_libdwfl_finds_the_same_frames(tmp_path):
         pytest.skip("make check builds the comparer")
     with workloads.python(tmp_path, 1) as python, workloads.perl(tmp_path, 1) as perl:
         report = run(comparer, "sh", "-c", f"{python}; {perl}")
-    counts = {name: int(count) for count, name in (row.split(None, 1) for row in report.splitlines())}
+    rows = (row.split(None, 1) for row in report.splitlines())
+    counts = {verdict: int(count) for count, verdict in rows}
     assert counts["same"] > 3000
     assert counts["different"] == 0

@@ -14,7 +14,8 @@ import pytest
 
 import pprof
 from attach import await_sampling, finish, recording, release, steered
-from harness import OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, run, started, wait_until
+from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, run, started,
+                     wait_until)
 from stack_cases import CHAIN, LIBRARY
 
 
@@ -93,7 +94,8 @@ def test_a_duration_ends_the_command(warm_oldflame, program):
 
 
 def test_a_process_with_old_and_new_threads(warm_oldflame, program):
-    with started(program("chain"), 100000), steered(program("lives"), "adds_a_thread", 300) as target:
+    with started(program("chain"), 100000), \
+            steered(program("lives"), "adds_a_thread", 300) as target:
         with warm_oldflame.start("record", "-F", 999, "-d", "100s", "-p", target.pid) as agent:
             await_sampling(agent)
             finish(target)
@@ -152,7 +154,8 @@ def new_cgroup(kind):
 
 
 @needs_root
-@pytest.mark.parametrize("kind, by_name", [("cgroup", False), ("cgroup2", False), ("cgroup2", True)])
+@pytest.mark.parametrize("kind, by_name",
+                         [("cgroup", False), ("cgroup2", False), ("cgroup2", True)])
 def test_a_cgroup(kind, by_name, warm_oldflame, program):
     with new_cgroup(kind) as folder:
         script = f"""{program("split")} 1000 &
@@ -215,8 +218,10 @@ def test_a_terminal_gets_progress_and_a_summary(warm_oldflame, program):
                 while more := os.read(terminal, 4096):
                     shown += more
     for expected in (r"Recording: 0\.\d of 1 s, \d+ samples",
-                     r"\d+ samples in 1\.\d s: [\d.]+% whole stacks, [\d.]+% of frames named, 0 lost",
-                     r"Hottest functions:\s+\d+\.\d%  count_down", r"Wrote oldflame\.pb\.gz\. To see"):
+                     r"\d+ samples in 1\.\d s: [\d.]+% whole stacks, ",
+                     r"[\d.]+% of frames named, 0 lost",
+                     r"Hottest functions:\s+\d+\.\d%  count_down",
+                     r"Wrote oldflame\.pb\.gz\. To see"):
         assert re.search(expected, shown.decode()), shown
 
 
@@ -242,7 +247,7 @@ BAD_INPUT = [
     (["record", "-Z"], 2, "unknown option -Z; see oldflame record --help"),
     (["record", "--every", "1m", "true"], 2, "--every does not apply to record"),
     (["record", "-d"], 2, "--duration lacks its value; write --duration TIME"),
-    *((["record", "-d", bad, "true"], 2, f"--duration: '{bad}' will not do; give a duration such as")
+    *((["record", "-d", bad, "true"], 2, f"--duration: '{bad}' will not do; give a duration")
       for bad in ("0", "-5s", "soon", "10parsecs", "1e400", "")),
     *((["record", "-F", bad, "true"], 2, "give a whole number from 1 to 20000")
       for bad in ("0", "-1", "99.5", "1000000", "99999999999999999999")),

@@ -73,11 +73,13 @@ def test_sighup_takes_a_good_config_and_refuses_a_bad_one(warm_oldflame, program
     config.write_text(f"backend = dir={out}\nfrequency = 499\nlabel = step=0\n")
     library = build(tmp_path / "plugin.so", "plugin.c", *LIBRARY)
     with steered(program("lives"), "waits_then_loads", 1000, library) as target, \
-            warm_oldflame.start("run", "-c", config, "-p", target.pid, stderr=log.open("w")) as agent:
+            warm_oldflame.start("run", "-c", config, "-p", target.pid,
+                                stderr=log.open("w")) as agent:
         await_sampling(agent)
         release(target)
         reload("label = step=1", "reloaded")
-        reload("lable = step=bad", f"keeping the old configuration: {config}:3: unknown key 'lable'")
+        reload("lable = step=bad",
+               f"keeping the old configuration: {config}:3: unknown key 'lable'")
         reload("label = step=bad\noutput = /no/such", "keeping the old configuration: cannot write")
         assert target.stdout.readline() == b"ready\n"
         reload("label = step=2\nfrequency = 999", "reloaded")
@@ -106,7 +108,8 @@ def test_a_duty_cycle_rests_between_windows(oldflame, program):
 def test_a_deleted_file_is_let_go_with_the_window(warm_oldflame, tmp_path):
     chain = build(tmp_path / "doomed", "chain.c")
     with steered("sh", "-c", f"echo ready; read go; {chain} 500; rm {chain}; read go") as target:
-        with warm_oldflame.start("run", "-d", "1s", "-F", 99, "-p", target.pid, "-o", "out") as agent:
+        with warm_oldflame.start("run", "-d", "1s", "-F", 99, "-p", target.pid,
+                                 "-o", "out") as agent:
             maps = f"/proc/{await_sampling(agent)}/maps"
             release(target)
             try:

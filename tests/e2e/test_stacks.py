@@ -74,8 +74,8 @@ def test_a_child_has_its_own_names_before_and_after_exec(warm_oldflame, tmp_path
     before = build(tmp_path / "before", "lives.c", "-D_GNU_SOURCE", "-no-pie")
     after = build(tmp_path / "after", "chain.c", "-no-pie")
     profile = warm_oldflame.record("--", before, "forks_then_execs", 200, after)
-    assert profile.where(comm="before").share(lambda s: s.has_chain("spin", "forks_then_execs")) > .95
-    assert profile.where(comm="after").share(lambda sample: sample.has_chain(*CHAIN)) > 0.95
+    for comm, chain in (("before", ("spin", "forks_then_execs")), ("after", CHAIN)):
+        assert profile.where(comm=comm).share(lambda sample: sample.has_chain(*chain)) > 0.95
 
 
 def short_lives(profile):

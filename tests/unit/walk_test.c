@@ -117,7 +117,7 @@ static void sample_and_walk(bool by_signal)
 {
     if (!self.count)
         read_own_mappings();
-    signal(SIGUSR1, take_sample); /* NOLINT(bugprone-signal-handler): raised on purpose */
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = take_sample}, NULL);
     descend(DEPTH, by_signal);
     if (!taken.start.machine) {
         print_message("this test reads the registers of x86-64 only\n");
