@@ -38,3 +38,15 @@ install-data-hook:
 
 uninstall-hook:
 	rm -f $(DESTDIR)$(libdir)/$(SPAN_LIBRARY)
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/spans_test
+endif
+
+EXTRA_PROGRAMS += tests/bench/spans
+tests_bench_spans_LDADD = $(SPAN_SONAME) -lpthread
+tests_bench_spans_DEPENDENCIES = $(SPAN_SONAME)
+
+.PHONY: bench-spans
+bench-spans: tests/bench/spans
+	@LD_LIBRARY_PATH=. tests/bench/spans

@@ -92,7 +92,7 @@ void sample_clock_tie(struct sample_clock *clock, struct clock_tie tie)
 
 bool sample_clock_convert(struct sample_clock *clock, uint64_t record_time, struct moment *moment)
 {
-    int64_t time = (int64_t)record_time;
+    int64_t time = (int64_t)record_time - clock->own_offset;
     *moment = (struct moment){time, 0};
     if (clock->is_exact)
         return true;

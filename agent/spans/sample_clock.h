@@ -28,7 +28,8 @@ struct sample_clock {
 
 /* Call while perf_event_open is still allowed. `attr` is that of the sampling events. */
 void sample_clock_open(struct sample_clock *clock, const struct perf_attr *attr);
-/* By the host's clock, outside any time namespace. False if there is no telling. */
+/* Takes a time to which the rings have added `own_offset`, and gives one by the host's clock. False
+ * if there is no telling. */
 bool sample_clock_convert(struct sample_clock *clock, uint64_t record_time, struct moment *moment);
 /* Takes note of a measurement. sample_clock_convert makes those that it needs. */
 void sample_clock_tie(struct sample_clock *clock, struct clock_tie tie);
