@@ -163,10 +163,14 @@ static enum outcome send_slice(struct courier *courier, const struct parcel *par
     return post(courier, &plain);
 }
 
-/* The protocol has a receiver accept an empty request. */
+/* The protocol has a receiver accept an empty request. Pyroscope objects, but only once it has
+ * accepted the credentials and the tenant. */
 static enum outcome check(struct courier *courier)
 {
-    return post(courier, &(struct buffer){.data = ""});
+    enum outcome outcome = post(courier, &(struct buffer){.data = ""});
+    return outcome == OUTCOME_REFUSED && strstr(courier->error.text, "missing profile metadata")
+               ? OUTCOME_TAKEN
+               : outcome;
 }
 
 const struct backend_kind otlp_backend = {
