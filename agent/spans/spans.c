@@ -1,5 +1,7 @@
 #include "agent/spans/spans.h"
 
+#include <errno.h>
+
 #include "agent/spans/mappings.h"
 #include "agent/spans/process_context.h"
 #include "agent/spans/reader.h"
@@ -16,6 +18,7 @@ struct traced {
     struct spans *spans;
     struct span_reader reader;
     bool has_log;
+    uint64_t address;  /* of the log in the process */
     int64_t forked_at; /* an older log is its parent's */
     int64_t next_look, retry;
     uint32_t losses_seen;
@@ -92,7 +95,18 @@ static bool open_log(struct traced *traced, pid_t tid)
         return false;
     }
     spans->held_logs += fd >= 0;
+    traced->address = found.file.start;
     return true;
+}
+
+/* The log of a process that has ended is all that is left of it, and so is kept. */
+static bool has_left_log(const struct traced *traced, pid_t tid)
+{
+    const struct memory_reader memory = {traced->spans->tracker->access, tid, -1};
+    struct span_header header;
+    if (memory_reader_read(&memory, traced->address, &header, sizeof header) != sizeof header)
+        return errno == EFAULT;
+    return header.created_at != traced->reader.header.created_at;
 }
 
 /* The library makes its log as it is loaded, so a second look is seldom needed. */
@@ -100,7 +114,7 @@ static bool hold_log(struct traced *traced, pid_t tid)
 {
     struct tracker *tracker = traced->spans->tracker;
     /* The record of an exec may be among those lost. */
-    if (traced->losses_seen != tracker->losses && task_exists(tid))
+    if (traced->losses_seen != tracker->losses && traced->has_log && has_left_log(traced, tid))
         drop_log(traced);
     traced->losses_seen = tracker->losses;
     if (traced->has_log || tracker->now < traced->next_look)

@@ -7,9 +7,10 @@ from spans import assert_joined
 
 SCRIPT = """
 export LD_LIBRARY_PATH=/lib64:/lib
-oldflame record -v -F 199 -o plain.pb.gz -- spans threads 1500
-oldflame record -v -F 199 -o apart.pb.gz -- unshare -p -f spans threads 1500
-oldflame record -v -F 199 -o forked.pb.gz -- spans fork 1500
+record="oldflame record -v -F 199 --stack-size 4K"
+$record -o plain.pb.gz -- spans threads 1500
+$record -o apart.pb.gz -- unshare -p -f spans threads 1500
+$record -o forked.pb.gz -- spans fork 1500
 """
 
 
