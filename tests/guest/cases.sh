@@ -19,7 +19,7 @@ record() {
 start_busy() {
     "$@" 600000 &
     busy=$!
-    while [ "$(cut -d' ' -f14 "/proc/$busy/stat")" -lt 10 ]; do sleep 0.1; done
+    while [ "$(awk '{ print $14 + $15 }' "/proc/$busy/stat")" -lt 10 ]; do sleep 0.1; done
 }
 
 for shape in plain sized signalled kernel library threaded; do
@@ -29,6 +29,11 @@ record pointers -- shapes-fp sized 800
 record bare -- shapes-bare sized 800
 record chained --unwind fp -- shapes-fp sized 800
 record signed -- shapes-hardened signalled 800
+
+record idle -d 1
+start_busy shapes networks
+record kthreads -d 2
+kill "$busy"
 
 start_busy shapes plain
 record host -d 1

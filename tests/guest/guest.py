@@ -78,7 +78,7 @@ def _libraries():
                 for path in folder.glob(f"{name}.so.?")}
     root = toolchain(ARCH) / "root"
     return {f"/lib/{path.name}": path for path in root.glob("**/lib/aarch64-linux-gnu/*.so.*")
-            if re.search(r"\.so\.\d+$", path.name)}
+            if re.search(r"\.so\.\d+(\.0)?$", path.name)}
 
 
 def _initramfs(files):

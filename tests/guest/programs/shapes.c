@@ -1,6 +1,7 @@
 /* shapes SHAPE MS: burns that much CPU time in `spin`, under a stack of that shape. */
 #include <alloca.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -104,6 +105,18 @@ static OWN_FRAME void library(void)
     spin(call_library);
 }
 
+/* A kernel thread does the work of freeing each. */
+static void abandon_network(void)
+{
+    if (unshare(CLONE_NEWNET) != 0)
+        exit(1);
+}
+
+static void networks(void)
+{
+    spin(abandon_network);
+}
+
 static OWN_FRAME void *thread_main(void *unused)
 {
     spin(leaf);
@@ -122,9 +135,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } shapes[] = {{"plain", plain},         {"sized", sized},   {"deep", deep},
-                  {"signalled", signalled}, {"kernel", kernel}, {"library", library},
-                  {"threaded", threaded}};
+    } shapes[] = {{"plain", plain},         {"sized", sized},      {"deep", deep},
+                  {"signalled", signalled}, {"kernel", kernel},    {"library", library},
+                  {"threaded", threaded},   {"networks", networks}};
     budget_ms = number_argument(argc, argv, 2, 1000);
     for (size_t i = 0; argc > 1 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) == 0) {
