@@ -58,7 +58,7 @@ kill "$busy"
 servers /etc/server.pem
 deliver() {
     attempt "$1" record -F 199 --state-dir "/tmp/$1" --deadline 60 \
-        --backend "http=$2/$1.pb.gz" -- shapes plain 200
+        --backend "http=$2/$1.pb.gz" -- shapes plain 800
 }
 deliver http http://profiles.test
 # An idle guest gathers no entropy, and on kernels without getrandom OpenSSL waits for some.

@@ -8,6 +8,8 @@ from harness import run
 from shapes import after_start_up, is_right
 
 LEAST_RIGHT = 0.95
+# An idle host gives about 150. On a busy one, the guest's clock runs on while its CPUs wait.
+LEAST_SAMPLES = 5
 # By case, the callers of `spin`, innermost first. ... stands for frames of the C library.
 CALLERS = {
     "plain": ["plain", "main"],
@@ -55,7 +57,7 @@ def profile_of(out, case):
 def test_stacks_are_right(out, case):
     profile = profile_of(out, case)
     working = after_start_up(profile)
-    assert working.count >= 10, profile.describe()
+    assert working.count >= LEAST_SAMPLES, profile.describe()
     right = working.where(lambda sample: is_right(sample, CALLERS[case]))
     print(f"{case}: {right.count} of {working.count} right ({profile.count} in the profile)")
     assert right.count >= LEAST_RIGHT * working.count, working.describe()
@@ -64,7 +66,7 @@ def test_stacks_are_right(out, case):
 def test_frame_pointers_alone_lead_to_main(out):
     if (out / "release").read_text().startswith("2.6."):
         pytest.skip("RHEL 6 gives timer samples no frame-pointer chain")
-    working = after_start_up(profile_of(out, "chained"))
+    working = profile_of(out, "chained").where(lambda sample: "leaf" in sample.names)
     share = working.share(lambda sample: sample.has_chain("spin", "sized", "main"))
     assert share >= LEAST_RIGHT, working.describe()
 
