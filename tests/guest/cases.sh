@@ -57,11 +57,11 @@ kill "$busy"
 
 servers /etc/server.pem
 deliver() {
-    attempt "$1" record -F 199 --state-dir "/tmp/$1" --deadline 60 \
+    attempt "$1" record -F 199 --state-dir "/tmp/$1" \
         --backend "http=$2/$1.pb.gz" -- shapes plain 800
 }
 deliver http http://profiles.test
 # An idle guest gathers no entropy, and on kernels without getrandom OpenSSL waits for some.
 ln -sf urandom /dev/random
 deliver https https://profiles.test
-attempt impostor record --deadline 15 --backend http=https://other.test/impostor.pb.gz -- true
+attempt impostor record --backend http=https://other.test/impostor.pb.gz -- true

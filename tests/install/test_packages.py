@@ -15,6 +15,7 @@ FILES = {
     "/usr/share/bash-completion/completions/oldflame", "/usr/share/doc/oldflame/oldflame.cron",
     "/usr/share/doc/oldflame/third-party/LGPL-3", "/usr/share/man/man1/oldflame.1.gz",
     "/usr/share/man/man5/oldflame.conf.5.gz", "/var/lib/oldflame",
+    "/usr/include/oldflame_span.h",
 }
 # Check a directive against systemd 219's manual before adding it.
 KNOWN_TO_SYSTEMD_219 = {
