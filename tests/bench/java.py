@@ -16,14 +16,15 @@ from workloads import compiler
 
 
 def cost_of(work, folder, rate, *options):
-    """Microseconds a sample, and peak megabytes."""
+    """Microseconds a sample, the same without naming native frames, and peak megabytes."""
     log = folder / "log"
     with log.open("w") as errors:
         cost = measure_profiler(
             [OLDFLAME, "record", "-v", "-F", rate, "-o", folder / "out.pb.gz", *options, "--"],
             "oldflame", work, folder, env=Oldflame(folder).env, stderr=errors)
     samples = int(re.search(r"(\d+) samples in ", log.read_text())[1])
-    return 1e6 * cost.cpu / samples, cost.peak / 1e6
+    naming = float(re.search(r"naming took ([\d.]+) ms", log.read_text())[1]) / 1e3
+    return 1e6 * cost.cpu / samples, 1e6 * (cost.cpu - naming) / samples, cost.peak / 1e6
 
 
 def show_costs(jdk, javac, folder, options):
@@ -37,17 +38,18 @@ def show_costs(jdk, javac, folder, options):
             [("g++", gxx), ("javac", shlex.join(map(str, javac)))],
         ]
         print_header(f"JDK {jdk.version} at {options.rate} Hz; median (range) of {options.rounds}",
-                     "Work", "CPU a sample, us", "Times native", "Peak MB")
+                     "Work", "CPU a sample, us", "Times native", "Without native names, us",
+                     "Times native", "Peak MB")
         for group in groups:
             for _, work in group:  # fills the cache of names
                 cost_of(f"timeout 5 bash -c {shlex.quote(work)}; true", folder, options.rate)
             rounds = [[cost_of(work, folder, options.rate) for _, work in group]
                       for _ in range(options.rounds)]
-            native = statistics.median(results[0][0] for results in rounds)
+            native = [statistics.median(column) for column in zip(*(each[0] for each in rounds))]
             for (name, _), results in zip(group, zip(*rounds)):
-                times, peaks = zip(*results)
-                print_row(name, spread(times), f"{statistics.median(times) / native:.1f}",
-                          spread(peaks, 0))
+                *times, peaks = zip(*results)
+                print_row(name, *(cell for column, base in zip(times, native) for cell in (
+                    spread(column), f"{statistics.median(column) / base:.1f}")), spread(peaks, 0))
 
 
 def flight_recorder_leaves(jdk, recording):
@@ -69,7 +71,8 @@ def our_leaves(profile):
 
 def show_agreement(jdk, javac, folder, flags):
     recording = folder / "javac.jfr"
-    flags = [*flags, f"-XX:StartFlightRecording=filename={recording},jdk.ExecutionSample#period=1ms"]
+    flags = [*flags,
+             f"-XX:StartFlightRecording=filename={recording},jdk.ExecutionSample#period=1ms"]
     profile = Oldflame(folder).record("--", *javac, *(f"-J{flag}" for flag in flags), timeout=900)
     with_java = profile.where(has_java)
     ours, theirs = our_leaves(with_java), flight_recorder_leaves(jdk, recording)

@@ -25,7 +25,8 @@ class Jdk:
 
     @functools.cached_property
     def version(self):
-        return int(re.search(r'JAVA_VERSION="(?:1\.)?(\d+)', (self.home / "release").read_text())[1])
+        text = run("sh", "-c", '"$0" -version 2>&1', self.java)
+        return int(re.search(r'version "(?:1\.)?(\d+)', text)[1])
 
     @property
     def source_zip(self):
@@ -59,7 +60,7 @@ class Jdk:
 def jdk_at(prefix):
     """conda puts newer JDKs further down."""
     nested = Path(prefix) / "lib/jvm"
-    return Jdk(nested if (nested / "release").exists() else prefix)
+    return Jdk(nested if (nested / "bin/java").exists() else prefix)
 
 
 def jdk_under_test():

@@ -143,7 +143,7 @@ static bool exit_straight_ahead(const struct memory *code, uint64_t pc, struct e
             struct x86_instruction after = instruction_at(code, it.next).fields;
             bool has_word_below_return = after.opcode == 0x83 && change_of_sp(&after) == WORD;
             *exit = (struct exit){.base = RBP,
-                                  .top = (2 + has_word_below_return) * WORD,
+                                  .top = (2 + has_word_below_return) * (int32_t)WORD,
                                   .rbp_slot = 2 + has_word_below_return};
             return true;
         }

@@ -16,6 +16,8 @@ enum {
     LINE_ESCAPE = 0xff,
     INVOKE_VIRTUAL = 182,
     INVOKE_INTERFACE = 185,
+    INVOKE_DYNAMIC = 186,
+    INVOKE_HANDLE = 233, /* HotSpot's own; one less in early JDK 8 */
 };
 
 void methods_clear(struct methods *methods)
@@ -299,7 +301,8 @@ bool method_may_call(const struct methods *methods, const struct method *caller,
     uint64_t code =
         bci < caller->code_size ? read_word(changes->host, caller->code_address + bci) : 0;
     if ((uint8_t)code < INVOKE_VIRTUAL || (uint8_t)code > INVOKE_INTERFACE)
-        return true;
+        return (uint8_t)code == INVOKE_DYNAMIC || (uint8_t)code == INVOKE_HANDLE ||
+               (uint8_t)code == INVOKE_HANDLE - 1;
     uint64_t called = read_called_name(changes, &methods->classes.items[caller->class_number],
                                        (uint16_t)(code >> 8));
     char name[MAX_SYMBOL_SIZE];

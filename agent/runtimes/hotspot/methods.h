@@ -45,7 +45,7 @@ const struct method *methods_get(struct methods *methods, uint64_t address);
 bool method_is_sure(const struct methods *methods, const struct method *method);
 /* 0 if unknown. */
 uint32_t method_line(const struct method *method, uint32_t bci);
-/* False only if that bytecode is a call of a method with another name. */
+/* Whether that bytecode calls a method of this name, or one that it does not name. */
 bool method_may_call(const struct methods *methods, const struct method *caller, uint32_t bci,
                      uint64_t name_symbol);
 

@@ -80,6 +80,18 @@ static enum outcome try_exit(struct jvm *jvm, const struct memory *stack,
                                                                                   : NOT_FOUND;
 }
 
+/* A virtual thread's outermost resumed frame returns into a stub, with no call before it. */
+static bool returns_to_barrier(struct jvm *jvm, const struct memory *stack,
+                               const struct standing *from)
+{
+    struct walk_position to;
+    if (!from->activation.call.method ||
+        take_exit(stack, from, from->activation.exits, &to) != FOUND)
+        return false;
+    const struct site *site = sites_get(&jvm->sites, to.registers.pc, true);
+    return site && site->blob->kind == BLOB_STUBS;
+}
+
 /* Stacks are full of old return addresses, so a guess must also lead to the caller's caller. */
 static bool leads_on(struct jvm *jvm, const struct memory *stack, const struct standing *from)
 {
@@ -90,7 +102,7 @@ static bool leads_on(struct jvm *jvm, const struct memory *stack, const struct s
     for (size_t i = 0; i < activation->exit_count; i++)
         if (try_exit(jvm, stack, from, &activation->exits[i], &caller) != NOT_FOUND)
             return true;
-    return activation->kind == ACTIVATION_NATIVE;
+    return activation->kind == ACTIVATION_NATIVE || returns_to_barrier(jvm, stack, from);
 }
 
 static enum outcome find_caller(struct jvm *jvm, const struct memory *stack,
@@ -123,7 +135,9 @@ static bool is_sure(const struct jvm *jvm, const struct site *site)
 static bool caller_vouches(struct jvm *jvm, const struct site *site,
                            const struct activation *caller)
 {
-    if (site->blob->contested_until > jvm->changes.sample_time)
+    bool calls_java = caller->call.method || caller->kind == ACTIVATION_CALL_STUB;
+    if (site->blob->contested_until > jvm->changes.sample_time ||
+        (site->blob->kind == BLOB_METHOD && !calls_java))
         return false;
     const struct method *method = site->blob->kind == BLOB_METHOD && caller->call.method
                                       ? methods_get(&jvm->methods, caller->call.method)

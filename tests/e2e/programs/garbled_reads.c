@@ -1,7 +1,6 @@
-/* Preloaded into oldflame, garbles some of what it reads from other processes' memory. It spares
- * the first GARBLE_AFTER reads, and that number is also the seed. */
+/* Preloaded into oldflame, garbles some of what it reads from other processes' memory. It begins
+ * after the first large read, by when a runtime has been recognized. */
 #include <stdint.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,13 +12,12 @@ static uint64_t next_random(uint64_t *state)
 
 ssize_t pread64(int fd, void *out, size_t size, off64_t offset)
 {
-    static uint64_t reads, state;
+    static uint64_t state;
     ssize_t got = syscall(SYS_pread64, fd, out, size, offset);
-    const char *after = getenv("GARBLE_AFTER");
-    if (got <= 0 || offset <= UINT32_MAX || !after)
+    if (got <= 0 || offset <= UINT32_MAX)
         return got;
-    if (++reads <= strtoul(after, NULL, 10))
-        state = reads;
+    if (!state)
+        state = got > 4096;
     else if (next_random(&state) % 16 == 0)
         for (ssize_t i = 0; i <= got / 64; i++)
             ((uint8_t *)out)[next_random(&state) % (size_t)got] = (uint8_t)next_random(&state);

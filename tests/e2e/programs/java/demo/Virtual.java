@@ -3,7 +3,7 @@ package demo;
 /** Works on a virtual thread that yields its carrier. By reflection, to compile for any JDK. */
 public class Virtual {
     static void work() {
-        for (int i = 0; i < 2000; i++) {
+        for (int i = 0; i < 5000; i++) {
             Budget.sink = Cases.spin(i, 100_000);
             Thread.yield();
         }
