@@ -40,6 +40,6 @@ def catalog(request, number=0):
 
 with connection.schema_editor() as editor:
     editor.create_model(Item)
-Item.objects.bulk_create(Item(name=f"an item with the number {n}", price=n % 50) for n in range(200))
+Item.objects.bulk_create(Item(name=f"an item with number {n}", price=n % 50) for n in range(200))
 urlpatterns = [path("", catalog), path("item/<int:number>", catalog, name="item")]
 application = get_wsgi_application()

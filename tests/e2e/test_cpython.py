@@ -51,8 +51,8 @@ def line_of(comment):
 def record(warm_oldflame):
     """Native names are left out unless asked for: an interpreter's DWARF takes seconds."""
     def record(python, kind, seconds, *options, names="remote", flags=(), **more):
-        return warm_oldflame.record("--symbolize", names, *options, "--", python, *flags, WORK, kind,
-                                    seconds, **more)
+        return warm_oldflame.record("--symbolize", names, *options, "--", python, *flags, WORK,
+                                    kind, seconds, **more)
     return record
 
 

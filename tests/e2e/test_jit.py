@@ -177,7 +177,8 @@ def test_a_jitdump_that_is_written_late_and_moves_code(start_toy, watch, names, 
 def test_memory_is_bounded_under_a_jit_that_never_stops(start_toy, watch, names, addresses,
                                                         most_growth):
     def megabytes(pid):
-        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+        status = Path(f"/proc/{pid}/status").read_text()
+        return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) / 1024
     toy = start_toy()
     toy.append(toy.entry("first"))
     with watch(toy) as agent:

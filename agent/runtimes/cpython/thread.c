@@ -28,24 +28,37 @@ static const uint8_t *glance_at(struct glances *glances, uint64_t address, size_
     return host_read(glances->host, address - below, bytes, below + size) ? bytes + below : NULL;
 }
 
-/* A thread state starts with links. An object starts with a count, which tells the two apart. */
-static uint64_t read_current_frame(const struct interpreter *interpreter, uint64_t thread_state)
+static uint64_t follow(const struct interpreter *interpreter, uint64_t address, uint8_t offset)
+{
+    uint64_t word;
+    return is_pointer(address) && host_read(interpreter->host, address + offset, &word, sizeof word)
+               ? word
+               : 0;
+}
+
+/* It starts with links to others of the same interpreter. */
+bool python_is_thread_state(const struct interpreter *interpreter, uint64_t address)
 {
     const struct cpython_layout *layout = interpreter->layout;
     uint8_t bytes[MAX_HEADER_SIZE];
-    uint8_t field = layout->thread.c_frame ? layout->thread.c_frame : layout->thread.frame;
-    if (!host_read(interpreter->host, thread_state, bytes, field + sizeof(uint64_t)) ||
-        !is_pointer(word_at(bytes, layout->thread.interpreter)))
-        return 0;
-    for (size_t link = 0; link <= layout->thread.next; link += sizeof(uint64_t))
-        if (word_at(bytes, link) && !is_pointer(word_at(bytes, link)))
-            return 0;
-    uint64_t frame = word_at(bytes, field);
-    if (layout->thread.c_frame &&
-        !(is_pointer(frame) &&
-          host_read(interpreter->host, frame + layout->thread.frame, &frame, sizeof frame)))
-        return 0;
-    return frame;
+    if (!host_read(interpreter->host, address, bytes, layout->thread.interpreter + sizeof address))
+        return false;
+    uint64_t own = word_at(bytes, layout->thread.interpreter);
+    for (size_t link = 0; link <= layout->thread.next; link += sizeof address) {
+        uint64_t neighbour = word_at(bytes, link);
+        if (neighbour && follow(interpreter, neighbour, layout->thread.interpreter) != own)
+            return false;
+    }
+    return is_pointer(own);
+}
+
+static uint64_t read_current_frame(const struct interpreter *interpreter, uint64_t thread_state)
+{
+    const struct cpython_layout *layout = interpreter->layout;
+    uint64_t holder = layout->thread.c_frame
+                          ? follow(interpreter, thread_state, layout->thread.c_frame)
+                          : thread_state;
+    return follow(interpreter, holder, layout->thread.frame);
 }
 
 bool python_stack_read(const struct interpreter *interpreter, uint64_t thread_state,

@@ -23,7 +23,8 @@ struct python_stack {
     struct python_run runs[MAX_PYTHON_FRAMES];
 };
 
-/* False if no PyThreadState with a sound chain of frames is at that address. */
+bool python_is_thread_state(const struct interpreter *interpreter, uint64_t address);
+/* False if it has no sound chain of frames. */
 bool python_stack_read(const struct interpreter *interpreter, uint64_t thread_state,
                        struct python_stack *stack);
 

@@ -72,14 +72,19 @@ static uint64_t *thread_state_of(struct interpreter *interpreter)
 
 /* Every call of the evaluator holds its thread's state. Finding it there needs no list of threads,
  * which stripped builds do not export, and works in any PID namespace and sub-interpreter. */
-static bool guess_thread_state(struct weaver *weaver, const struct evaluator_call *call)
+static bool guess_thread_state(struct weaver *weaver, const struct evaluator_call *call,
+                               uint64_t lowest_sp)
 {
+    const struct walk_position *root = &weaver->evidence.walk.position;
+    const uint64_t highest_sp = root->registers.value[root->machine->sp];
     const uint64_t *words = evidence_words(&weaver->evidence, call);
     for (size_t i = 0, guesses = 0; i < call->word_count && guesses < MAX_THREAD_GUESSES; i++) {
-        if (!is_pointer(words[i]))
+        /* The stack is full of things that point at frames, and it never holds a thread state. */
+        if (!is_pointer(words[i]) || (words[i] >= lowest_sp && words[i] <= highest_sp))
             continue;
         guesses++;
-        if (python_stack_read(weaver->interpreter, words[i], &weaver->stack) && pair(weaver)) {
+        if (python_is_thread_state(weaver->interpreter, words[i]) &&
+            python_stack_read(weaver->interpreter, words[i], &weaver->stack) && pair(weaver)) {
             *thread_state_of(weaver->interpreter) = words[i];
             return true;
         }
@@ -123,7 +128,7 @@ static bool find_pairs(struct weaver *weaver, const struct runtime_sample *sampl
     const struct evaluator_call *call = &evidence->calls.items[calls_in_copy - 1];
     bool is_paired = thread_state && evidence_holds(evidence, call, thread_state)
                          ? is_read && pair(weaver)
-                         : guess_thread_state(weaver, call);
+                         : guess_thread_state(weaver, call, sample->stack.address);
     if (is_paired)
         return weaver->pairing.call < calls_in_copy;
     weaver->pairing = (struct pairing){.call = calls_in_copy, .run = weaver->stack.run_count};
