@@ -12,22 +12,36 @@ import pytest
 
 import pprof
 from attach import await_sampling, children_of, recording, release, steered
-from harness import OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, needs_root, wait_until
+from harness import OLDFLAME, OWN_PID_NAMESPACE, needs_root, wait_until
 
 NOBODY = 65534
+SCRIPT = """
+function leaf(rounds) {
+  let total = 0;
+  for (let i = 0; i < rounds; i++) total = (total * 31 + i) | 0;
+  return total;
+}
+function middle(rounds) { return leaf(rounds) + 1; }
+function outer() {
+  while (process.cpuUsage().user < 2.5e6) for (let i = 0; i < 1000; i++) middle(2000);
+}
+outer();
+"""
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
-def test_node(warm_oldflame, flag):
+def test_node(warm_oldflame, tmp_path, flag):
+    script = tmp_path / "chain.js"
+    script.write_text(SCRIPT)
     profile = warm_oldflame.record(
         "--symbolize", "remote", "--", "node", flag, "--interpreted-frames-native-stack",
-        "--no-turbo-inlining", PROGRAMS / "chain.js", 2.5)
+        "--no-turbo-inlining", script)
     Path(f"/tmp/perf-{profile.samples[0].labels['pid']}.map").unlink(missing_ok=True)
     chain = profile.where(lambda s: s.has_chain("leaf", "middle", "outer") and s.whole)
     assert chain.count >= 0.9 * profile.count, profile.describe()
     assert {(frame.mapping, frame.file) for sample in chain.samples for frame in sample.frames
-            if frame.name == "leaf"} == {("[jit]", str(PROGRAMS / "chain.js"))}
+            if frame.name == "leaf"} == {("[jit]", str(script))}
     assert chain.share(lambda s: "stack" in s.labels) == 0
 
 
