@@ -132,6 +132,8 @@ static bool describe_stubs(const struct changes *changes, const struct object *h
     for (size_t i = 0; i < COUNT_OF(special_blobs); i++)
         if (strcmp(name, special_blobs[i].name) == 0)
             blob->kind = special_blobs[i].kind;
+    blob->deoptimizes =
+        strcmp(name, "DeoptimizationBlob") == 0 || strcmp(name, "UncommonTrapBlob") == 0;
     blob->function = frame_names_add(changes->host->names, name, "", 0);
     return true;
 }

@@ -18,6 +18,8 @@ struct blob {
     uint32_t frame_size; /* with the return address; 0 if the JVM does not say */
     uint32_t function;   /* unless it is a method */
 
+    bool deoptimizes;
+
     /* Of a method. All but `original_pc` are addresses. */
     uint64_t method, frame_complete, deopt_handlers[2];
     uint64_t metadata, scopes, points, points_end;

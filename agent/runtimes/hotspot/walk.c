@@ -75,6 +75,10 @@ static enum outcome try_exit(struct jvm *jvm, const struct memory *stack,
     if (!activation_at(jvm, stack, &caller->at, &caller->activation))
         return NOT_FOUND;
     enum activation_kind kind = from->activation.kind;
+    /* These interpreted frames are still being filled in, and hold whatever was there before. */
+    if (kind == ACTIVATION_STUB && from->activation.site.blob->deoptimizes &&
+        caller->activation.kind == ACTIVATION_INTERPRETED)
+        return NOT_FOUND;
     bool is_native = caller->activation.kind == ACTIVATION_NATIVE;
     return kind == ACTIVATION_STUB || is_native == (kind == ACTIVATION_CALL_STUB) ? FOUND
                                                                                   : NOT_FOUND;
