@@ -307,7 +307,14 @@ static bool has_died(const struct event_ring *ring)
 {
     int fd = ring->witness_fd >= 0 ? ring->witness_fd : writer_of(ring);
     uint64_t before = read_event(fd).ns;
-    return read_event(fd).ns == before;
+    /* The scheduler's clock may also stand until the next tick. */
+    const int longest_tick_ms = 10;
+    for (int ms = 0; read_event(fd).ns == before; ms++) {
+        if (ms > longest_tick_ms)
+            return true;
+        usleep(1000);
+    }
+    return false;
 }
 
 /* The new event writes to the old ring, so the sampler need not know. */

@@ -24,7 +24,7 @@ static void describe_events(const struct survey *survey, finding_list *findings)
 {
     const struct events *events = survey->events;
     findings_add(findings, "events", VERDICT_OK,
-                 "cpu-clock at %" PRId64 " Hz on %zu CPUs, each with a ring of %zu KiB",
+                 "open at %" PRId64 " Hz on %zu CPUs, each with a ring of %zu KiB",
                  events_frequency(events), events->rings.count, events->ring_size / KIB);
     struct error error;
     for (const struct shortfall *each = shortfalls; each < shortfalls + shortfall_count; each++) {

@@ -50,7 +50,7 @@ def ring_kib(pid):
 @needs_plain_build
 def test_the_rate_falls_under_load_and_recovers(oldflame, program):
     """The work is in a child that the target starts after the first events were opened."""
-    script = f"echo ready; read line; nice -n -10 {program('chain')} 100000 & read line"
+    script = f"echo ready; read line; {program('chain')} 100000 & read line"
     with steered("sh", "-c", script) as target:
         with running(oldflame, target, "-d", "500ms", "-F", 20000, "--max-cpu", "2%"):
             release(target)

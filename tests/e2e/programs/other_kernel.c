@@ -16,7 +16,7 @@
 static const struct kernel {
     const char *name;
     int flag_count;
-    size_t attr_size;
+    unsigned attr_size;
     bool has_chains, has_seccomp;
 } kernels[] = {
     {"chainless", 15, 64, false, false}, {"2.6.32", 15, 64, true, false},
