@@ -12,6 +12,7 @@ struct interpreter {
     uint64_t bias;      /* of the file that holds the evaluator */
     uint64_t serial;    /* no other has had it */
     uint64_t code_type; /* 0 until one code object has been seen */
+    uint32_t doubts;    /* samples that their thread state did not fully explain */
     /* Where each thread's PyThreadState was last found, by its tid's remainder. */
     uint64_t thread_states[REMEMBERED_THREADS];
 };

@@ -3,12 +3,14 @@
 #include "agent/runtimes/cpython/evidence.h"
 
 #define MAX_OUTER_STACK (512 * KIB)
+#define ABANDONED_STACK (64 * KIB)
 #define FIRST_OUTER_STACK (32 * KIB)
 
 enum {
     /* Calls that may lie outside a chain's first frame, as they do under a greenlet. */
     MAX_FOREIGN_CALLS = 64,
     MAX_THREAD_GUESSES = 48,
+    DOUBTS_TO_GUESS = 4,
 };
 
 /* Calls and runs that belong together, counted from the innermost of each. */
@@ -70,26 +72,51 @@ static uint64_t *thread_state_of(struct interpreter *interpreter)
     return &interpreter->thread_states[interpreter->host->tid % REMEMBERED_THREADS];
 }
 
-/* Every call of the evaluator holds its thread's state. Finding it there needs no list of threads,
- * which stripped builds do not export, and works in any PID namespace and sub-interpreter. */
-static bool guess_thread_state(struct weaver *weaver, const struct evaluator_call *call,
-                               uint64_t lowest_sp)
+/* The stack is full of things that point at frames, and it never holds a thread state. */
+static bool is_on_stack(const struct weaver *weaver, const struct memory *stack, uint64_t address)
 {
     const struct walk_position *root = &weaver->evidence.walk.position;
-    const uint64_t highest_sp = root->registers.value[root->machine->sp];
+    return address + ABANDONED_STACK >= stack->address &&
+           address <= root->registers.value[root->machine->sp];
+}
+
+/* Every call of the evaluator holds its thread's state. Finding it there needs no list of threads,
+ * which stripped builds do not export, and works in any PID namespace and sub-interpreter. A
+ * lookalike leads only to outer frames, so the guess that explains the most calls wins. */
+static uint64_t guess_thread_state(struct weaver *weaver, const struct evaluator_call *call,
+                                   const struct memory *stack)
+{
     const uint64_t *words = evidence_words(&weaver->evidence, call);
-    for (size_t i = 0, guesses = 0; i < call->word_count && guesses < MAX_THREAD_GUESSES; i++) {
-        /* The stack is full of things that point at frames, and it never holds a thread state. */
-        if (!is_pointer(words[i]) || (words[i] >= lowest_sp && words[i] <= highest_sp))
+    uint64_t best = 0;
+    size_t fewest_left = SIZE_MAX;
+    size_t guesses = 0;
+    for (size_t i = 0; i < call->word_count && guesses < MAX_THREAD_GUESSES && fewest_left; i++) {
+        if (!is_pointer(words[i]) || is_on_stack(weaver, stack, words[i]))
             continue;
         guesses++;
         if (python_is_thread_state(weaver->interpreter, words[i]) &&
-            python_stack_read(weaver->interpreter, words[i], &weaver->stack) && pair(weaver)) {
-            *thread_state_of(weaver->interpreter) = words[i];
-            return true;
+            python_stack_read(weaver->interpreter, words[i], &weaver->stack) && pair(weaver) &&
+            weaver->pairing.call < fewest_left) {
+            best = words[i];
+            fewest_left = weaver->pairing.call;
         }
     }
-    return false;
+    return best;
+}
+
+static bool pair_with_thread(struct weaver *weaver, const struct evaluator_call *call,
+                             const struct memory *stack, bool is_read)
+{
+    struct interpreter *interpreter = weaver->interpreter;
+    uint64_t *known = thread_state_of(interpreter);
+    if (*known && evidence_holds(&weaver->evidence, call, *known)) {
+        bool is_paired = is_read && pair(weaver);
+        if ((is_paired && weaver->pairing.call == 0) || ++interpreter->doubts % DOUBTS_TO_GUESS)
+            return is_paired;
+    }
+    uint64_t guess = guess_thread_state(weaver, call, stack);
+    *known = guess ? guess : *known;
+    return guess && python_stack_read(interpreter, guess, &weaver->stack) && pair(weaver);
 }
 
 /* The frames beyond the copy are as sure as the Python frames that they are checked against. */
@@ -126,10 +153,7 @@ static bool find_pairs(struct weaver *weaver, const struct runtime_sample *sampl
     if (evidence->calls.count < calls_in_copy)
         return false;
     const struct evaluator_call *call = &evidence->calls.items[calls_in_copy - 1];
-    bool is_paired = thread_state && evidence_holds(evidence, call, thread_state)
-                         ? is_read && pair(weaver)
-                         : guess_thread_state(weaver, call, sample->stack.address);
-    if (is_paired)
+    if (pair_with_thread(weaver, call, &sample->stack, is_read))
         return weaver->pairing.call < calls_in_copy;
     weaver->pairing = (struct pairing){.call = calls_in_copy, .run = weaver->stack.run_count};
     return !is_cut;
@@ -147,8 +171,12 @@ static bool add_run(struct weaver *weaver, struct python_run run, const struct e
         if (!code)
             return false;
         uint64_t offset = python_frame_offset(interpreter, frame, code);
-        if (call && i == 0)
-            offset = evidence_offset(&weaver->evidence, call, code, offset);
+        /* If its callee has changed, it has surely moved on. */
+        uint64_t sampled = call && i == 0
+                               ? evidence_offset(&weaver->evidence, call, code,
+                                                 weaver->pairing.call ? NO_OFFSET : offset)
+                               : NO_OFFSET;
+        offset = sampled == NO_OFFSET ? offset : sampled;
         if (!code->is_hidden)
             ARRAY_PUSH(weaver->woven, named_frame(FILE_CPYTHON, code->function,
                                                   python_code_line(interpreter, code, offset)));
