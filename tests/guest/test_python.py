@@ -13,12 +13,12 @@ HOME = CACHE / "oldflame/python/2.7"
 
 # The guest has no standard library, so this uses only what is built in.
 WORK = """
-import posix
+import posix, sys
 def spin(rounds):
     while rounds: rounds -= 1
 def first(): spin(20000)
 def second(): spin(20000)
-while posix.times()[0] < 6:
+while sys.argv[1:] or posix.times()[0] < 6:
     first()
     second()
 """
@@ -31,9 +31,10 @@ def test_python_frames_of_a_command_and_of_the_host():
              "/lib64/libutil.so.1": libutil,
              "/lib64/libpython2.7.so.1.0": HOME / "lib/libpython2.7.so.1.0"}
     out = guest.boot("""
-        oldflame record -F 49 --symbolize remote -o command.pb.gz -- python -S /work.py
-        python -S /work.py &
-        oldflame record -F 49 --symbolize remote -o host.pb.gz -d 5s""", files)
+        oldflame record -v -F 49 --symbolize remote -o command.pb.gz -- python -S /work.py
+        python -S /work.py forever &
+        oldflame record -v -F 49 --symbolize remote -o host.pb.gz -d 5s""", files)
+    print((out / "script.log").read_text())
     for name in ("command", "host"):
         profile = pprof.read(out / f"{name}.pb.gz").where(lambda s: "run_mod" in s.names)
         shares = [profile.share(lambda s: {"spin", caller, "<module>"} <= set(s.names))

@@ -53,6 +53,7 @@ static bool visit(void *context, const struct walk *walk)
             add_word(evidence, at->registers.value[number]);
     struct evaluator_call *call = &evidence->calls.items[evidence->calls.count - 1];
     call->register_count = call->word_count;
+    call->lacks_registers = (at->machine->tracked_mask & ~at->registers.known) != 0;
     return true;
 }
 
@@ -89,10 +90,11 @@ bool evidence_confirms(const struct evidence *evidence, const struct evaluator_c
         return false;
     if (inner->is_shim)
         return true;
-    if (!evidence_holds(evidence, call, inner->address))
-        return false;
-    if (interpreter->host->is_waiting)
+    bool holds_frame = evidence_holds(evidence, call, inner->address);
+    if (holds_frame && (interpreter->host->is_waiting || call->lacks_registers))
         return true;
+    if (!holds_frame && !call->lacks_registers)
+        return false;
     const struct python_code *code = python_code_at(interpreter, inner->code_address);
     const uint64_t *words = evidence_words(evidence, call);
     for (size_t i = 0; code && i < call->word_count; i++)

@@ -10,6 +10,7 @@ struct evaluator_call {
     uint32_t frame;     /* its position in the walk */
     uint64_t sp, above; /* the bounds of its native frame */
     uint32_t first_word, word_count, register_count;
+    bool lacks_registers; /* RHEL 6 does not report those of the innermost calls */
 };
 
 struct evidence {
