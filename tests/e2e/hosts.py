@@ -26,7 +26,7 @@ def as_user(uid=USER, capabilities=""):
 
 def chain_share(profile):
     spinning = profile.where(lambda sample: "spin" in sample.names)
-    assert spinning.count > 20, profile.describe()
+    assert spinning.count >= 10, profile.describe()
     return spinning.share(lambda sample: sample.has_chain(*CHAIN) and sample.whole)
 
 

@@ -13,6 +13,8 @@ record() {
     echo $? >"$name.status"
 }
 
+await_file() { until [ -e "$1" ]; do sleep 0.3; done; }
+
 # await_cpu COUNT NAME...: until each has seen CPU 1 come online that often, for 20 s at most.
 await_cpu() {
     count=$1 tries=100
@@ -28,10 +30,14 @@ await_cpu() {
 start() {
     name=$1
     shift
-    oldflame "$@" -v -F 199 2>"$name.log" &
+    # With so small a copy a ring holds all of a program's run, however late it is drained.
+    oldflame "$@" -v -F 199 --stack-size 2K 2>"$name.log" &
     agent=$!
     agents="$agents $name:$agent"
-    until grep -qs "(oldflame-sample) . $agent " /proc/[0-9]*/stat; do sleep 0.1; done
+    until grep -qs "(oldflame-sample) . $agent " /proc/[0-9]*/stat; do
+        kill -0 "$agent" || break
+        sleep 0.1
+    done
 }
 
 stop_all() {
@@ -42,20 +48,22 @@ stop_all() {
     done
 }
 
-in_kernel="dd if=/dev/zero of=/dev/null bs=65536 count=3000"
 uname -r >release
 mkdir /tmp/cgroup
 mount -t cgroup -o perf_event none /tmp/cgroup
 mkdir /tmp/cgroup/chosen
-mkfifo /tmp/go /tmp/go-on
 
+set_kernel kptr_restrict 0
 # The kernel's names are read once here, rather than by several agents at a time.
-# shellcheck disable=SC2086 # a command and its arguments
-record kernel -- $in_kernel
+record kernel -- shapes kernel 400
 
 # CPU 1 is offline when the captures start, comes online, and is then cycled.
 echo 0 >$cpu1
-sh -c 'read -r _ </tmp/go; taskset 2 first 600; read -r _ </tmp/go-on; taskset 2 second 600' &
+for program in first second; do
+    await_file /tmp/start-$program
+    taskset 2 $program 600
+    : >/tmp/$program-done
+done &
 worker=$!
 echo $worker >/tmp/cgroup/chosen/tasks
 start plug-pid record -d 200 -p $worker -o plug-pid.pb.gz
@@ -64,14 +72,12 @@ start plug-cgroup record -d 200 --cgroup /tmp/cgroup/chosen -o plug-cgroup.pb.gz
 start plug-run run -d 3 --include first --include second --backend dir=/out/plug-run
 echo 1 >$cpu1
 await_cpu 1 plug-pid plug-host plug-cgroup plug-run
-echo >/tmp/go
-# Opening the pipe waits until the first program has ended.
-{
-    echo 0 >$cpu1
-    echo 1 >$cpu1
-    await_cpu 2 plug-host plug-cgroup plug-run
-    echo
-} >/tmp/go-on
+: >/tmp/start-first
+await_file /tmp/first-done
+echo 0 >$cpu1
+echo 1 >$cpu1
+await_cpu 2 plug-host plug-cgroup plug-run
+: >/tmp/start-second
 wait $worker
 stop_all
 
@@ -85,13 +91,12 @@ for level in 3 2 1 0; do
     record paranoid$level -d 1
 done
 set_kernel perf_event_paranoid 2
-mount -o remount,hidepid=2 /proc && record hidepid -d 1
+mount -o remount,hidepid=2 /proc && record hidepid -d 2
 kill $own $roots
 user=
 
 set_kernel kptr_restrict 2
-# shellcheck disable=SC2086
-record kptr -- $in_kernel
+record kptr -- shapes kernel 400
 set_kernel kptr_restrict 0
 
 set_kernel perf_event_max_sample_rate 100
@@ -99,9 +104,11 @@ record rate -- chain 600
 set_kernel perf_event_max_sample_rate 100000
 
 mkdir /tmp/security
-mount -t securityfs none /tmp/security
-echo confidentiality >/tmp/security/lockdown && cp /tmp/security/lockdown lockdown.mode &&
+if mount -t securityfs none /tmp/security && [ -e /tmp/security/lockdown ]; then
+    echo confidentiality >/tmp/security/lockdown
+    cat /tmp/security/lockdown >lockdown.mode
     record lockdown -- chain 400
+fi
 
 oldflame doctor --json >doctor.json 2>doctor.log
 echo $? >doctor.status

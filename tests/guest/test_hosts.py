@@ -12,8 +12,9 @@ from hosts import chain_share, notes
 @pytest.fixture(scope="module")
 def out():
     chain = guest.guest_program("chain.c")
-    return guest.boot((guest.HERE / "hosts.sh").read_text(),
-                      {f"/bin/{name}": chain for name in ("chain", "first", "second")})
+    return guest.boot((guest.HERE / "hosts.sh").read_text(), {
+        "/bin/shapes": guest.guest_program("shapes.c"),
+        **{f"/bin/{name}": chain for name in ("chain", "first", "second")}})
 
 
 def result_of(out, case):
@@ -30,6 +31,7 @@ def in_kernel(profile):
 @pytest.mark.parametrize("case", ["plug-host", "plug-cgroup", "plug-pid", "plug-run"])
 def test_a_cpu_is_sampled_when_it_comes_online_and_when_it_comes_back(case, out):
     profile, log = result_of(out, case)
+    print(log)
     for name in ("first", "second"):
         # Emulated timers drop ticks when the host is busy, but nothing may count twice.
         assert 0.15 < profile.where(comm=name).cpu_seconds < 0.8, log
@@ -57,6 +59,7 @@ def test_an_ordinary_user_gets_what_the_level_allows(case, sees_all, sees_kernel
 def test_hidden_kernel_addresses_cost_only_the_kernels_names(out):
     def names(profile):
         return {sample.names[0] for sample in in_kernel(profile).samples}
+    print(result_of(out, "kernel")[1])
     hidden, log = result_of(out, "kptr")
     assert len(names(result_of(out, "kernel")[0])) > 1
     assert len(names(hidden)) == 1 and names(hidden).pop().startswith("[")
