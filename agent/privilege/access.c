@@ -109,7 +109,12 @@ static int call_for_fd(struct access *access, struct call call)
 
 int access_maps(struct access *access, pid_t tid)
 {
-    return call_for_fd(access, (struct call){.kind = REQUEST_MAPS, .tid = tid});
+    int fd = call_for_fd(access, (struct call){.kind = REQUEST_MAPS, .tid = tid});
+    char byte;
+    if (fd < 0 || pread(fd, &byte, 1, 0) == 1)
+        return fd;
+    close(fd); /* RHEL 6 shows a worker an empty file */
+    return call_for_fd(access, (struct call){.kind = REQUEST_MAPS_RELAYED, .tid = tid});
 }
 
 bool access_stat(struct access *access, pid_t tid, struct task_stat *stat)

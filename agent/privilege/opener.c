@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
@@ -109,10 +110,30 @@ static bool lies_in(const char *path, const char *folder)
     return rest && *rest == '/' && !strstr(rest, "/../");
 }
 
+/* Old kernels go by who reads some files of /proc, not by who opened them, and give a worker
+ * nothing or zeros. So a child reads the file for it, into the pipe that is returned. */
+static int relay(int opened)
+{
+    AUTO_CLOSE int fd = opened;
+    int ends[2];
+    if (fd < 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    if (worker_fork("oldflame-relay") == 0) {
+        worker_keep_only((const int[]){fd, ends[1]}, 2);
+        char bytes[4 * KIB];
+        for (ssize_t size; (size = read(fd, bytes, sizeof bytes)) > 0;)
+            if (!write_all(ends[1], bytes, (size_t)size))
+                break;
+        worker_exit(0);
+    }
+    close(ends[1]);
+    return ends[0];
+}
+
 static int open_on_host(const struct opener_rights *rights, const char *path)
 {
     if (strcmp(path, "/proc/kallsyms") == 0 || strcmp(path, "/proc/modules") == 0)
-        return open(path, O_RDONLY | O_CLOEXEC);
+        return relay(open(path, O_RDONLY | O_CLOEXEC));
     bool is_allowed = lies_in(path, "/usr/lib/debug");
     for (size_t i = 0; i < rights->debug_folders->count; i++)
         is_allowed |= lies_in(path, rights->debug_folders->items[i]);
@@ -127,6 +148,8 @@ static int open_requested(const struct opener_rights *rights, const struct reque
     switch (request->kind) {
     case REQUEST_MAPS:
         return open_of_task(rights, request->tid, "maps");
+    case REQUEST_MAPS_RELAYED:
+        return relay(open_of_task(rights, request->tid, "maps"));
     case REQUEST_MEMORY:
         return open_of_task(rights, request->tid, "mem");
     case REQUEST_MAPPED:
@@ -196,6 +219,7 @@ pid_t opener_start(int channel, const struct opener_rights *rights)
     worker_keep_only((const int[]){channel, rights->proc_fd}, 2);
     /* Root's groups would count when we act as a file's owner. Others may not drop theirs. */
     setgroups(0, NULL);
+    signal(SIGCHLD, SIG_IGN); /* nobody waits for a relay */
     struct answer *answer = NEW(struct answer);
     while (answer_one(channel, rights, answer))
         continue;

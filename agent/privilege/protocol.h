@@ -6,16 +6,17 @@
 #include "compat/proc.h"
 
 enum request_kind {
-    REQUEST_MAPS,   /* -> /proc/TID/maps */
-    REQUEST_NAME,   /* -> struct task_stat */
-    REQUEST_FACTS,  /* -> struct task_facts */
-    REQUEST_MAPPED, /* -> the ELF file or span log that a mapping shows */
-    REQUEST_NEAR,   /* -> an ELF file by path, with the rights of the attached file's owner */
-    REQUEST_HOST,   /* -> the kernel's symbols, or an ELF file in a debug folder */
-    REQUEST_MEMORY, /* -> /proc/TID/mem, for reading */
-    REQUEST_ROBUST, /* -> the address of the thread's list of robust futexes */
-    REQUEST_READ,   /* -> the bytes from `start` to `end`, where that file is no use */
-    REQUEST_JIT,    /* -> the jitdump at a path, or without one the perf map */
+    REQUEST_MAPS,         /* -> /proc/TID/maps */
+    REQUEST_MAPS_RELAYED, /* -> a pipe that carries the same */
+    REQUEST_NAME,         /* -> struct task_stat */
+    REQUEST_FACTS,        /* -> struct task_facts */
+    REQUEST_MAPPED,       /* -> the ELF file or span log that a mapping shows */
+    REQUEST_NEAR,         /* -> an ELF file by path, with the rights of the attached file's owner */
+    REQUEST_HOST,         /* -> the kernel's symbols, or an ELF file in a debug folder */
+    REQUEST_MEMORY,       /* -> /proc/TID/mem, for reading */
+    REQUEST_ROBUST,       /* -> the address of the thread's list of robust futexes */
+    REQUEST_READ,         /* -> the bytes from `start` to `end`, where that file is no use */
+    REQUEST_JIT,          /* -> the jitdump at a path, or without one the perf map */
 };
 
 #define MAX_READ_SIZE (64 * KIB)

@@ -1,6 +1,8 @@
 # shellcheck shell=sh
 # What test_kernel.py runs in the guest. Each case leaves NAME.pb.gz, NAME.log and NAME.status.
 uname -r >release
+# As RHEL has it. Old kernels then show addresses only to a privileged reader.
+echo 1 >/proc/sys/kernel/kptr_restrict
 
 attempt() {
     name=$1
@@ -12,7 +14,7 @@ attempt() {
 record() {
     name=$1
     shift
-    attempt "$name" record -v -F 199 -o "$name.pb.gz" "$@"
+    attempt "$name" record -v -F 99 -o "$name.pb.gz" "$@"
 }
 
 # Starts a program in the background as $busy, and waits until it has used some CPU time.
@@ -55,13 +57,13 @@ rm /tmp/doomed
 record deleted -d 1 -p "$busy" --state-dir /tmp/empty
 kill "$busy"
 
+# An idle guest gathers no entropy, and on kernels without getrandom OpenSSL waits for some.
+ln -sf urandom /dev/random
 servers /etc/server.pem
 deliver() {
     attempt "$1" record -F 199 --state-dir "/tmp/$1" \
         --backend "http=$2/$1.pb.gz" -- shapes plain 800
 }
 deliver http http://profiles.test
-# An idle guest gathers no entropy, and on kernels without getrandom OpenSSL waits for some.
-ln -sf urandom /dev/random
 deliver https https://profiles.test
 attempt impostor record --backend http=https://other.test/impostor.pb.gz -- true
