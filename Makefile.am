@@ -28,5 +28,6 @@ include export/local.mk
 include symbolize/local.mk
 include unwind/local.mk
 include agent/local.mk
+include docs/local.mk
 include packaging/local.mk
 include tests/local.mk

@@ -9,7 +9,7 @@
 #include "agent/doctor/doctor.h"
 #include "agent/options/table.h"
 #include "agent/report/command.h"
-#include "agent/site.h"
+#include "agent/supervisor/site.h"
 #include "compat/log.h"
 
 #define FOR_ANY_COMMAND (~0U)

@@ -11,7 +11,7 @@
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/text.h"
-#include "export/pprof.h"
+#include "export/formats/pprof.h"
 
 #define SUFFIX ".v1.pb.gz"
 #define LATEST_SECOND (INT64_MAX / NS_PER_SECOND / 2)

@@ -1,7 +1,6 @@
-EXTRA_DIST += compat/portable packaging packaging/oldflame.spec tests/guest tests/install
+EXTRA_DIST += compat/portable packaging packaging/oldflame.spec
 CLEANFILES += oldflame-portable oldflame-*.deb oldflame-*.rpm
-.PHONY: install-service source-copy portable package-tree deb rpm arm64 \
-	check-portable check-packages check-rhel7 check-source check-guest check-arm64
+.PHONY: install-service source-copy portable package-tree deb rpm arm64
 
 PACKAGING = $(abs_top_srcdir)/packaging
 completiondir = $(datadir)/bash-completion/completions
@@ -87,29 +86,3 @@ rpm: package-tree packaging/oldflame.spec
 	rpmbuild --quiet -bb --define 'staged $(PACKAGE_TREE)' --define '_rpmdir $(abs_builddir)' \
 	    --define '_topdir $(abs_builddir)/build/rpm' \
 	    --define '_rpmfilename oldflame-$(VERSION)-1.x86_64.rpm' packaging/oldflame.spec
-
-PYTEST = /usr/bin/python3 -m pytest -q -p no:cacheprovider
-PORTABLE_E2E = test_record.py test_backends.py test_symbol_sources.py
-
-# make check-portable PORTABLE_E2E=. runs every end-to-end test.
-check-portable: portable
-	TEST_OLDFLAME=oldflame-portable $(PYTEST) -n 2 $(srcdir)/tests/install/test_portable.py \
-	    $(PORTABLE_E2E:%=$(srcdir)/tests/e2e/%)
-
-check-packages: deb rpm
-	TEST_OLDFLAME=oldflame-portable $(PYTEST) $(srcdir)/tests/install/test_packages.py
-
-check-rhel7:
-	$(PYTEST) $(srcdir)/tests/install/test_rhel7.py
-
-check-source: dist
-	TEST_TARBALL=$(distdir).tar.gz $(PYTEST) $(srcdir)/tests/install/test_source.py
-
-# make check-guest [KERNEL=image] [GLIBC=2.17] [CASES=test_kernel.py]
-check-guest: portable
-	TEST_OLDFLAME=oldflame-portable TEST_KERNEL='$(KERNEL)' TEST_GLIBC='$(GLIBC)' \
-	    $(PYTEST) $(srcdir)/tests/guest/$(CASES)
-
-check-arm64: arm64
-	TEST_OLDFLAME=build/arm64/oldflame TEST_KERNEL='$(KERNEL)' TEST_ARCH=arm64 \
-	    $(PYTEST) $(srcdir)/tests/guest/test_kernel.py $(srcdir)/tests/guest/test_deep.py

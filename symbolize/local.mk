@@ -18,9 +18,3 @@ liboldflame_a_SOURCES += \
 	symbolize/split_dwarf.c symbolize/split_dwarf.h \
 	symbolize/symbols.c symbolize/symbols.h \
 	symbolize/table_builder.c symbolize/table_builder.h
-
-if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/symbols_test
-endif
-
-EXTRA_DIST += symbolize/.clang-format

@@ -1,44 +1,101 @@
 # A unit test is one file, tests/unit/NAME_test.c, which automake finds by the program's name.
 if HAVE_CMOCKA
 check_PROGRAMS += \
+	tests/unit/aarch64_test \
+	tests/unit/backend_test \
+	tests/unit/capped_test \
 	tests/unit/containers_test \
 	tests/unit/expression_test \
+	tests/unit/hosts_test \
+	tests/unit/labels_test \
 	tests/unit/option_test \
+	tests/unit/pprof_test \
 	tests/unit/proc_test \
 	tests/unit/rings_test \
 	tests/unit/space_test \
+	tests/unit/spans_test \
+	tests/unit/symbols_test \
+	tests/unit/times_test \
 	tests/unit/walk_test \
 	tests/unit/x86_test
 endif
 $(check_PROGRAMS): LIBS += -lcmocka
 
-# Tools that the longer suites drive.
-EXTRA_PROGRAMS += tests/bench/replay tests/differential/compare
-check-local: tests/bench/replay tests/differential/compare
-
 PYTHON = /usr/bin/python3
 SUITE = PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)/oldflame $(PYTHON) -B
+PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider
 
-.PHONY: check-differential bench bench-peers bench-agent bench-replay bench-stacks
+.PHONY: check-differential check-interop check-kills check-runtimes check-java check-python \
+	check-portable check-packages check-rhel7 check-source check-guest check-arm64
+
+EXTRA_PROGRAMS += tests/differential/compare
+check-local: tests/bench/replay tests/differential/compare
+
 check-differential: tests/differential/compare
 	$(SUITE) $(top_srcdir)/tests/differential/all_workloads.py tests/differential/compare
 
-# One after another, so that they do not disturb each other. BENCH passes options, as in
-# make bench-peers BENCH='--seconds 12 --work redis'.
-bench:
-	$(MAKE) bench-peers
-	$(MAKE) bench-agent
-	$(MAKE) bench-replay
-bench-peers bench-agent bench-stacks: oldflame$(EXEEXT)
-	$(SUITE) $(top_srcdir)/tests/bench/$(@:bench-%=%).py $(BENCH)
-bench-replay: tests/bench/replay
-	@echo 'A simulation of a minute at 99 Hz with every CPU busy'; echo
-	@echo '| CPUs | Processes | Samples | Distinct stacks | CPU a sample, us | Of one core, % | Peak MB |'
-	@echo '|---|---|---|---|---|---|---|'
-	@for cpus in 8 64 256; do for processes in 1000 10000; do \
-		tests/bench/replay $$cpus $$processes $$((cpus * 4000)) 60 || exit; done; done
+check-interop: all
+	@test -n "$$TEST_PYROSCOPE_URL$$TEST_PARCA_URL" || \
+		{ echo "set TEST_PYROSCOPE_URL, TEST_PARCA_URL or both"; exit 1; }
+	$(SUITE) -m pytest -rs $(srcdir)/tests/interop
 
-EXTRA_DIST += tests/bench tests/differential/all_workloads.py tests/e2e tests/packages tests/unit/unit.h
+check-kills: all
+	TEST_KILL_ROUNDS=200 $(SUITE) -m pytest -s $(srcdir)/tests/e2e/test_spool.py -k through_kills
+
+check-runtimes: check-java check-python
+
+# Each version is a folder of JDKS. One that is missing is installed there from conda-forge.
+JDKS = $(HOME)/.cache/oldflame/jdks
+JDK_VERSIONS = 8 11 17 21
+PROVIDE_JDK = { test -d $(JDKS)/$$version || \
+	micromamba create -q -y -p $(JDKS)/$$version -c conda-forge openjdk=$$version; }
+
+check-java: oldflame$(EXEEXT)
+	for version in $(JDK_VERSIONS); do $(PROVIDE_JDK) && TEST_JDK=$(JDKS)/$$version \
+		$(SUITE) -m pytest -q -rsP $(top_srcdir)/tests/e2e/test_java.py || exit; done
+
+# What check-python and bench-python install is kept here, and nowhere else on the host.
+PYTHON_CACHE = $${XDG_CACHE_HOME:-$$HOME/.cache}/oldflame/python
+PYTHON_VERSIONS = 2.7 3.6 3.7 3.8 3.9 3.10 3.11 3.12 3.13
+
+check-python: all
+	set -e; pythons=$(PYTHON); for version in $(PYTHON_VERSIONS); do \
+		home=$(PYTHON_CACHE)/$$version; \
+		test -x $$home/bin/python || \
+			micromamba create -q -y --override-channels -c conda-forge -p $$home python=$$version; \
+		pythons="$$pythons $$home/bin/python"; done; \
+	TEST_PYTHONS="$$pythons $$TEST_PYTHONS" $(SUITE) -m pytest -q -p no:cacheprovider -n auto \
+		$(top_srcdir)/tests/e2e/test_cpython.py $(top_srcdir)/tests/e2e/test_jit.py
+
+PORTABLE_E2E = test_record.py test_backends.py test_symbol_sources.py
+
+# make check-portable PORTABLE_E2E=. runs every end-to-end test.
+check-portable: portable
+	TEST_OLDFLAME=oldflame-portable $(PYTEST) -n 2 $(srcdir)/tests/install/test_portable.py \
+	    $(PORTABLE_E2E:%=$(srcdir)/tests/e2e/%)
+
+check-packages: deb rpm
+	TEST_OLDFLAME=oldflame-portable $(PYTEST) $(srcdir)/tests/install/test_packages.py
+
+check-rhel7:
+	$(PYTEST) $(srcdir)/tests/install/test_rhel7.py
+
+check-source: dist
+	TEST_TARBALL=$(distdir).tar.gz $(PYTEST) $(srcdir)/tests/install/test_source.py
+
+# make check-guest [KERNEL=image] [GLIBC=2.17] [CASES=test_kernel.py]
+check-guest: portable
+	TEST_OLDFLAME=oldflame-portable TEST_KERNEL='$(KERNEL)' TEST_GLIBC='$(GLIBC)' \
+	    $(PYTEST) $(srcdir)/tests/guest/$(CASES)
+
+check-arm64: arm64
+	TEST_OLDFLAME=build/arm64/oldflame TEST_KERNEL='$(KERNEL)' TEST_ARCH=arm64 \
+	    $(PYTEST) $(srcdir)/tests/guest/test_kernel.py $(srcdir)/tests/guest/test_deep.py
+
+include tests/bench/local.mk
+
+EXTRA_DIST += tests/bench tests/differential/all_workloads.py tests/e2e tests/guest tests/install \
+	tests/interop tests/packages tests/unit/unit.h
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

@@ -15,7 +15,3 @@ liboldflame_a_SOURCES += unwind/aarch64/machine.c
 else
 liboldflame_a_SOURCES += unwind/x86/machine.c
 endif
-
-if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/aarch64_test
-endif

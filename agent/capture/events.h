@@ -1,7 +1,7 @@
 /* The perf events of one capture, and a ring for each CPU. The supervisor holds them. */
 #pragma once
 
-#include "agent/budget.h"
+#include "agent/capture/budget.h"
 #include "agent/capture/quirks.h"
 #include "agent/capture/target.h"
 

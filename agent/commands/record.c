@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/time.h>
 
-#include "agent/supervisor.h"
+#include "agent/supervisor/supervisor.h"
 #include "compat/clock.h"
 #include "compat/log.h"
 #include "compat/random.h"

@@ -1,8 +1,8 @@
 #include "agent/commands/run.h"
 
-#include "agent/capture/pacing.h"
-#include "agent/lock.h"
-#include "agent/supervisor.h"
+#include "agent/supervisor/lock.h"
+#include "agent/supervisor/pacing.h"
+#include "agent/supervisor/supervisor.h"
 #include "compat/clock.h"
 #include "compat/log.h"
 #include "compat/random.h"

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "agent/exit_status.h"
+#include "agent/commands/exit_status.h"
 #include "agent/naming/fetcher.h"
 #include "agent/naming/offline.h"
 #include "compat/channel.h"
@@ -13,7 +13,7 @@
 #include "compat/file.h"
 #include "compat/log.h"
 #include "compat/text.h"
-#include "export/pprof.h"
+#include "export/formats/pprof.h"
 
 /* A debug file is downloaded after the first, and the dwz file that it names after the second. */
 #define MAX_ROUNDS 3

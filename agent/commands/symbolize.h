@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/naming/settings.h"
-#include "agent/state.h"
+#include "agent/privilege/state.h"
 
 /* With `output` NULL the input is replaced; "-" is stdin or stdout. Returns the exit status. */
 int command_symbolize(const struct naming_settings *settings, const struct state *state,

@@ -5,10 +5,10 @@
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 
+#include "agent/commands/output.h"
 #include "agent/doctor/examinations.h"
-#include "agent/output.h"
 #include "agent/shipping/outbox_parts.h"
-#include "agent/site.h"
+#include "agent/supervisor/site.h"
 #include "compat/channel.h"
 #include "export/backends/credentials.h"
 

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "agent/commands/exit_status.h"
 #include "agent/doctor/examinations.h"
-#include "agent/exit_status.h"
 #include "agent/options/table.h"
 #include "compat/file.h"
 #include "compat/log.h"

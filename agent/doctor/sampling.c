@@ -9,7 +9,7 @@
 #include "agent/privilege/capabilities.h"
 #include "agent/privilege/paths.h"
 #include "agent/privilege/sandbox.h"
-#include "agent/supervisor.h"
+#include "agent/supervisor/supervisor.h"
 
 #define TRIAL_TIME (10 * NS_PER_SECOND)
 #define LOOK_INTERVAL (20 * NS_PER_MS)

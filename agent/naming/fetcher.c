@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "agent/exit_status.h"
+#include "agent/commands/exit_status.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/log.h"
-#include "export/http.h"
+#include "export/backends/http.h"
 
 #define DOWNLOADED "%s.debug"
 #define MISS "%s.absent"

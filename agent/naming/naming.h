@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/naming/settings.h"
-#include "agent/state.h"
+#include "agent/privilege/state.h"
 #include "export/profile.h"
 
 #define NAMING_MAX_DESCRIPTORS 2

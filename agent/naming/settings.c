@@ -8,7 +8,7 @@
 
 #include "compat/clock.h"
 #include "compat/memory.h"
-#include "export/http.h"
+#include "export/backends/http.h"
 
 #define FIELD(name) offsetof(struct naming_settings, name)
 #define FOR_NAMING (FOR_CAPTURES | FOR_SYMBOLIZE)

@@ -1,10 +1,10 @@
 /* All settings of one invocation: flags beat the environment, which beats the config file. */
 #pragma once
 
-#include "agent/budget.h"
+#include "agent/capture/budget.h"
 #include "agent/capture/settings.h"
-#include "agent/health.h"
-#include "agent/labels.h"
+#include "agent/health/health.h"
+#include "agent/labels/labels.h"
 #include "agent/naming/settings.h"
 #include "agent/options/sources.h"
 #include "agent/report/settings.h"

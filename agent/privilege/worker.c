@@ -9,7 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "agent/exit_status.h"
+#include "agent/commands/exit_status.h"
 #include "agent/privilege/capabilities.h"
 #include "agent/privilege/sandbox.h"
 #include "compat/file.h"

@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "agent/exit_status.h"
-#include "agent/output.h"
+#include "agent/commands/exit_status.h"
+#include "agent/commands/output.h"
 #include "agent/privilege/worker.h"
 #include "agent/report/reader.h"
 #include "compat/channel.h"

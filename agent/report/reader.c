@@ -6,7 +6,7 @@
 #include "compat/channel.h"
 #include "compat/file.h"
 #include "compat/log.h"
-#include "export/pprof.h"
+#include "export/formats/pprof.h"
 #include "export/report/formats.h"
 #include "export/report/overview.h"
 

@@ -8,7 +8,7 @@
 #include "compat/channel.h"
 #include "compat/file.h"
 #include "compat/log.h"
-#include "export/pprof.h"
+#include "export/formats/pprof.h"
 #include "export/report/formats.h"
 
 struct closer {

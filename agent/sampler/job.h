@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/capture/events.h"
-#include "agent/site.h"
+#include "agent/supervisor/site.h"
 
 /* Shared memory, so that it outlives a sampler that dies. */
 struct progress {

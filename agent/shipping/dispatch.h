@@ -1,7 +1,7 @@
 /* The supervisor's side of shipping: when to start which shipper. Only dispatch_finish blocks. */
 #pragma once
 
-#include "agent/exit_status.h"
+#include "agent/commands/exit_status.h"
 #include "agent/shipping/outbox.h"
 
 struct dispatch;

@@ -2,8 +2,8 @@
  * opens it; workers inherit it. */
 #pragma once
 
+#include "agent/privilege/state.h"
 #include "agent/shipping/settings.h"
-#include "agent/state.h"
 #include "compat/file.h"
 
 #define OUTBOX_MAX_DESCRIPTORS 4

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "agent/exit_status.h"
+#include "agent/commands/exit_status.h"
 #include "agent/shipping/symbol_queue.h"
 #include "compat/log.h"
 #include "export/backends/credentials.h"
-#include "export/pprof.h"
+#include "export/formats/pprof.h"
 
 #define MAX_STRIKES 3
 #define LONGEST_PAUSE (5 * NS_PER_SECOND)

@@ -8,7 +8,7 @@
 #include "compat/buffer.h"
 #include "compat/clock.h"
 #include "compat/text.h"
-#include "export/wire.h"
+#include "export/formats/wire.h"
 
 /* Publishing makes no record. Most SDKs do it as they start, so looks grow rare. */
 #define FIRST_INTERVAL (250 * NS_PER_MS)

@@ -1,7 +1,7 @@
 /* Threads and processes, as they were at the time of the record in hand. */
 #pragma once
 
-#include "agent/labels.h"
+#include "agent/labels/labels.h"
 #include "agent/spans/process_context.h"
 #include "agent/tracking/space.h"
 

@@ -1,8 +1,8 @@
 /* A place that profiles are sent to, and what each kind of place must provide. */
 #pragma once
 
-#include "export/http.h"
-#include "export/slicer.h"
+#include "export/backends/http.h"
+#include "export/backends/slicer.h"
 #include "export/store.h"
 
 /* Settings that were not given are NULL. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "compat/text.h"
-#include "export/pprof.h"
+#include "export/formats/pprof.h"
 
 #define MAX_QUOTED_WORDS 300
 

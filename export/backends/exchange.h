@@ -2,8 +2,8 @@
 #pragma once
 
 #include "export/backends/backend.h"
+#include "export/formats/protobuf.h"
 #include "export/proto/series.pb-c.h"
-#include "export/protobuf.h"
 
 /* BASE/PATH, with the base's query kept at the end. The caller frees it. */
 char *url_join(const char *base, const char *path);

@@ -3,8 +3,8 @@
 
 #include "compat/text.h"
 #include "export/backends/exchange.h"
-#include "export/gzip.h"
-#include "export/otlp_encode.h"
+#include "export/formats/gzip.h"
+#include "export/formats/otlp_encode.h"
 #include "export/proto/otlp.pb-c.h"
 
 #define ROUTE "v1development/profiles"

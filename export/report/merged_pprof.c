@@ -1,6 +1,6 @@
 /* The merge as one pprof file. */
 #include "compat/clock.h"
-#include "export/pprof.h"
+#include "export/formats/pprof.h"
 #include "export/report/formats.h"
 #include "export/report/rounding.h"
 

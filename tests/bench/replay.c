@@ -13,7 +13,7 @@
 #include "agent/sampler/convert.h"
 #include "agent/sampler/intake.h"
 #include "compat/file.h"
-#include "export/pprof.h"
+#include "export/formats/pprof.h"
 
 #ifdef __x86_64__
 

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "agent/budget.h"
+#include "agent/capture/budget.h"
 #include "agent/capture/quirks.h"
 #include "agent/capture/sizing.h"
 #include "agent/privilege/sandbox.h"

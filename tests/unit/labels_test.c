@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "agent/health.h"
+#include "agent/health/health.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "export/gzip.h"
-#include "export/pprof.h"
-#include "export/slicer.h"
+#include "export/backends/slicer.h"
+#include "export/formats/gzip.h"
+#include "export/formats/pprof.h"
 
 static uint32_t random_text(struct profile *profile, uint64_t *seed, uint64_t choices)
 {

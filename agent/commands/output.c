@@ -1,0 +1,70 @@
+#include "agent/commands/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "agent/privilege/places.h"
+#include "compat/memory.h"
+
+static bool explain(const char *path, int cause, struct error *error)
+{
+    return FAIL(error, "cannot write %s: %s; choose another place with -o", path, strerror(cause));
+}
+
+static bool begin_at(struct output *output, struct place *place)
+{
+    if (place->is_stream)
+        return (output->file.fd = place_open_stream(place)) >= 0;
+    output->name = copy_string(place->name);
+    output->folder_fd = take_fd(&place->folder_fd);
+    return atomic_file_begin(&output->file, output->folder_fd, 0600);
+}
+
+bool output_begin(struct output *output, const char *path, struct error *error)
+{
+    *output = (struct output){.path = copy_string(path), .folder_fd = -1, .file.fd = -1};
+    struct place place = {.folder_fd = -1};
+    bool has_begun = strcmp(path, "-") == 0
+                         ? (output->file.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0
+                         : place_find(path, &place) && begin_at(output, &place);
+    close_fd(&place.folder_fd);
+    return has_begun || explain(path, errno, error);
+}
+
+bool output_commit(struct output *output, int cause, struct error *error)
+{
+    if (!cause && output->folder_fd >= 0 && !atomic_file_commit(&output->file, output->name))
+        cause = errno;
+    return !cause || explain(output->path, cause, error);
+}
+
+void output_close(struct output *output)
+{
+    if (!output->path)
+        return;
+    if (output->folder_fd >= 0)
+        atomic_file_abandon(&output->file);
+    close_fd(&output->file.fd);
+    close_fd(&output->folder_fd);
+    free(output->path);
+    free(output->name);
+    output->path = NULL;
+}
+
+bool output_check(const char *path, struct error *error)
+{
+    if (strcmp(path, "-") == 0)
+        return !isatty(STDOUT_FILENO) ||
+               FAIL(error, "a profile is not for a terminal; redirect stdout, or give -o a file");
+    /* Opening a FIFO and closing it again would end its reader's input. */
+    struct place place;
+    bool is_stream = place_find(path, &place) && place.is_stream;
+    close_fd(&place.folder_fd);
+    if (is_stream)
+        return access(path, W_OK) == 0 || explain(path, errno, error);
+    struct output trial;
+    bool is_writable = output_begin(&trial, path, error);
+    output_close(&trial);
+    return is_writable;
+}

@@ -1,0 +1,319 @@
+#include "agent/health/health.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "agent/shipping/outbox_parts.h"
+#include "compat/log.h"
+#include "compat/text.h"
+#include "export/formats/metrics.h"
+
+#define LEDGER "metrics.v1"
+#define LEDGER_LOCK "metrics.lock"
+#define MAX_LEDGER_SIZE (4 * MIB)
+#define FORGET_AFTER_SECONDS (7 * 86400)
+#define LOCK_ATTEMPTS 100
+#define LOCK_PAUSE_US 10000
+#define SERVICE_METRIC "oldflame_service_samples_total"
+#define MAX_SERVICE_SERIES 300
+
+struct health {
+    const char *path;
+    const struct state *state;
+    const struct outbox *outbox;
+    struct metrics news; /* since the ledger was last written */
+    ARRAY(struct service_health) services;
+};
+
+static const struct option_row rows[] = {
+    {"metrics-file", .value_name = "FILE", .commands = FOR_CAPTURES | FOR_FLUSH,
+     .parse = parse_text, .offset = offsetof(struct health_settings, metrics_file),
+     .help = "keep oldflame's own metrics in this file, for node_exporter's textfile collector"},
+};
+
+const struct option_group health_options = {"Metrics", rows, COUNT_OF(rows)};
+
+static int open_folder_of(const char *path)
+{
+    AUTO_FREE char *copy = copy_string(path);
+    return open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+struct health *health_create(const struct health_settings *settings, const struct state *state,
+                             struct outbox *outbox, struct error *error)
+{
+    const char *path = settings->metrics_file;
+    AUTO_CLOSE int folder = path ? open_folder_of(path) : -1;
+    if (path && folder < 0) {
+        error_set(error, "cannot write %s: %s; create its folder, or change --metrics-file", path,
+                  strerror(errno));
+        return NULL;
+    }
+    struct health *health = NEW(struct health);
+    *health = (struct health){path, state, outbox};
+    return health;
+}
+
+void health_destroy(struct health *health)
+{
+    if (!health)
+        return;
+    metrics_free(&health->news);
+    ARRAY_FREE(health->services);
+    free(health);
+}
+
+#define RECORD(health, value, ...)                                                                 \
+    metrics_record(&(health)->news, &(struct metric){"oldflame_" __VA_ARGS__}, (double)(value))
+
+void health_count(struct health *health, const char *name, const char *help, const char *label,
+                  const char *value, uint64_t amount)
+{
+    if (!health->path)
+        return;
+    AUTO_FREE char *whole_name = format_string("oldflame_%s_total", name);
+    metrics_record(&health->news, &(struct metric){whole_name, help, {{label, value}}},
+                   (double)amount);
+}
+
+struct usage {
+    int64_t cpu_ns; /* with that of its ended children */
+    int64_t resident;
+};
+
+static struct usage usage_of(pid_t pid)
+{
+    enum {
+        FIRST_AFTER_NAME = 3,
+        FIRST_TIME = 14,
+        LAST_TIME = 17,
+        RESIDENT = 24
+    };
+    struct usage usage = {0};
+    AUTO_FREE char *path = format_string("/proc/%d/stat", pid);
+    AUTO_BUFFER struct buffer text = {0};
+    char *rest = read_file(AT_FDCWD, path, 4 * KIB, &text) ? strrchr(text.data, ')') : NULL;
+    strsep(&rest, " ");
+    for (int field = FIRST_AFTER_NAME; rest && field <= RESIDENT; field++) {
+        int64_t number = strtoll(strsep(&rest, " "), NULL, 10);
+        if (field >= FIRST_TIME && field <= LAST_TIME)
+            usage.cpu_ns += number * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+        if (field == RESIDENT)
+            usage.resident = number * sysconf(_SC_PAGESIZE);
+    }
+    return usage;
+}
+
+static uint64_t take(uint64_t *count)
+{
+    return __atomic_exchange_n(count, 0, __ATOMIC_RELAXED);
+}
+
+static void record_process(struct health *health, const char *role, int64_t cpu_ns,
+                           int64_t resident)
+{
+    RECORD(health, (double)GREATER(cpu_ns, 0) / NS_PER_SECOND, "cpu_seconds_total",
+           "CPU time of oldflame's own processes.", {{"process", role}});
+    if (resident > 0)
+        RECORD(health, resident, "resident_memory_bytes",
+               "Resident memory of oldflame's lasting processes.", {{"process", role}});
+}
+
+/* What is already counted belongs to the processes, which outlive a reload's `health`. */
+static void record_sampler(struct health *health, pid_t sampler, struct usage usage)
+{
+    static pid_t last_sampler;
+    static int64_t counted;
+    counted = sampler == last_sampler ? counted : 0;
+    last_sampler = sampler;
+    usage.cpu_ns = GREATER(usage.cpu_ns, counted);
+    record_process(health, "sampler", usage.cpu_ns - counted, usage.resident);
+    counted = usage.cpu_ns;
+}
+
+static void measure_processes(struct health *health, pid_t sampler)
+{
+    static int64_t counted;
+    int64_t own = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    record_process(health, "supervisor", own - counted, usage_of(getpid()).resident);
+    counted = own;
+    record_process(health, "shipper", (int64_t)take(&health->outbox->counts->shipper_cpu_ns), 0);
+    if (sampler > 0)
+        record_sampler(health, sampler, usage_of(sampler));
+}
+
+static void add_tally(struct health *health, const struct tally *tally)
+{
+    RECORD(health, 1, "windows_total", "Windows or captures that ended.");
+    RECORD(health, time(NULL), "last_window_timestamp_seconds", "When the last window ended.");
+    RECORD(health, tally->kept, "samples_total", "Samples that are in a profile.");
+    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
+        RECORD(health, tally->lost[reason], "lost_samples_total",
+               "Samples that were taken but are in no profile.",
+               {{"reason", loss_reason_names[reason]}});
+    RECORD(health, tally->excluded, "excluded_samples_total", "Samples that a rule left out.");
+    RECORD(health, tally->throttles, "throttles_total", "Times that the kernel paused sampling.");
+    RECORD(health, tally->outside, "outside_samples_total",
+           "Samples of tasks in another PID namespace, which have no stack.");
+    RECORD(health, tally->whole, "whole_samples_total", "Samples whose stack reached its root.");
+    RECORD(health, tally->inferred, "inferred_samples_total",
+           "Whole stacks that were completed by inference.");
+    RECORD(health, tally->in_spans, "span_samples_total", "Samples that carry a span's ids.");
+    for (int reason = 0; reason < SPAN_MISS_COUNT; reason++)
+        RECORD(health, tally->missed_spans[reason], "missed_span_samples_total",
+               "Samples whose span could not be told.", {{"reason", span_miss_names[reason]}});
+    RECORD(health, tally->frames, "frames_total", "Frames of all samples.");
+    RECORD(health, tally->named_frames, "named_frames_total", "Frames that have a name.");
+    if (tally->kept > tally->outside)
+        RECORD(health, (double)tally->whole / (double)(tally->kept - tally->outside),
+               "whole_stack_ratio", "The share of whole stacks in the last window that had any.");
+    if (tally->frames)
+        RECORD(health, (double)tally->named_frames / (double)tally->frames, "named_frame_ratio",
+               "The share of named frames in the last window that had any.");
+}
+
+void health_add_window(struct health *health, const struct tally *tally,
+                       const struct window_health *window)
+{
+    if (!health->path)
+        return;
+    add_tally(health, tally);
+    if (!window)
+        return;
+    /* The sampler closes its last window itself, and is gone before /proc can be asked. */
+    if (window->parent == getpid())
+        record_sampler(health, window->pid, (struct usage){(int64_t)window->cpu_ns});
+    RECORD(health, window->peak_memory, "closer_peak_memory_bytes",
+           "Peak resident memory of the process that named and encoded the last window.");
+    for (size_t i = 0; i < MAX_HEALTH_SERVICES && health->services.count < MAX_METRIC_SERIES; i++) {
+        struct service_health service = window->services[i];
+        service.name[sizeof service.name - 1] = '\0';
+        if (service.name[0])
+            ARRAY_PUSH(health->services, service);
+    }
+}
+
+/* Once the ledger has its fill of services, further ones count as "[other]". */
+static void merge_services(const struct health *health, struct metrics *ledger)
+{
+    size_t series_count = 0;
+    ARRAY_EACH (series, ledger->series)
+        series_count += strcmp(series->name, SERVICE_METRIC) == 0;
+    for (size_t i = 0; i < health->services.count * FRAME_KIND_COUNT; i++) {
+        const struct service_health *service = &health->services.items[i / FRAME_KIND_COUNT];
+        size_t kind = i % FRAME_KIND_COUNT;
+        if (!service->samples[kind])
+            continue;
+        struct metric metric = {SERVICE_METRIC,
+                                "Samples by service, and by the kind of their innermost frame.",
+                                {{LABEL_SERVICE, service->name}, {"kind", frame_kind_names[kind]}}};
+        if (!metrics_has(ledger, &metric) && series_count++ >= MAX_SERVICE_SERIES)
+            metric.labels[0].value = LABEL_OTHER;
+        metrics_record(ledger, &metric, (double)service->samples[kind]);
+    }
+}
+
+static void count_shipping(struct health *health, const char *backend, uint64_t *events)
+{
+    static const char *const results[EVENT_COUNT] = {
+        [EVENT_DELIVERED] = "delivered",
+        [EVENT_REFUSED] = "refused",
+        [EVENT_DAMAGED] = "damaged",
+        [EVENT_DROPPED_FOR_SIZE] = "dropped_for_size",
+        [EVENT_DROPPED_FOR_AGE] = "dropped_for_age",
+        [EVENT_SYMBOLS_DELIVERED] = "delivered",
+        [EVENT_SYMBOLS_REFUSED] = "refused",
+    };
+    for (int event = 0; event < EVENT_COUNT; event++) {
+        uint64_t count = take(&events[event]);
+        if (!backend && !count)
+            continue;
+        const char *name = backend ? backend : LABEL_OTHER;
+        if (event < EVENT_FAILED_ATTEMPT)
+            RECORD(health, count, "deliveries_total", "Profiles that left the spool, and how.",
+                   {{"backend", name}, {"result", results[event]}});
+        else if (event > EVENT_FAILED_ATTEMPT)
+            RECORD(health, count, "symbol_uploads_total", "Symbol files that left the queue.",
+                   {{"backend", name}, {"result", results[event]}});
+        else
+            RECORD(health, count, "delivery_failures_total",
+                   "Attempts that left something to be sent later.", {{"backend", name}});
+        if (event == EVENT_DELIVERED && count)
+            RECORD(health, time(NULL), "last_delivery_timestamp_seconds",
+                   "When the backend last took a profile.", {{"backend", name}});
+    }
+}
+
+/* These are read afresh each time, so they stay out of the ledger. */
+static void measure_spool(const struct outbox *outbox, const char *backend, struct metrics *out)
+{
+    entry_list entries = {0};
+    store_list(outbox->folders[FOLDER_SPOOL], backend, &entries);
+    uint64_t size = store_measure(outbox->folders[FOLDER_SPOOL], &entries);
+    int64_t age =
+        entries.count ? unix_ns() - entries.items[0].time_ns - entries.items[0].duration_ns : 0;
+    struct metric metric = {
+        "oldflame_spool_profiles", "Profiles that wait for the backend.", {{"backend", backend}}};
+    metrics_record(out, &metric, (double)entries.count);
+    metric.name = "oldflame_spool_bytes";
+    metric.help = "The size of the profiles that wait for the backend.";
+    metrics_record(out, &metric, (double)size);
+    metric.name = "oldflame_spool_oldest_age_seconds";
+    metric.help = "How long the oldest profile has waited for the backend, or 0.";
+    metrics_record(out, &metric, (double)GREATER(age, 0) / NS_PER_SECOND);
+    ARRAY_FREE(entries);
+}
+
+/* Another run holds it only while it writes. One that was stopped there must not hold us up. */
+static int lock_ledger(const struct state *state)
+{
+    AUTO_CLOSE int fd =
+        openat(state->fd, LEDGER_LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    for (int attempt = 0; fd >= 0 && attempt < LOCK_ATTEMPTS; attempt++, usleep(LOCK_PAUSE_US))
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+            return take_fd(&fd);
+    return -1;
+}
+
+/* Reads the totals, and adds the news. What cannot be saved stays news, for the next time. */
+static void update_ledger(struct health *health, bool is_locked, struct metrics *ledger)
+{
+    int folder = health->state->fd;
+    AUTO_BUFFER struct buffer text = {0};
+    if (read_file(folder, LEDGER, MAX_LEDGER_SIZE, &text))
+        metrics_load(ledger, text.data, time(NULL) - FORGET_AFTER_SECONDS);
+    metrics_merge(ledger, &health->news);
+    merge_services(health, ledger);
+    text.size = 0;
+    metrics_save(ledger, &text);
+    if (is_locked && write_file_atomically(folder, LEDGER, 0600, text.data, text.size)) {
+        metrics_free(&health->news);
+        ARRAY_FREE(health->services);
+    }
+}
+
+void health_write(struct health *health, pid_t sampler)
+{
+    if (!health->path)
+        return;
+    const struct outbox *outbox = health->outbox;
+    measure_processes(health, sampler);
+    for (size_t i = 0; i <= outbox->backend_count; i++)
+        count_shipping(health, i < outbox->backend_count ? outbox->backends[i].name : NULL,
+                       outbox->counts->events[i]);
+    AUTO_CLOSE int lock = lock_ledger(health->state);
+    struct metrics all = {0};
+    update_ledger(health, lock >= 0, &all);
+    for (size_t i = 0; i < outbox->backend_count; i++)
+        measure_spool(outbox, outbox->backends[i].name, &all);
+    AUTO_BUFFER struct buffer text = {0};
+    metrics_print(&all, &text);
+    metrics_free(&all);
+    AUTO_CLOSE int folder = open_folder_of(health->path);
+    if (folder < 0 ||
+        !write_file_atomically(folder, path_basename(health->path), 0644, text.data, text.size))
+        log_warning("cannot write %s: %s; check --metrics-file", health->path, strerror(errno));
+}

@@ -1,0 +1,50 @@
+#include "agent/supervisor/lock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <zlib.h>
+
+/* Few enough that the files of ever new pids do not pile up. */
+#define LOCKS_FOR_TARGETS 1021
+
+static unsigned long number_of_target(const struct capture_settings *capture)
+{
+    if (capture->cgroup)
+        return 1 + crc32(0, (const Bytef *)capture->cgroup, (uInt)strlen(capture->cgroup)) %
+                       LOCKS_FOR_TARGETS;
+    if (capture->pids.count)
+        return 1 + (unsigned long)capture->pids.items[0] % LOCKS_FOR_TARGETS;
+    return 0;
+}
+
+bool lock_target(const struct site *site, int *fd, struct error *error)
+{
+    const struct settings *settings = site->settings;
+    bool is_record = settings->command == FOR_RECORD;
+    /* A person's one-off capture to a file gets in nobody's way, nor does a command's. */
+    bool is_one_off = is_record && !settings->shipping.backend_count && isatty(STDERR_FILENO);
+    *fd = -1;
+    if (site->state.fd < 0 || is_one_off || settings->operands[0])
+        return true;
+    char name[48];
+    snprintf(name, sizeof name, "%s-%s-%lu.lock", is_record ? "record" : "run",
+             event_names[settings->capture.event], number_of_target(&settings->capture));
+    *fd = openat(site->state.fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    /* A read-only state directory is no reason to go without a profile. */
+    if (*fd < 0 || flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return true;
+    close_fd(fd);
+    return FAIL(error,
+                "another oldflame is already capturing this target and holds %s/%s; let it end, or "
+                "use another --state-dir",
+                site->state.path, name);
+}
+
+bool shares_lock(const struct site *a, const struct site *b)
+{
+    return strcmp(a->state.path, b->state.path) == 0 &&
+           a->settings->capture.event == b->settings->capture.event &&
+           number_of_target(&a->settings->capture) == number_of_target(&b->settings->capture);
+}

@@ -1,0 +1,112 @@
+#include "agent/supervisor/pacing.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "agent/naming/capped.h"
+#include "compat/log.h"
+
+static int64_t cpu_of_living(int proc_fd, pid_t child)
+{
+    clockid_t clock;
+    struct task_stat stat = {.children_cpu = 0};
+    if (child <= 0 || clock_getcpuclockid(child, &clock) != 0)
+        return 0;
+    proc_read_stat(proc_fd, child, &stat);
+    return clock_ns(clock) + stat.children_cpu * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+}
+
+static int64_t cpu_of_all(const struct supervisor *supervisor)
+{
+    return cpu_with_children_ns() +
+           cpu_of_living(supervisor->proc_fd, supervisor->capture->sampler) +
+           cpu_of_living(supervisor->proc_fd, supervisor->capture->opener);
+}
+
+/* A worker's file pages are the supervisor's code, the rings, or the profiled programs' own. */
+static int64_t memory_of(int proc_fd, pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/statm", pid);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!read_file(proc_fd, path, KIB, &text))
+        return 0;
+    char *at = text.data + strcspn(text.data, " ");
+    int64_t resident = strtoll(at, &at, 10);
+    int64_t of_files = strtoll(at, NULL, 10);
+    return (resident - (pid == getpid() ? 0 : of_files)) * getpagesize();
+}
+
+/* A new sampler's first window pays for its start, and for the last one's end. With --every all
+ * windows do, and the rest between them counts too. */
+static bool measure_cpu(struct supervisor *supervisor, double *share)
+{
+    struct meter before = supervisor->meter;
+    struct meter now = supervisor->meter = (struct meter){cpu_of_all(supervisor), monotonic_ns()};
+    int64_t every = supervisor->site->settings->capture.every;
+    *share = (double)(now.cpu_ns - before.cpu_ns) /
+             (double)(every ? every : now.read_at - before.read_at);
+    return before.read_at != 0;
+}
+
+static void report(const struct supervisor *supervisor, enum budget_step step,
+                   const struct window_cost *cost)
+{
+    static const struct {
+        const char *label, *budget;
+    } steps[] = {
+        [BUDGET_RATE_FOR_CPU] = {"rate_for_cpu", "over --max-cpu"},
+        [BUDGET_RATE_FOR_MEMORY] = {"rate_for_memory", "over --max-memory"},
+        [BUDGET_RINGS_FOR_MEMORY] = {"rings_for_memory", "over --max-memory"},
+        [BUDGET_RECOVERED] = {"recovered", "within budget again"},
+        [BUDGET_OUT_OF_REACH] = {"out_of_reach", "over budget"},
+    };
+    health_count(supervisor->site->health, "budget_steps",
+                 "Times that --max-cpu or --max-memory changed the pace, or could not.", "step",
+                 steps[step].label, 1);
+    const struct pace *limit = &supervisor->budget.limit;
+    AUTO_FREE char *state = format_string(
+        "%s, at %.2f%% of a core and %.1f MiB", steps[step].budget, cost->cpu_share * 100,
+        (double)(cost->other_memory + cost->pace.ring_memory) / MIB);
+    if (step == BUDGET_OUT_OF_REACH)
+        log_warning("%s, even at 1 Hz; raise the budget, or lengthen --duration", state);
+    else
+        log_note("%s: going on at %" PRId64 " Hz with at most %" PRId64 " KiB of rings", state,
+                 LESSER(limit->frequency, cost->full_pace.frequency),
+                 LESSER(limit->ring_memory, cost->full_pace.ring_memory) / 1024);
+}
+
+static bool changes_pace(struct supervisor *supervisor)
+{
+    const struct settings *settings = supervisor->site->settings;
+    const struct capture *capture = supervisor->capture;
+    const struct events *events = &capture->events;
+    int64_t cpus = (int64_t)events->rings.count;
+    struct window_cost cost = {
+        .pace = {events_frequency(events), cpus * (int64_t)events->ring_size},
+        .full_pace = {allowed_frequency(settings->capture.frequency),
+                      cpus * (int64_t)events->full_ring_size},
+        .cpus = cpus,
+    };
+    if ((!settings->budget.cpu_share && !settings->budget.memory) ||
+        !measure_cpu(supervisor, &cost.cpu_share))
+        return false;
+    const pid_t lasting[] = {getpid(), capture->sampler, capture->opener};
+    for (size_t i = 0; i < COUNT_OF(lasting); i++)
+        cost.other_memory += memory_of(supervisor->proc_fd, lasting[i]);
+    enum budget_step step = budget_review(&supervisor->budget, &settings->budget, &cost);
+    if (step != BUDGET_KEPT)
+        report(supervisor, step, &cost);
+    return step != BUDGET_KEPT && step != BUDGET_OUT_OF_REACH;
+}
+
+bool pacing_review(struct supervisor *supervisor)
+{
+    const struct capture_settings *settings = &supervisor->site->settings->capture;
+    int64_t wanted = LESSER(settings->frequency, supervisor->budget.limit.frequency);
+    bool has_changed = changes_pace(supervisor) || NS_PER_SECOND / allowed_frequency(wanted) !=
+                                                       supervisor->capture->events.period_ns;
+    if (has_changed)
+        supervisor->meter.read_at = 0;
+    return has_changed;
+}

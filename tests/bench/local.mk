@@ -1,0 +1,34 @@
+.PHONY: bench bench-peers bench-agent bench-stacks bench-naming bench-report bench-replay \
+	bench-java bench-python bench-spans
+
+EXTRA_PROGRAMS += tests/bench/replay tests/bench/spans
+tests_bench_spans_LDADD = $(SPAN_SONAME) -lpthread
+tests_bench_spans_DEPENDENCIES = $(SPAN_SONAME)
+
+# One after another, so that they do not disturb each other. BENCH passes options, as in
+# make bench-peers BENCH='--seconds 12 --work redis'.
+bench:
+	$(MAKE) bench-peers
+	$(MAKE) bench-agent
+	$(MAKE) bench-replay
+bench-peers bench-agent bench-stacks bench-naming bench-report: oldflame$(EXEEXT)
+	$(SUITE) $(top_srcdir)/tests/bench/$(@:bench-%=%).py $(BENCH)
+bench-replay: tests/bench/replay
+	@echo 'A simulation of a minute at 99 Hz with every CPU busy'; echo
+	@echo '| CPUs | Processes | Samples | Distinct stacks | CPU a sample, us | Of one core, % | Peak MB |'
+	@echo '|---|---|---|---|---|---|---|'
+	@for cpus in 8 64 256; do for processes in 1000 10000; do \
+		tests/bench/replay $$cpus $$processes $$((cpus * 4000)) 60 || exit; done; done
+
+bench-java: oldflame$(EXEEXT)
+	version=21; $(PROVIDE_JDK) && TEST_JDK=$(JDKS)/$$version \
+		$(SUITE) $(top_srcdir)/tests/bench/java.py $(BENCH)
+
+bench-python: all
+	test -x $(PYTHON_CACHE)/bench/bin/py-spy || { $(PYTHON) -m venv $(PYTHON_CACHE)/bench && \
+		$(PYTHON_CACHE)/bench/bin/pip -q install 'django==5.2.*' 'gunicorn==27.*' 'py-spy==0.4.*' pytest; }
+	PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)/oldflame \
+		$(PYTHON_CACHE)/bench/bin/python -B $(top_srcdir)/tests/bench/python.py $(BENCH)
+
+bench-spans: tests/bench/spans
+	@LD_LIBRARY_PATH=. tests/bench/spans
