@@ -9,7 +9,7 @@
 /* The bounds are applied in steps of a hundredth. */
 #define TRIM_STEPS 100
 
-const char *const outbox_folder_names[FOLDER_COUNT] = {"spool", "refused", "history", "symbols"};
+const char *const outbox_folder_names[FOLDER_COUNT] = {"spool", "refused", "history", "uploads"};
 
 void *allocate_shared(size_t size)
 {

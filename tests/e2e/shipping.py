@@ -99,7 +99,7 @@ def spool(oldflame, samples=((["leaf", "main"], 3, {}),), age=60, backend="b", c
 
 
 def queue_symbols(oldflame, build_id, content):
-    return _put(oldflame, "symbols", f"{build_id}.v1.elf", content)
+    return _put(oldflame, "uploads", f"{build_id}.v1.elf", content)
 
 
 def stored(oldflame, folder):
