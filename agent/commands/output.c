@@ -52,6 +52,17 @@ void output_close(struct output *output)
     output->path = NULL;
 }
 
+bool output_write(const char *path, const struct buffer *bytes, struct error *error)
+{
+    struct output output;
+    bool is_written =
+        output_begin(&output, path, error) &&
+        output_commit(&output, write_all(output.file.fd, bytes->data, bytes->size) ? 0 : errno,
+                      error);
+    output_close(&output);
+    return is_written;
+}
+
 bool output_check(const char *path, struct error *error)
 {
     if (strcmp(path, "-") == 0)

@@ -17,5 +17,7 @@ bool output_begin(struct output *output, const char *path, struct error *error);
 bool output_commit(struct output *output, int cause, struct error *error);
 void output_close(struct output *output);
 
+/* All three, for bytes that are at hand. */
+bool output_write(const char *path, const struct buffer *bytes, struct error *error);
 /* Finds out now whether output_begin would fail later. */
 bool output_check(const char *path, struct error *error);

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "agent/commands/exit_status.h"
+#include "agent/commands/output.h"
 #include "agent/naming/fetcher.h"
 #include "agent/naming/offline.h"
 #include "compat/channel.h"
@@ -52,19 +52,12 @@ static bool read_input(const char *path, struct buffer *bytes)
 static bool write_output(const char *path, int result_fd)
 {
     AUTO_BUFFER struct buffer bytes = {0};
-    if (!read_all(result_fd, PPROF_MAX_SIZE, &bytes))
-        return false;
-    if (strcmp(path, "-") == 0)
-        return write_all(STDOUT_FILENO, bytes.data, bytes.size);
-    struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        AUTO_CLOSE int device = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-        return device >= 0 && write_all(device, bytes.data, bytes.size);
-    }
-    AUTO_FREE char *folder = path_beside(path, ".");
-    AUTO_CLOSE int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return folder_fd >= 0 &&
-           write_file_atomically(folder_fd, path_basename(path), 0600, bytes.data, bytes.size);
+    struct error error = {"the named profile is too large; split the input"};
+    bool is_written =
+        read_all(result_fd, PPROF_MAX_SIZE, &bytes) && output_write(path, &bytes, &error);
+    if (!is_written)
+        log_warning("%s", error.text);
+    return is_written;
 }
 
 struct job {
@@ -139,9 +132,10 @@ int command_symbolize(const struct naming_settings *settings, const struct state
                       const char *input, const char *output)
 {
     output = output ? output : input;
-    if (strcmp(output, "-") == 0 && isatty(STDOUT_FILENO)) {
-        log_warning("a profile is not for a terminal; name a file with -o");
-        return STATUS_USAGE;
+    struct error error;
+    if (!output_check(output, &error)) {
+        log_warning("%s", error.text);
+        return STATUS_FAILED;
     }
     struct naming_settings local = *settings;
     local.mode = SYMBOLIZE_LOCAL;
@@ -149,9 +143,8 @@ int command_symbolize(const struct naming_settings *settings, const struct state
     struct job job = {naming_open(&local, state, NULL), input, .result_fd = open_anonymous_file()};
     /* The user may have uploaded the file a moment ago. File times lag the clock by a tick. */
     job.naming->misses_count_from = clock_ns(CLOCK_REALTIME_COARSE);
-    bool is_done = read_input(input, &job.input) && name_with_downloads(&job);
-    if (is_done && !(is_done = write_output(output, job.result_fd)))
-        log_warning("cannot write %s: %s; name another file with -o", output, strerror(errno));
+    bool is_done = read_input(input, &job.input) && name_with_downloads(&job) &&
+                   write_output(output, job.result_fd);
     close_fd(&job.result_fd);
     buffer_free(&job.input);
     naming_close(job.naming);

@@ -96,17 +96,6 @@ static enum reader_result run_reader(struct reader_job *job, const struct worker
     return READER_FAILED;
 }
 
-static bool write_report(const char *path, const struct buffer *report, struct error *error)
-{
-    struct output output;
-    bool is_written =
-        output_begin(&output, path, error) &&
-        output_commit(&output, write_all(output.file.fd, report->data, report->size) ? 0 : errno,
-                      error);
-    output_close(&output);
-    return is_written;
-}
-
 static int make_report(const struct settings *settings, struct inputs *inputs)
 {
     const char *path = settings->general.output ? settings->general.output : "-";
@@ -129,7 +118,7 @@ static int make_report(const struct settings *settings, struct inputs *inputs)
         enum reader_result result = run_reader(&job, &user, &report);
         if (result != READER_DONE && result != READER_SKIPPED_SOME)
             return STATUS_FAILED;
-        if (write_report(path, &report, &error)) {
+        if (output_write(path, &report, &error)) {
             if (!is_stdout)
                 log_note("wrote %s", path);
             return result == READER_DONE ? STATUS_DONE : STATUS_FAILED;

@@ -8,8 +8,9 @@ import subprocess
 import pytest
 
 import pprof
-from harness import Oldflame, free_port, run, started, wait_until
-from shipping import nginx
+from harness import Oldflame, free_port, needs_root, run, started, wait_until
+from hosts import USER
+from shipping import Server, nginx
 from symbols import (FULL_CHAIN, GO_CHAIN, GO_RELEASES, address_of, assert_chain, build_go,
                      build_id, build_named, by_build_id, name_addresses, split_off, write_addresses)
 
@@ -117,6 +118,18 @@ def test_upload_is_valid_and_holds_no_code_or_data(oldflame, elsewhere, store, t
     assert_chain(symbolize(elsewhere, oldflame.output, "--debug-dir", store), FULL_CHAIN)
 
 
+def test_trimming_the_cache_spares_uploads_that_wait(oldflame, tmp_path):
+    program = build_named(tmp_path)
+    with Server(lambda request: 503) as server:
+        backend = f"http={server.url}/{{name}} method=PUT"
+        assert oldflame("record", *UPLOAD, "--backend", backend, "--", program).returncode == 75
+        oldflame.record("--symbol-cache-size", 0, "--", program)
+        server.answer = lambda request: 404 if request.method == "HEAD" else 201
+        assert oldflame("flush", "--backend", backend).returncode == 0
+    assert f"/buildid/{build_id(program)}/debuginfo" in [
+        request.path for request in server.requests if request.method == "PUT"]
+
+
 def test_code_is_uploaded_on_request(oldflame, store, tmp_path):
     sent = upload(oldflame, store, build_named(tmp_path), "--upload-code")
     assert "<spin>:" in run("objdump", "-d", sent)
@@ -212,6 +225,16 @@ def test_symbolize_gives_no_name_that_could_be_wrong(oldflame, tmp_path, where):
     address = address_of(program, "spin")
     assert name_addresses(oldflame, program, [address], **where)[address][0].name == ""
     assert pprof.read(oldflame.output).mappings[0].flags == ""
+
+
+@needs_root
+def test_symbolize_follows_no_other_users_link_to_our_folder(oldflame, store, tmp_path):
+    write_addresses(tmp_path / "in.pb", build_named(tmp_path), [1])
+    (tmp_path / "link").symlink_to(store)
+    os.lchown(tmp_path / "link", USER, USER)
+    done = oldflame("symbolize", "-o", "link/out.pb.gz", "in.pb")
+    assert done.returncode == 1 and "cannot write link/out.pb.gz" in done.stderr
+    assert not any(store.iterdir())
 
 
 @pytest.mark.parametrize("arguments, status, said", [
