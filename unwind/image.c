@@ -1,6 +1,9 @@
 #include "unwind/image.h"
 
+#include <elfutils/libdwelf.h>
 #include <gelf.h>
+
+#include "compat/text.h"
 
 /* libdw inflates a compressed .debug_frame whole, in the sampler. */
 #define MAX_DEBUG_FRAME_SIZE (16 * MIB)
@@ -75,9 +78,12 @@ static uint64_t first_address(Elf *elf)
     return next_load_segment(elf, &position, &segment) ? segment.p_vaddr : 0;
 }
 
-static uint64_t inflated_size(Elf_Scn *section, const GElf_Shdr *header)
+static uint64_t inflated_size(Elf_Scn *section, const char *name, const GElf_Shdr *header)
 {
     GElf_Chdr compression;
+    ssize_t gnu_size = text_after(name, ".zdebug_") ? dwelf_scn_gnu_compressed_size(section) : -1;
+    if (gnu_size >= 0)
+        return (uint64_t)gnu_size;
     bool is_compressed = header->sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compression);
     return is_compressed ? compression.ch_size : header->sh_size;
 }
@@ -92,7 +98,7 @@ static Dwarf *open_debug_frame(Elf *elf)
         if (!strstr(name, "debug_") || header.sh_type == SHT_NOBITS)
             continue;
         if (strstr(name, "debug_frame") &&
-            inflated_size(section, &header) <= MAX_DEBUG_FRAME_SIZE) {
+            inflated_size(section, name, &header) <= MAX_DEBUG_FRAME_SIZE) {
             found = true;
         } else {
             header.sh_type = SHT_NOBITS;

@@ -26,8 +26,8 @@ struct image {
     bool has_read_debug_frame;
 };
 
-/* `elf` must be opened with ELF_C_READ_MMAP_PRIVATE, as must the debug file, and outlive the
- * image. False if it is not for a machine that we know. */
+/* `elf` must be opened with ELF_C_READ_MMAP, as must the debug file, and outlive the image.
+ * False if it is not for a machine that we know. */
 bool image_init(struct image *image, uint32_t id, Elf *elf);
 /* Frees the parsed CFI, which is read again when needed. */
 void image_release(struct image *image);

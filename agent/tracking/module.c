@@ -27,7 +27,9 @@ static bool is_c_library(const char *path)
 
 void module_load(struct module *module, uint32_t image_id)
 {
-    module->elf = elf_begin(module->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+    /* Not READ_MMAP_PRIVATE: libelf would keep its changes to headers in the mapping itself, and
+     * module_rest would undo them. */
+    module->elf = elf_begin(module->fd, ELF_C_READ_MMAP, NULL);
     if (!module->elf)
         return;
     elf_cntl(module->elf, ELF_C_FDDONE);

@@ -104,7 +104,7 @@ static Elf *open_debug_file(void *context)
     struct naming_files files = {module->owner, open_mapped, open_near, open_host};
     AUTO_CLOSE int fd =
         naming_open_debug_file(module->owner->naming, &files, module->number, module->path);
-    module->debug_elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+    module->debug_elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
     if (module->debug_elf)
         elf_cntl(module->debug_elf, ELF_C_FDDONE);
     return module->debug_elf;

@@ -11,7 +11,7 @@ import pytest
 import pprof
 from attach import await_sampling, finish, release, steered
 from harness import OLDFLAME, build, free_port, started, wait_until
-from stack_cases import CHAIN, LIBRARY
+from stack_cases import CHAIN, DEBUG_FRAME, LIBRARY
 
 
 def profiles_in(folder):
@@ -46,6 +46,21 @@ def test_windows_have_no_gap_and_no_double_count(oldflame, program):
     assert len(history) >= 3
     assert_back_to_back(history)
     assert pprof.read(*history).cpu_seconds == pytest.approx(2.0, rel=0.02)
+
+
+@pytest.mark.parametrize("compression", ["zlib", "zlib-gnu"])
+def test_compressed_cfi_serves_after_the_first_window(oldflame, tmp_path, compression):
+    places = build(tmp_path / "places", "places.c", "-D_GNU_SOURCE", *DEBUG_FRAME,
+                   f"-gz={compression}")
+    script = f"echo ready; read go; {places} never_returns 500; {places} endless 300"
+    with steered("sh", "-c", script) as target:
+        with oldflame.start("run", "-d", "200ms", "-F", 499, "-p", target.pid) as agent:
+            await_sampling(agent)
+            finish(target)
+            assert agent.wait(timeout=60) == 0
+    profile = pprof.read(*profiles_in(oldflame.state / "history"))
+    later = profile.where(lambda sample: sample.names[0] == "waits")
+    assert later.share(lambda sample: sample.has_chain("endless", "outer", "main")) > 0.95
 
 
 def test_sigterm_writes_the_partial_window(warm_oldflame, program):

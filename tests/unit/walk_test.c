@@ -58,7 +58,7 @@ static void read_own_mappings(void)
         uint32_t number = (uint32_t)self.count++;
         struct image *image = &self.images[number];
         uint64_t address = 0;
-        Elf *elf = elf_begin(open(note->path, O_RDONLY), ELF_C_READ_MMAP_PRIVATE, NULL);
+        Elf *elf = elf_begin(open(note->path, O_RDONLY), ELF_C_READ_MMAP, NULL);
         assert_true(image_init(image, number + 1, elf));
         assert_true(image_address_of(image, note->offset, note->end - note->start, &address));
         self.ranges[number] =

@@ -20,7 +20,7 @@ static Elf *open_c_library(void)
     struct maps_line line;
     for (char *text = maps.data; proc_next_mapping(&text, &line);)
         if (strstr(line.mapping.path, "/libc.so") || strstr(line.mapping.path, "/libc-2"))
-            return elf_begin(open(line.mapping.path, O_RDONLY), ELF_C_READ_MMAP_PRIVATE, NULL);
+            return elf_begin(open(line.mapping.path, O_RDONLY), ELF_C_READ_MMAP, NULL);
     return NULL;
 }
 
