@@ -66,9 +66,12 @@ void frame_ranges_read(const struct elf_file *file, span_list *ranges)
     uint64_t address = find_frames(file, &bytes);
     Elf_Data *data = &(Elf_Data){.d_buf = (void *)bytes.at, .d_size = bytes.left};
     Dwarf_CFI_Entry entry;
-    for (Dwarf_Off offset = 0; address && dwarf_next_cfi(file->header.e_ident, data, true, offset,
-                                                         &offset, &entry) == 0;) {
-        if (dwarf_cfi_cie_p(&entry))
+    /* libdw moves past an entry that it cannot read, if it can tell where the next one starts. */
+    for (Dwarf_Off offset = 0, next = 0; address; offset = next) {
+        int result = dwarf_next_cfi(file->header.e_ident, data, true, offset, &next, &entry);
+        if (result > 0 || next <= offset)
+            break;
+        if (result < 0 || dwarf_cfi_cie_p(&entry))
             continue;
         uint8_t encoding = address_encoding(file, data, entry.fde.CIE_pointer);
         struct cursor fields =

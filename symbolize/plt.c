@@ -4,10 +4,6 @@
 
 #include "compat/text.h"
 
-#ifndef EM_AARCH64
-#define EM_AARCH64 183
-#endif
-
 #define MAX_STUB_SIZE 16
 
 struct stub {

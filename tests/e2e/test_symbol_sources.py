@@ -107,6 +107,17 @@ def test_dynamic_symbols_and_a_placeholder_for_the_rest(oldflame, tmp_path, has_
     assert "[FN]" in next(m.flags for m in profile.mappings if m.file == str(program))
 
 
+def test_a_damaged_cfi_entry_costs_later_functions_no_placeholder(oldflame, tmp_path):
+    program = build_unique(tmp_path)
+    spin = address_of(program, "spin")
+    run("strip", program)
+    frames = int(re.search(r"\.eh_frame +\w+ +\w+ (\w+)", run("readelf", "-SW", program))[1], 16)
+    with program.open("r+b") as file:
+        file.seek(frames + 8)  # the version of the first CIE, which is the start-up code's
+        file.write(b"\x7f")
+    assert name_addresses(oldflame, program, [spin + 1])[spin + 1][0].name == f"named+{spin:#x}"
+
+
 def test_mini_debug_info_joins_dynamic_symbols(oldflame, tmp_path):
     program = build_unique(tmp_path, "-rdynamic")
     mini = split_off(program, tmp_path / "mini")
