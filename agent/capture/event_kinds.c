@@ -59,10 +59,13 @@ bool event_adapt(enum event_kind kind, struct perf_attr *attr, struct error *err
     shape(kind, attr);
     AUTO_CLOSE int fd = perf_open(attr, 0, -1, 0);
     int cause = errno;
-    if (kind == EVENT_OFF_CPU && (fd < 0 || !(attr->flags & ATTR_USE_CLOCKID)))
+    /* Kernels differ in how they say that they lack something. */
+    bool is_lacking = fd < 0 && (cause == EINVAL || cause == ENOENT || cause == ENODEV ||
+                                 cause == EOPNOTSUPP || cause == ENOSYS);
+    if (kind == EVENT_OFF_CPU && (is_lacking || !(attr->flags & ATTR_USE_CLOCKID)))
         return FAIL(error, "--event off-cpu needs records of context switches, which this kernel "
                            "does not write; use RHEL 7.9, or Linux 4.3 or later");
-    if (fd < 0 && attr->type == PERF_TYPE_HARDWARE && cause != EACCES && cause != EPERM)
+    if (is_lacking && attr->type == PERF_TYPE_HARDWARE)
         return FAIL(
             error,
             "--event %s needs a PMU that can sample it, and this CPU or virtual machine has "

@@ -104,6 +104,7 @@ enum perf_record_type {
 enum {
     MISC_MODE_MASK = 7,
     MISC_KERNEL = 1,
+    MISC_USER = 2, /* higher modes are a hypervisor's or a guest's */
     MISC_COMM_EXEC = 1 << 13,
     MISC_SWITCH_OUT = 1 << 13,
     MISC_SWITCH_OUT_PREEMPT = 1 << 14, /* from Linux 4.17 */

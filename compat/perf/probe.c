@@ -104,6 +104,10 @@ void perf_explain(int cause, bool is_cpu_wide, struct error *error)
         explain_denial(cause, is_cpu_wide, error);
     else if (cause == EMFILE || cause == ENFILE)
         error_set(error, "%s; raise the limit with ulimit -n", strerror(cause));
+    else if (cause == EBUSY || cause == ENOSPC)
+        error_set(error, "another program holds the PMU; end it, or use --event cpu");
+    else if (cause == ENOMEM)
+        error_set(error, "%s; free some memory", strerror(cause));
     else
         error_set(error, "%s; use a kernel built with CONFIG_PERF_EVENTS, outside any sandbox",
                   strerror(cause));

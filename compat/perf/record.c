@@ -47,7 +47,8 @@ static void read_sample(const struct perf_attr *attr, struct cursor *cursor, uin
 {
     struct perf_sample *sample = &record->sample;
     sample->is_in_kernel = (misc & MISC_MODE_MASK) == MISC_KERNEL;
-    sample->ip = cursor_u64(cursor);
+    uint64_t ip = cursor_u64(cursor);
+    sample->ip = (misc & MISC_MODE_MASK) > MISC_USER ? 0 : ip;
     read_task(cursor, record);
     record->time = cursor_u64(cursor);
     if (attr->sample_type & SAMPLE_PERIOD)

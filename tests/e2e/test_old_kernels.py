@@ -121,3 +121,10 @@ def test_a_new_cpu_is_sampled(warm_oldflame, pretend, program, tmp_path):
                 finish(target)
                 agent.send_signal(signal.SIGTERM)
     assert pprof.read(warm_oldflame.output).cpu_seconds == pytest.approx(0.2, rel=0.15)
+
+
+@pytest.mark.parametrize("fault, said", [("no-pmu", "needs a PMU"), ("busy-pmu", "holds the PMU")])
+def test_a_missing_pmu_is_told_from_a_busy_one(fault, said, oldflame, pretend):
+    pretend(oldflame, fault)
+    done = oldflame("record", "--event", "cycles", "--", "true")
+    assert done.returncode == 1 and said in done.stderr

@@ -167,6 +167,19 @@ TEST(a_kernel_thread_has_neither_registers_nor_stack)
     assert_int_equal(record.sample.stack_size, 0);
 }
 
+TEST(an_address_in_a_virtual_machine_is_not_taken_for_the_tasks)
+{
+    const uint64_t addresses_by_mode[] = {0x1000, 0x1000, 0x1000, 0, 0, 0};
+    for (uint64_t mode = 0; mode < COUNT_OF(addresses_by_mode); mode++) {
+        struct words words = sample_at(1);
+        words.items[0] |= mode << 32;
+        struct perf_record record;
+        assert_true(perf_record_parse(&attr, words.items, words.count * 8, &record));
+        assert_int_equal(record.sample.ip, addresses_by_mode[mode]);
+        assert_non_null(record.sample.registers);
+    }
+}
+
 TEST(looking_ahead_consumes_nothing)
 {
     struct bench bench;
@@ -185,4 +198,5 @@ RUN_TESTS(cmocka_unit_test(records_come_whole_and_in_order_across_wraps),
           cmocka_unit_test(a_senseless_size_costs_the_ring_its_contents_and_no_more),
           cmocka_unit_test(fields_that_overrun_their_record_are_refused),
           cmocka_unit_test(a_kernel_thread_has_neither_registers_nor_stack),
+          cmocka_unit_test(an_address_in_a_virtual_machine_is_not_taken_for_the_tasks),
           cmocka_unit_test(looking_ahead_consumes_nothing))

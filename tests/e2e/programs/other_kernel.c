@@ -59,6 +59,8 @@ static int refusal(const struct perf_event_attr *attr, long cpu)
         return EPERM;
     if (has("no-pmu") && attr->type != PERF_TYPE_SOFTWARE)
         return ENOENT;
+    if (has("busy-pmu") && attr->type != PERF_TYPE_SOFTWARE)
+        return EBUSY;
     if (has("sparse") && cpu > 0)
         return ENODEV;
     return kernel() ? refusal_by_age(kernel(), attr) : 0;
