@@ -2,7 +2,6 @@
 
 /* The successors of the calls that 7.29 has would not build there. */
 #define CURL_DISABLE_DEPRECATION
-#include <ctype.h>
 #include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -141,8 +140,11 @@ static void set_connection(CURL *curl, const struct http_options *options, bool 
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
     curl_easy_setopt(curl, CURLOPT_PROXY, options->proxy);
-    /* With NSS, 7.29 offers TLS 1.1 and 1.2 only when asked for TLS by name. */
+#if LIBCURL_VERSION_NUM < 0x072700
+    /* With NSS, 7.29 offers TLS 1.1 and 1.2 only when asked for TLS by name. From 7.39 on, asking
+     * would only lower the least version that the host's policy sets. */
     curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1);
+#endif
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, options->skip_verification ? 0L : 1L);
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, options->skip_verification ? 0L : 2L);
     if (options->ca_file) {
@@ -308,20 +310,18 @@ void url_redact(const char *url, struct buffer *out)
 
 void url_escape(const char *text, struct buffer *out)
 {
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        buffer_printf(out, isalnum(*at) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
+    char *escaped = curl_easy_escape(NULL, text, 0);
+    if (!escaped)
+        out_of_memory();
+    buffer_printf(out, "%s", escaped);
+    curl_free(escaped);
 }
 
 void url_unescape(char *text)
 {
-    char *out = text;
-    for (const char *at = text; *at; at++) {
-        if (at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
-            *out++ = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
-            at += 2;
-        } else {
-            *out++ = *at;
-        }
-    }
-    *out = '\0';
+    char *plain = curl_easy_unescape(NULL, text, 0, NULL);
+    if (!plain)
+        out_of_memory();
+    text_copy(text, strlen(text) + 1, plain);
+    curl_free(plain);
 }
