@@ -24,6 +24,7 @@
 #define LABEL_THREAD "thread_name"
 #define LABEL_PID "pid"
 #define LABEL_STACK "stack"
+#define LABEL_STATE "state" /* of a wait */
 #define LABEL_TRACE "trace_id"
 #define LABEL_SPAN "span_id"
 #define LABEL_TID "tid"

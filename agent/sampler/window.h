@@ -42,8 +42,7 @@ enum wait_kind {
     WAIT_COUNT
 };
 
-/* The label that tells them apart, and its values. */
-#define LABEL_STATE "state"
+/* The values of LABEL_STATE. */
 extern const char *const wait_names[WAIT_COUNT];
 
 struct stack_key {

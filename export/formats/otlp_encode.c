@@ -32,6 +32,7 @@ static const struct convention {
     {LABEL_TID, "thread.id", ON_SAMPLE},
     {LABEL_TIME, NULL, IN_TIMES},
     {LABEL_STACK, LABEL_STACK, ON_SAMPLE},
+    {LABEL_STATE, LABEL_STATE, ON_SAMPLE},
     {LABEL_TRACE, NULL, IN_LINK},
     {LABEL_SPAN, NULL, IN_LINK},
 };

@@ -7,6 +7,7 @@ import os
 import shutil
 import struct
 import subprocess
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -85,6 +86,23 @@ def test_what_tls_or_nginx_rejects_stays_in_the_spool(oldflame, web_server, with
 def test_a_certificate_for_another_name_is_rejected(oldflame, web_server):
     spool(oldflame)
     assert "certificate" in flush(oldflame, web_server.replace("127.0.0.1", "localhost"), status=75)
+
+
+def test_the_hosts_lowest_tls_version_is_kept_to(oldflame, tmp_path):
+    make_certificates(tmp_path)
+    port = free_port()
+    backend = f"http=https://127.0.0.1:{port}/ ca-file={tmp_path}/ca.pem"
+    spool(oldflame)
+    # The shipper reads it without privilege.
+    with tempfile.NamedTemporaryFile("w") as policy, nginx(tmp_path, f"""server {{
+            listen 127.0.0.1:{port} ssl; ssl_protocols TLSv1.2; ssl_certificate server.pem;
+            ssl_certificate_key server.key; return 204; }}"""):
+        os.chmod(policy.name, 0o644)
+        print("openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\nMinProtocol=TLSv1.3",
+              file=policy, flush=True)
+        strict = {**oldflame.env, "OPENSSL_CONF": policy.name}
+        assert "protocol version" in flush(oldflame, backend, status=75, env=strict)
+        flush(oldflame, backend)
 
 
 def test_nginx_and_a_folder_take_symbols_once(oldflame, tmp_path, web_server):
@@ -320,6 +338,7 @@ def test_the_collector_decodes_what_the_pprof_holds(oldflame, collector, chain):
     assert decoded == expected and profile.count > 100
 
     ids = {"trace_id": "ab" * 16, "span_id": "01" * 8}
-    spool(oldflame, [(["traced"], 1, ids)])
+    spool(oldflame, [(["traced"], 1, {**ids, "state": "waiting"})])
     flush(oldflame, backend)
-    assert (received()[-1]["link"], received()[-1]["attributes"]) == (list(ids.values()), {})
+    assert received()[-1]["link"] == list(ids.values())
+    assert received()[-1]["attributes"] == {"state": "waiting"}
