@@ -7,9 +7,13 @@
 
 #if defined(__x86_64__)
 #define NR_PROCESS_VM_READV 310
+#define NR_SCHED_SETATTR 314
+#define NR_SCHED_GETATTR 315
 #define NR_MEMFD_CREATE 319
 #elif defined(__aarch64__)
 #define NR_PROCESS_VM_READV 270
+#define NR_SCHED_SETATTR 274
+#define NR_SCHED_GETATTR 275
 #define NR_MEMFD_CREATE 279
 #else
 #error "oldflame runs on x86-64 and aarch64"

@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 
 #include "compat/clock.h"
+#include "compat/syscalls.h"
 
 /* Events may take up this part of the limit on descriptors. */
 #define DESCRIPTOR_SHARE 4
@@ -51,7 +51,6 @@ void prompt_listen(struct prompt *prompt)
  * more of it. Earlier kernels favour any task that has slept, and ignore or refuse this. */
 static void ask_for_slice(uint64_t slice)
 {
-#ifdef SYS_sched_setattr
     struct {
         uint32_t size, policy;
         uint64_t flags;
@@ -59,13 +58,10 @@ static void ask_for_slice(uint64_t slice)
         uint32_t priority;
         uint64_t runtime, deadline, period;
     } attr;
-    if (syscall(SYS_sched_getattr, 0, &attr, sizeof attr, 0) == 0 && attr.policy == 0) {
+    if (syscall(NR_SCHED_GETATTR, 0, &attr, sizeof attr, 0) == 0 && attr.policy == 0) {
         attr.runtime = slice;
-        syscall(SYS_sched_setattr, 0, &attr, 0);
+        syscall(NR_SCHED_SETATTR, 0, &attr, 0);
     }
-#else
-    (void)slice;
-#endif
 }
 
 static void move_to(struct prompt *prompt, int cpu)
