@@ -60,6 +60,30 @@ void runtimes_forget(struct process *process)
     free(hosted);
 }
 
+static bool runs_same_program(const struct host_process *host, const struct space *before)
+{
+    uint64_t mapped = 0;
+    ARRAY_EACH (old, before->mappings) {
+        if (!old->file)
+            continue;
+        const struct mapping *now = space_find(host->process->space, old->code.start);
+        if (!now || !now->file || now->file->inode != old->file->inode)
+            return false;
+        mapped = mapped ? mapped : old->code.start;
+    }
+    /* Without address randomization a new program can look the same, but our descriptor is tied to
+     * the memory of the old one. */
+    char byte;
+    return mapped && (host->memory.fd < 0 || host_read(host, mapped, &byte, sizeof byte));
+}
+
+void runtimes_recheck(struct process *process, const struct space *before)
+{
+    process->files_seen = 0;
+    if (process->hosted && !runs_same_program(&process->hosted->host, before))
+        runtimes_forget(process);
+}
+
 static void forget_idlest(struct runtimes *runtimes)
 {
     const struct hosted *idlest = runtimes->hosted.items[0];

@@ -43,5 +43,8 @@ void runtimes_next_window(struct runtimes *runtimes);
 /* Appends a line for each runtime in the selected task's process. */
 void runtimes_describe(struct runtimes *runtimes, struct buffer *out);
 
-/* When a process ends, or its mappings can no longer be trusted. */
+/* When a process ends or runs another program. */
 void runtimes_forget(struct process *process);
+/* When its space was read anew after a loss. Learning a runtime again costs enough to cause the
+ * next loss, so it is forgotten only if the process may have run another program since `before`. */
+void runtimes_recheck(struct process *process, const struct space *before);

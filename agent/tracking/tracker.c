@@ -122,15 +122,18 @@ static const struct code_range *find_code(void *context, uint64_t address)
 }
 
 /* What was lost may have been this process's exec, mmap or rename, so trust nothing older. */
-static void repair(const struct tracker *tracker, struct task *task)
+static void repair(struct tracker *tracker, struct task *task)
 {
     struct process *process = task->process;
     if (process->losses_seen == tracker->losses)
         return;
     process->losses_seen = tracker->losses;
-    runtimes_forget(process);
-    space_release(process->space);
+    struct space *before = process->space;
     process->space = space_create(false);
+    if (process->hosted)
+        read_space(tracker, task);
+    runtimes_recheck(process, before);
+    space_release(before);
     if (task_exists(task->tid)) {
         task->is_named = false;
         process->described_at = 0;

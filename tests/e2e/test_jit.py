@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import struct
 import time
 from pathlib import Path
@@ -185,6 +186,25 @@ def test_a_jitdump_that_is_written_late_and_moves_code(start_toy, watch, names, 
                        record(1, struct.pack("IIQQQQQ", 1, 1, 0, 0x5000, toy.address, 16, 0)) +
                        load(toy.address, b"half written", bytes(16))[:-1])
     assert names() == {"moved": 1}
+
+
+def test_a_loss_does_not_make_us_read_the_map_again(start_toy, watch, names, warm_oldflame):
+    toy = start_toy()
+    toy.append("1 1 far away\n" * 40000 + toy.entry("kept"))
+    with watch(toy) as agent:
+        sampler = await_sampling(agent)
+        size = toy.map.stat().st_size
+        wait_until(lambda: toy.work() or bytes_read(sampler) > size, "the map to be read")
+        os.kill(sampler, signal.SIGSTOP)
+        for _ in range(10):
+            toy.work()
+        before = bytes_read(sampler)
+        os.kill(sampler, signal.SIGCONT)
+        for _ in range(5):
+            toy.work()
+        assert bytes_read(sampler) - before < size
+    assert re.search(r"lost_\w+=[1-9]", pprof.read(warm_oldflame.output).header)
+    assert names() == {"kept": 1}
 
 
 @pytest.mark.parametrize("addresses, most_growth", [(1000, 2), (10**9, 30)])
