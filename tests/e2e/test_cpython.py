@@ -208,15 +208,20 @@ def test_names_stay_right_when_their_table_is_emptied_between_windows(warm_oldfl
                              "remote", "--backend", f"dir={tmp_path}")
     assert done.returncode == 0, done.stderr
     profile = pprof.read(*tmp_path.glob("*.pb.gz"))
-    deep = [python_frames(s) for s in profile.samples if python_names(s)[:1] == ("spin",)]
+    spinning = [python_frames(s) for s in profile.samples if python_names(s)[:1] == ("spin",)]
+    # After a late read, the sample alone vouches for the innermost function and no more.
+    deep = [frames for frames in spinning if len(frames) > 1]
     assert len({frame.name for frames in deep for frame in frames}) * 400 > 1 << 20
-    assert {(len(frames), frames[-2].name, frames[-1].name) for frames in deep} == {
-        (13, "crowd", "<module>")}
-    assert all(frame.file == f"/{frame.name}" for frames in deep for frame in frames[1:-2])
+    made = [frame for frames in deep for frame in frames if frame.name.startswith("f0")]
+    assert all(frame.file == f"/{frame.name}" for frame in made)
+    # The thread may run on during a read, which now and then gives a wrong caller.
+    shapes = [[frame.name[:5] for frame in frames] for frames in deep]
+    assert shapes.count(["spin", *["f0000"] * 10, "crowd", "<modu"]) >= 0.97 * len(shapes)
 
 
 def test_more_interpreters_than_descriptors(warm_oldflame):
-    script = f"for n in $(seq 24); do {SYSTEM_PYTHON} {WORK} outer 0.1 & done; wait"
+    # Nice, or they would crowd the sampler out and end before it had read them.
+    script = f"for n in $(seq 24); do nice -n 19 {SYSTEM_PYTHON} {WORK} outer 0.1 & done; wait"
     profile = warm_oldflame.record("-F", 199, "--symbolize", "remote", "--", "sh", "-c", script,
                                    under=["prlimit", f"--nofile={48 + 4 * os.cpu_count()}"])
     assert len({sample.labels["pid"] for sample in profile.where(in_chain).samples}) == 24

@@ -166,7 +166,7 @@ def test_a_library_that_is_cut_short_while_we_hold_it(warm_oldflame, program, tm
     """The pages that the sampler has mapped go away, and touching one raises SIGBUS."""
     library = build(tmp_path / "plugin.so", "plugin.c", *LIBRARY)
     script = f"""echo ready; read go; echo | {program("lives")} loads_then_waits 300 {library}
-        read go; {program("chain")} 200"""
+        read go; {program("chain")} 200; echo done; read go"""
     with steered("sh", "-c", script) as process:
         with recording(warm_oldflame, "-p", process.pid) as agent:
             sampler = await_sampling(agent)
@@ -177,7 +177,8 @@ def test_a_library_that_is_cut_short_while_we_hold_it(warm_oldflame, program, tm
             time.sleep(0.05)
             os.truncate(library, 0)
             os.kill(sampler, signal.SIGCONT)
-            finish(process)
+            release(process)
+            assert process.stdout.readline() == b"done\n"
             assert await_sampling(agent) == sampler
     healthy = pprof.read(warm_oldflame.output).where(comm="chain")
     assert healthy.share(lambda sample: sample.has_chain(*CHAIN)) >= 0.95

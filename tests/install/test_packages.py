@@ -127,7 +127,8 @@ def test_the_deb_installs_runs_and_purges(tmp_path):
         # As the timer would run it, but for the delay.
         unit=/usr/lib/systemd/system/oldflame-record.service
         allowed=$(grep -o 'CAP_[A-Z_]*' $unit | sed 's/CAP_/,+/' | tr -d '\n' | tr A-Z a-z)
-        as_timer="setpriv --no-new-privs --bounding-set=-all$allowed $(sed -n s/ExecStart=//p $unit)"
+        command=$(sed -n s/ExecStart=//p $unit)
+        as_timer="setpriv --no-new-privs --bounding-set=-all$allowed $command"
         ./chain 100000 &
         $as_timer --random-delay 0 -d 1 -F 999 -o timer.pb.gz
         sh -c "$(sed -n 's/^[^#].* root //p' /usr/share/doc/oldflame/oldflame.cron) \
