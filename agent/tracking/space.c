@@ -20,8 +20,31 @@ void space_release(struct space *space)
 {
     if (!space || --space->users)
         return;
-    ARRAY_FREE(space->mappings);
+    free(space->room);
     free(space);
+}
+
+/* One mapping that splits another adds two. */
+#define MOST_ADDED 2
+
+static void move_to_new_room(struct space *space, const struct mapping *items, size_t count)
+{
+    size_t margin = count / 4 + (size_t)2 * MOST_ADDED;
+    space->capacity = count + 2 * margin;
+    struct mapping *room = reallocate(NULL, space->capacity, sizeof *room);
+    if (count)
+        memcpy(room + margin, items, count * sizeof *items);
+    free(space->room);
+    space->room = room;
+    space->mappings.items = room + margin;
+    space->mappings.count = count;
+}
+
+static void keep_margins(struct space *space)
+{
+    size_t before = space->room ? (size_t)(space->mappings.items - space->room) : 0;
+    if (before < MOST_ADDED || space->capacity - before - space->mappings.count < MOST_ADDED)
+        move_to_new_room(space, space->mappings.items, space->mappings.count);
 }
 
 struct space *space_unshare(struct space *space)
@@ -29,8 +52,7 @@ struct space *space_unshare(struct space *space)
     if (space->users == 1)
         return space;
     struct space *copy = space_create(space->is_complete);
-    ARRAY_EACH (mapping, space->mappings)
-        ARRAY_PUSH(copy->mappings, *mapping);
+    move_to_new_room(copy, space->mappings.items, space->mappings.count);
     copy->files_mapped = space->files_mapped;
     space->users--;
     return copy;
@@ -67,7 +89,7 @@ void space_map(struct space *space, struct mapping mapping)
         space->is_complete = false;
     }
     space->files_mapped += mapping.file != NULL;
-    ARRAY_RESERVE(space->mappings, 2);
+    keep_margins(space);
     struct mapping *all = space->mappings.items;
     size_t first = first_after(space, mapping.code.start);
     size_t last = first; /* one past those that it overlaps */
@@ -80,8 +102,13 @@ void space_map(struct space *space, struct mapping mapping)
     pieces[count++] = mapping;
     if (first < last && all[last - 1].code.end > mapping.code.end)
         pieces[count++] = part_of(all[last - 1], mapping.code.end, all[last - 1].code.end);
-    memmove(all + first + count, all + last, (space->mappings.count - last) * sizeof *all);
-    memcpy(all + first, pieces, count * sizeof *all);
+    /* The kernel places mappings downward and /proc lists them upward, so the shorter side moves.
+     */
+    if (first < space->mappings.count - last)
+        space->mappings.items = memmove(all + last - count - first, all, first * sizeof *all);
+    else
+        memmove(all + first + count, all + last, (space->mappings.count - last) * sizeof *all);
+    memcpy(space->mappings.items + first, pieces, count * sizeof *all);
     space->mappings.count += count - (last - first);
 }
 

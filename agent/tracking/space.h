@@ -12,7 +12,12 @@ struct mapping {
 };
 
 struct space {
-    ARRAY(struct mapping) mappings; /* ascending and apart */
+    struct {
+        struct mapping *items;
+        size_t count;
+    } mappings;           /* ascending and apart */
+    struct mapping *room; /* they lie within it, and can grow at either end */
+    size_t capacity;
     uint32_t users;
     uint32_t files_mapped; /* rises with each mapping of a file */
     uint32_t marked_in;    /* the epoch of the last sweep */
