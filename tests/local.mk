@@ -26,7 +26,8 @@ SUITE = PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)
 PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider
 
 .PHONY: check-differential check-interop check-kills check-runtimes check-java check-python \
-	check-portable check-packages check-rhel7 check-source check-guest check-arm64
+	check-portable check-packages check-rhel7 check-source check-guest check-arm64 \
+	check-faults soak
 
 EXTRA_PROGRAMS += tests/differential/compare
 check-local: tests/bench/replay tests/differential/compare
@@ -41,6 +42,15 @@ check-interop: all
 
 check-kills: all
 	TEST_KILL_ROUNDS=200 $(SUITE) -m pytest -s $(srcdir)/tests/e2e/test_spool.py -k through_kills
+
+# make check-faults [CASES=test_hangs.py]
+check-faults: all
+	cd $(top_srcdir) && . scripts/common.sh && install_packages tests/packages/faults.txt
+	$(SUITE) -m pytest -q -rsP -p no:cacheprovider $(top_srcdir)/tests/faults/$(CASES)
+
+SOAK_MINUTES = 30
+soak: all
+	$(SUITE) $(top_srcdir)/tests/faults/soak.py $(SOAK_MINUTES)
 
 check-runtimes: check-java check-python
 
@@ -94,8 +104,8 @@ check-arm64: arm64
 
 include tests/bench/local.mk
 
-EXTRA_DIST += tests/bench tests/differential/all_workloads.py tests/e2e tests/guest tests/install \
-	tests/interop tests/packages tests/unit/unit.h
+EXTRA_DIST += tests/bench tests/differential/all_workloads.py tests/e2e tests/faults tests/guest \
+	tests/install tests/interop tests/packages tests/unit/unit.h
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

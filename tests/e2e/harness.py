@@ -57,6 +57,22 @@ def wait_until(condition, what, seconds=60):
     return result
 
 
+@contextlib.contextmanager
+def new_cgroup(kind):
+    mounts = [row.split() for row in Path("/proc/self/mounts").read_text().splitlines()]
+    roots = [row[1] for row in mounts if row[2] == kind and "cpuset" not in row[3]]
+    if not roots:
+        pytest.skip(f"no {kind} file system is mounted")
+    folder = Path(roots[0]) / f"oldflame-test-{os.getpid()}"
+    (folder / "below").mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        wait_until(lambda: not (folder / "below/cgroup.procs").read_text(), "an empty cgroup")
+        (folder / "below").rmdir()
+        folder.rmdir()
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

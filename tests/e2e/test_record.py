@@ -14,8 +14,8 @@ import pytest
 
 import pprof
 from attach import await_sampling, finish, recording, release, steered
-from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, run, started,
-                     wait_until)
+from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, new_cgroup, run,
+                     started, wait_until)
 from stack_cases import CHAIN, LIBRARY
 
 
@@ -135,22 +135,6 @@ def test_the_whole_host(warm_oldflame, program):
     outside = profile.where(lambda sample: "[outside]" in sample.names)
     assert outside.share(lambda s: s.names == ["[outside]"] and "comm" not in s.labels) == 1
     assert profile.where(comm="places").count == 0
-
-
-@contextlib.contextmanager
-def new_cgroup(kind):
-    mounts = [row.split() for row in Path("/proc/self/mounts").read_text().splitlines()]
-    roots = [row[1] for row in mounts if row[2] == kind and "cpuset" not in row[3]]
-    if not roots:
-        pytest.skip(f"no {kind} file system is mounted")
-    folder = Path(roots[0]) / f"oldflame-test-{os.getpid()}"
-    (folder / "below").mkdir(parents=True)
-    try:
-        yield folder
-    finally:
-        wait_until(lambda: not (folder / "below/cgroup.procs").read_text(), "an empty cgroup")
-        (folder / "below").rmdir()
-        folder.rmdir()
 
 
 @needs_root

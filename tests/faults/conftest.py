@@ -1,0 +1,9 @@
+"""These tests share the modules and fixtures of tests/e2e."""
+
+import runpy
+import sys
+from pathlib import Path
+
+E2E = Path(__file__).resolve().parents[1] / "e2e"
+sys.path.append(str(E2E))
+oldflame, program = map(runpy.run_path(str(E2E / "conftest.py")).get, ["oldflame", "program"])
