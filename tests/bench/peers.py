@@ -17,8 +17,8 @@ RATE = 999
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 WORK = {"python-g++": workloads.python_then_compiler, "postgres": workloads.postgres,
         "redis": workloads.redis, "storm": workloads.storm}
-# A stripped program's _start has no name, so what it calls stands for it.
-PERF_ROOTS = re.compile(r"\b(__libc_start_main\w*|_start|__clone3?|clone3?|_dl_start\w*)\b")
+# perf often stops a frame or two short of the root, which is not held against it.
+PERF_ROOTS = re.compile(r"\b(__libc_start\w*|_start|start_thread|(__)?clone3?|_dl_start\w*)\b")
 
 
 @dataclass
