@@ -12,8 +12,6 @@
 #include "agent/supervisor/site.h"
 #include "compat/log.h"
 
-#define FOR_ANY_COMMAND (~0U)
-
 static int failure(int status, const struct error *error)
 {
     log_warning("%s", error->text);
@@ -96,7 +94,7 @@ static const struct subcommand {
      "add names to a profile that has only addresses"},
     {"doctor", "", DOCTOR_COMMANDS, NO_OPERANDS, NULL,
      "say what works on this host, and the remedy for what does not", command_doctor},
-    {"config", "", FOR_ANY_COMMAND, NO_OPERANDS, show_config,
+    {"config", "", FOR_ALL, NO_OPERANDS, show_config,
      "check the configuration and print what is in effect"},
 };
 
@@ -113,7 +111,7 @@ static int print_help(const struct subcommand *only)
         for (size_t i = 0; i < COUNT_OF(subcommands); i++)
             buffer_printf(&text, "  %-10s %s\n", subcommands[i].name, subcommands[i].purpose);
     }
-    table_print_help(only ? only->bit : FOR_ANY_COMMAND, &text);
+    table_print_help(only ? only->bit : FOR_ALL, &text);
     return print(&text);
 }
 

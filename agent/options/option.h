@@ -16,6 +16,8 @@ enum command_bit {
     DOCTOR_COMMANDS = FOR_DOCTOR | FOR_RUN, /* it judges the options of run */
 };
 
+#define FOR_ALL (~0U)
+
 enum option_repeats {
     OPTION_ONCE,   /* the last value of the strongest source counts */
     OPTION_LIST,   /* every value of the strongest source counts */

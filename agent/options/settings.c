@@ -10,7 +10,7 @@ typedef ARRAY(const struct given *) given_view;
 /* A report takes from the agent's configuration only what all commands share. */
 static bool counts_for(unsigned command, const struct given *given)
 {
-    return command != FOR_REPORT || given->source == FROM_FLAG || given->row->commands == ~0U;
+    return command != FOR_REPORT || given->source == FROM_FLAG || given->row->commands == FOR_ALL;
 }
 
 /* The values that count for a row, in the order in which they are parsed. */

@@ -179,7 +179,7 @@ static bool read_config_line(char *line, const char *place, given_list *list, st
     line[length] = '\0';
     const char *key = line + strspn(line, "-");
     const struct option_row *row = table_find(key);
-    const char *nearest = row ? NULL : table_suggest(key, ~0U);
+    const char *nearest = row ? NULL : table_suggest(key, FOR_ALL);
     if (nearest)
         return FAIL(error, "%s: unknown key '%s'; did you mean '%s'?", place, key, nearest);
     if (!row)

@@ -5,7 +5,6 @@
 #include "agent/options/settings.h"
 
 #define FIELD(name) offsetof(struct general_settings, name)
-#define FOR_ALL (~0U)
 
 static const struct option_row general_rows[] = {
     {.name = "output",
