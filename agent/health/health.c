@@ -270,8 +270,7 @@ static void measure_spool(const struct outbox *outbox, const char *backend, stru
 /* Another run holds it only while it writes. One that was stopped there must not hold us up. */
 static int lock_ledger(const struct state *state)
 {
-    AUTO_CLOSE int fd =
-        openat(state->fd, LEDGER_LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd = state_open_lock(state, LEDGER_LOCK);
     for (int attempt = 0; fd >= 0 && attempt < LOCK_ATTEMPTS; attempt++, usleep(LOCK_PAUSE_US))
         if (flock(fd, LOCK_EX | LOCK_NB) == 0)
             return take_fd(&fd);

@@ -75,3 +75,8 @@ int state_open_folder(const struct state *state, const char *name, struct error 
     error_set(error, "cannot use %s/%s: %s; " REMEDY, state->path, name, strerror(errno));
     return -1;
 }
+
+int state_open_lock(const struct state *state, const char *name)
+{
+    return openat(state->fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+}

@@ -18,3 +18,5 @@ bool state_open(struct state *state, const char *path, const struct worker_user 
 void state_close(struct state *state);
 /* Opens a folder in it that belongs to the worker user, creating it if need be; or returns -1. */
 int state_open_folder(const struct state *state, const char *name, struct error *error);
+/* Opens a file in it to take an flock on, or returns -1. */
+int state_open_lock(const struct state *state, const char *name);

@@ -1,7 +1,6 @@
 #include "agent/shipping/shipper.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/file.h>
 
 #include "agent/commands/exit_status.h"
@@ -242,7 +241,7 @@ static int lock_queue(struct shipper *shipper, enum cargo cargo)
     const struct state *state = shipper->outbox->state;
     AUTO_FREE char *name =
         format_string("%s.%s.lock", name_of(shipper), cargo == CARGO_SYMBOLS ? "symbols" : "spool");
-    AUTO_CLOSE int fd = openat(state->fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd = state_open_lock(state, name);
     if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) == 0)
         return take_fd(&fd);
     error_set(&shipper->courier.error, "cannot lock %s/%s: %s; choose a local --state-dir",

@@ -1,7 +1,6 @@
 #include "agent/supervisor/lock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <zlib.h>
@@ -31,7 +30,7 @@ bool lock_target(const struct site *site, int *fd, struct error *error)
     char name[48];
     snprintf(name, sizeof name, "%s-%s-%lu.lock", is_record ? "record" : "run",
              event_names[settings->capture.event], number_of_target(&settings->capture));
-    *fd = openat(site->state.fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    *fd = state_open_lock(&site->state, name);
     /* A read-only state directory is no reason to go without a profile. */
     if (*fd < 0 || flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
         return true;
