@@ -51,3 +51,24 @@ static inline const char *cursor_string(struct cursor *cursor)
     const char *text = cursor_take(cursor, strnlen((const char *)cursor->at, cursor->left) + 1);
     return text ? text : "";
 }
+
+/* A cursor over what lies `offset` bytes further on. */
+static inline struct cursor cursor_from(struct cursor cursor, uint64_t offset)
+{
+    cursor_take(&cursor, offset);
+    return cursor;
+}
+
+/* Protobuf's varint, which DWARF calls ULEB128. */
+static inline uint64_t cursor_varint(struct cursor *cursor)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = cursor_u8(cursor);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    cursor->failed = true;
+    return 0;
+}

@@ -68,22 +68,3 @@ static inline uint64_t cursor_word(struct cursor *cursor, size_t word_size)
 {
     return word_size == 4 ? cursor_u32(cursor) : cursor_u64(cursor);
 }
-
-/* A cursor over what lies `offset` bytes further on. */
-static inline struct cursor cursor_from(struct cursor cursor, uint64_t offset)
-{
-    cursor_take(&cursor, offset);
-    return cursor;
-}
-
-static inline uint64_t cursor_uleb128(struct cursor *cursor)
-{
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = cursor_u8(cursor);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            break;
-    }
-    return value;
-}

@@ -29,10 +29,10 @@ static void decode_values(const struct reader *reader, uint32_t offset, span_lis
     struct cursor pairs = cursor_from(reader->table->values, offset);
     struct span span = {.end = reader->function.start, .value = NO_VALUE};
     while (offset && span.end < reader->function.end) {
-        uint32_t change = (uint32_t)cursor_uleb128(&pairs);
+        uint32_t change = (uint32_t)cursor_varint(&pairs);
         span.value += change >> 1 ^ -(change & 1);
         span.start = span.end;
-        span.end += (uint32_t)cursor_uleb128(&pairs) * reader->table->instruction_size;
+        span.end += (uint32_t)cursor_varint(&pairs) * reader->table->instruction_size;
         if (pairs.failed || (!change && values->count))
             break;
         ARRAY_PUSH(*values, span);

@@ -186,12 +186,12 @@ static void add_list(const struct split_unit *split, struct cursor list, struct 
 {
     for (uint64_t base = split->base;;) {
         uint8_t kind = cursor_u8(&list);
-        uint64_t first = cursor_uleb128(&list);
+        uint64_t first = cursor_varint(&list);
         if (kind == DW_RLE_base_addressx) {
             base = address_at(split, first);
             continue;
         }
-        uint64_t second = cursor_uleb128(&list);
+        uint64_t second = cursor_varint(&list);
         span.start = kind == DW_RLE_offset_pair ? base + first : address_at(split, first);
         if (kind == DW_RLE_offset_pair)
             span.end = base + second;

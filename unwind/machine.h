@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compat/base.h"
+#include "compat/cursor.h"
 
 #if defined(__aarch64__)
 #define MAX_REGISTERS 32
@@ -103,6 +104,12 @@ static inline bool memory_read(const struct memory *memory, uint64_t address, si
         memcpy(value, memory->bytes + offset, size);
     }
     return true;
+}
+
+/* The bytes from an address to the memory's end. */
+static inline struct cursor cursor_at(const struct memory *memory, uint64_t address)
+{
+    return cursor_from(cursor_over(memory->bytes, memory->size), address - memory->address);
 }
 
 static inline bool register_is_known(const struct registers *registers, uint64_t number)

@@ -111,7 +111,7 @@ static bool next_number(struct decoder *decoder, struct wire_field *field, uint6
 {
     if (!field->content.left || decoder->fault)
         return false;
-    *number = wire_varint(&field->content);
+    *number = cursor_varint(&field->content);
     require_whole(decoder, &field->content);
     return true;
 }

@@ -47,18 +47,11 @@ enum outcome {
     UNCLEAR
 };
 
-static struct cursor code_at(const struct memory *code, uint64_t address)
-{
-    struct cursor cursor = cursor_over(code->bytes, code->size);
-    cursor_take(&cursor, address - code->address);
-    return cursor;
-}
-
 #define CODE_IS(code, address, literal) code_is(code, address, literal, sizeof(literal) - 1)
 
 static bool code_is(const struct memory *code, uint64_t address, const char *bytes, size_t size)
 {
-    struct cursor cursor = code_at(code, address);
+    struct cursor cursor = cursor_at(code, address);
     const void *found = cursor_take(&cursor, size);
     return found && memcmp(found, bytes, size) == 0;
 }
@@ -179,7 +172,7 @@ static enum outcome check_return(const struct scan *scan, const struct path *pat
 
 static enum outcome step(struct scan *scan, struct path *path)
 {
-    struct cursor code = code_at(&scan->request->code, path->pc);
+    struct cursor code = cursor_at(&scan->request->code, path->pc);
     size_t left = code.left;
     struct x86_instruction it;
     if (!x86_decode(&code, scan->word == 8, &it))
@@ -290,14 +283,14 @@ enum call_kind x86_call_before(const struct memory *code, uint64_t pc, uint64_t 
         DIRECT_LENGTH = 5,
         LONGEST_INDIRECT = 7
     };
-    struct cursor direct = code_at(code, pc - DIRECT_LENGTH);
+    struct cursor direct = cursor_at(code, pc - DIRECT_LENGTH);
     if (cursor_u8(&direct) == 0xe8) {
         *target = pc + (uint64_t)(int32_t)cursor_u32(&direct);
         if (*target - code->address < code->size)
             return DIRECT_CALL;
     }
     for (size_t length = 2; length <= LONGEST_INDIRECT; length++) {
-        struct cursor indirect = code_at(code, pc - length);
+        struct cursor indirect = cursor_at(code, pc - length);
         struct x86_instruction it;
         indirect.left = LESSER(indirect.left, length);
         if (x86_decode(&indirect, true, &it) && indirect.left == 0 && it.opcode == 0xff &&

@@ -51,14 +51,6 @@ static inline bool read_text(const struct host_process *host, uint64_t address, 
     return *out;
 }
 
-/* The bytes from an address to the memory's end. */
-static inline struct cursor cursor_at(const struct memory *memory, uint64_t address)
-{
-    struct cursor cursor = cursor_over(memory->bytes, memory->size);
-    cursor_take(&cursor, address - memory->address);
-    return cursor;
-}
-
 /* HotSpot's numbers of one to five bytes, each worth 64 times the one before; a byte below 192 is
  * the last. Since JDK 20 all bytes are one higher, so that none is zero. */
 static inline uint32_t cursor_packed(struct cursor *cursor, uint64_t version)
