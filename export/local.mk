@@ -12,6 +12,7 @@ liboldflame_a_SOURCES += \
 	export/backends/plain_http.c \
 	export/backends/pyroscope.c \
 	export/backends/slicer.c export/backends/slicer.h \
+	export/backends/url.c export/backends/url.h \
 	export/formats/gzip.c export/formats/gzip.h \
 	export/formats/metrics.c export/formats/metrics.h \
 	export/formats/otlp_encode.c export/formats/otlp_encode.h \

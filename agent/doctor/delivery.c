@@ -11,6 +11,7 @@
 #include "agent/supervisor/site.h"
 #include "compat/channel.h"
 #include "export/backends/credentials.h"
+#include "export/backends/url.h"
 
 #define ANSWER_TIME (10 * NS_PER_SECOND)
 #define LITTLE_ROOM (64 * MIB)

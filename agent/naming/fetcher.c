@@ -8,6 +8,7 @@
 #include "compat/file.h"
 #include "compat/log.h"
 #include "export/backends/http.h"
+#include "export/backends/url.h"
 
 #define DOWNLOADED "%s.debug"
 #define MISS "%s.absent"
@@ -62,9 +63,8 @@ static bool has_build_id(int fd, const char *build_id)
 static enum answer download(const struct fetcher *fetcher, const char *server, const char *build_id,
                             int fd)
 {
-    size_t length = strlen(server);
-    AUTO_FREE char *url = format_string("%s%sbuildid/%s/debuginfo", server,
-                                        server[length - 1] == '/' ? "" : "/", build_id);
+    AUTO_FREE char *path = format_string("buildid/%s/debuginfo", build_id);
+    AUTO_FREE char *url = url_join(server, path);
     struct http_request request = {
         .method = "GET",
         .url = url,

@@ -8,7 +8,7 @@
 
 #include "compat/clock.h"
 #include "compat/memory.h"
-#include "export/backends/http.h"
+#include "export/backends/url.h"
 
 #define FIELD(name) offsetof(struct naming_settings, name)
 #define FOR_NAMING (FOR_CAPTURES | FOR_SYMBOLIZE)
@@ -29,7 +29,7 @@ static bool parse_folder(const struct option_row *row, const char *text, void *f
 static bool parse_url(const struct option_row *row, const char *text, void *field,
                       struct error *error)
 {
-    if (strncasecmp(text, "http://", 7) != 0 && strncasecmp(text, "https://", 8) != 0)
+    if (!is_http_url(text))
         return FAIL(error, "that is not a server's URL; start it with http:// or https://");
     return parse_text_list(row, text, field, error);
 }

@@ -7,6 +7,7 @@
 #include "agent/shipping/symbol_queue.h"
 #include "compat/log.h"
 #include "export/backends/credentials.h"
+#include "export/backends/url.h"
 #include "export/formats/pprof.h"
 
 #define MAX_STRIKES 3

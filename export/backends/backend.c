@@ -8,6 +8,7 @@
 
 #include "compat/clock.h"
 #include "compat/text.h"
+#include "export/backends/url.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"
@@ -142,12 +143,6 @@ int64_t backend_timeout(const struct backend *backend)
                                                 : 0;
     return seconds >= 1e-3 && seconds <= MAX_TIMEOUT_SECONDS ? (int64_t)(seconds * NS_PER_SECOND)
                                                              : -1;
-}
-
-static bool is_http_url(const char *url)
-{
-    size_t scheme = !strncasecmp(url, "http://", 7) ? 7 : !strncasecmp(url, "https://", 8) ? 8 : 0;
-    return scheme && url[scheme] && url[scheme] != '/' && !strpbrk(url, BLANKS "\r\n");
 }
 
 static bool check_connection(struct backend *backend, struct error *error)

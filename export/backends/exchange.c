@@ -4,18 +4,10 @@
 #include <stdio.h>
 
 #include "compat/text.h"
+#include "export/backends/url.h"
 #include "export/formats/pprof.h"
 
 #define MAX_QUOTED_WORDS 300
-
-char *url_join(const char *base, const char *path)
-{
-    size_t query = strcspn(base, "?");
-    size_t length = query;
-    while (length && base[length - 1] == '/')
-        length--;
-    return format_string("%.*s/%s%s", (int)length, base, path, base + query);
-}
 
 enum outcome courier_fail(struct courier *courier, enum outcome outcome, const char *status,
                           const char *words, const char *remedy)

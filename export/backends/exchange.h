@@ -5,9 +5,6 @@
 #include "export/formats/protobuf.h"
 #include "export/proto/series.pb-c.h"
 
-/* BASE/PATH, with the base's query kept at the end. The caller frees it. */
-char *url_join(const char *base, const char *path);
-
 /* Judges the reply by its HTTP status. */
 enum outcome exchange(struct courier *courier, const struct http_request *request,
                       struct http_reply *reply);

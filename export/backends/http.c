@@ -292,36 +292,3 @@ void http_hide_secrets(const struct http_client *client, char *text)
     for (size_t i = 0; i < client->options.header_count; i++)
         hide(text, client->options.headers[i], ' ');
 }
-
-void url_redact(const char *url, struct buffer *out)
-{
-    const char *scheme_end = strstr(url, "://");
-    const char *host = scheme_end ? scheme_end + 3 : url;
-    buffer_append(out, url, (size_t)(host - url));
-    /* The last one, since people leave '@', '/' and '?' in a password unescaped. */
-    const char *at_sign = strrchr(host, '@');
-    if (at_sign) {
-        buffer_printf(out, "***");
-        host = at_sign;
-    }
-    size_t shown = strcspn(host, "?");
-    buffer_printf(out, "%.*s%s", (int)shown, host, host[shown] ? "?***" : "");
-}
-
-void url_escape(const char *text, struct buffer *out)
-{
-    char *escaped = curl_easy_escape(NULL, text, 0);
-    if (!escaped)
-        out_of_memory();
-    buffer_printf(out, "%s", escaped);
-    curl_free(escaped);
-}
-
-void url_unescape(char *text)
-{
-    char *plain = curl_easy_unescape(NULL, text, 0, NULL);
-    if (!plain)
-        out_of_memory();
-    text_copy(text, strlen(text) + 1, plain);
-    curl_free(plain);
-}

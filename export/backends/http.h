@@ -66,9 +66,3 @@ bool http_find_header(const char *lines, const char *name, char *out, size_t siz
 int64_t http_retry_after(const struct http_reply *reply);
 /* Overwrites the client's credentials in text that came from a server. */
 void http_hide_secrets(const struct http_client *client, char *text);
-
-/* Appends the URL with its user, password and query hidden. */
-void url_redact(const char *url, struct buffer *out);
-void url_escape(const char *text, struct buffer *out);
-/* In place. */
-void url_unescape(char *text);

@@ -3,6 +3,7 @@
 
 #include "compat/text.h"
 #include "export/backends/exchange.h"
+#include "export/backends/url.h"
 #include "export/formats/gzip.h"
 #include "export/formats/otlp_encode.h"
 #include "export/proto/otlp.pb-c.h"

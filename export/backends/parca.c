@@ -6,6 +6,7 @@
 
 #include "compat/cursor.h"
 #include "export/backends/exchange.h"
+#include "export/backends/url.h"
 #include "export/proto/parca.pb-c.h"
 
 #define CONTENT_TYPE "Content-Type: application/grpc-web+proto"

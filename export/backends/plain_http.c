@@ -5,6 +5,7 @@
 #include "compat/clock.h"
 #include "compat/text.h"
 #include "export/backends/exchange.h"
+#include "export/backends/url.h"
 #include "export/formats/pprof.h"
 
 static void expand_label(const struct parcel *parcel, const char *key, struct buffer *out)

@@ -1,5 +1,6 @@
 /* Grafana Pyroscope, through unary calls of the Connect protocol. */
 #include "export/backends/exchange.h"
+#include "export/backends/url.h"
 #include "export/proto/pyroscope.pb-c.h"
 
 #define PUSH "push.v1.PusherService/Push"
