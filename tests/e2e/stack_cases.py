@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Callable
 
 from harness import PROGRAMS, build, run
+from symbols import split_off
 
 CHAIN = ("spin", "inner", "outer", "main")
 NO_CFI = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-g0"]
@@ -56,15 +57,10 @@ def place(name, function, inner, *flags, **options):
     return mode(name, "places.c", function, (*inner, function, "outer", "main"), *flags, **options)
 
 
-def split_debug_file(program):
-    run("objcopy", "--only-keep-debug", program, f"{program}.debug")
-    run("objcopy", "--strip-all", f"--add-gnu-debuglink={program}.debug", program)
-
-
 def separate_debug_frame(folder):
     # Without its CFI this function cannot be unwound, since it has no way out.
     program = build(folder / "places", "places.c", "-D_GNU_SOURCE", *DEBUG_FRAME, "-gz")
-    split_debug_file(program)
+    split_off(program, folder / "places.debug", link=True)
     return [program, "never_returns", MS]
 
 

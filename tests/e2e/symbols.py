@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pprof
 from harness import PROGRAMS, build, run
+from shipping import message
 
 
 def marked_chain(source):
@@ -84,25 +85,17 @@ def address_of(path, name):
     return next(start for (start, _), names in functions(path).items() if name in names)
 
 
-def _field(number, value):
-    def varint(rest):
-        return bytes([rest]) if rest < 128 else bytes([rest & 127 | 128]) + varint(rest >> 7)
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    return varint(number << 3 | 2) + varint(len(value)) + value
-
-
 def _message(*values):
-    return b"".join(_field(number, value) for number, value in enumerate(values, 1))
+    return message(*enumerate(values, 1))
 
 
 def write_addresses(output, program, addresses, digits=None, start=0):
     """An address-only profile with one sample for each address."""
     strings = ["", "samples", "count", str(program), digits or build_id(program)]
-    parts = [_field(1, _message(1, 2)), _field(3, _message(1, start, 2**64 - 1, 0, 3, 4))]
+    parts = [(1, _message(1, 2)), (3, _message(1, start, 2**64 - 1, 0, 3, 4))]
     for number, address in enumerate(addresses, 1):
-        parts += [_field(2, _message(number, 1)), _field(4, _message(number, 1, address))]
-    output.write_bytes(b"".join(parts + [_field(6, text.encode()) for text in strings]))
+        parts += [(2, _message(number, 1)), (4, _message(number, 1, address))]
+    output.write_bytes(message(*parts, *((6, text) for text in strings)))
     return output
 
 

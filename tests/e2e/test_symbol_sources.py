@@ -1,7 +1,6 @@
 """One known chain with an inlined call, with its symbols packaged in every way."""
 
 import os
-import platform
 import re
 import shutil
 from pathlib import Path
@@ -9,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, build, needs_root, run, started, wait_until
+from hosts import needs_x86
 from symbols import (FULL_CHAIN, GO_CHAIN, GO_RELEASES, SYMBOL_CHAIN, address_of, assert_chain,
                      build_go, build_id, build_named, by_build_id, name_addresses, split_off)
 
-needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="builds x86 code")
 NO_BUILD_ID = "-Wl,--build-id=none"
 
 
