@@ -205,7 +205,7 @@ def test_a_terminal_gets_progress_and_a_summary(warm_oldflame, program):
                      r"\d+ samples in 1\.\d s: [\d.]+% whole stacks, ",
                      r"[\d.]+% of frames named, 0 lost",
                      r"Hottest functions:\s+\d+\.\d%  count_down",
-                     r"Wrote oldflame\.pb\.gz\. To see"):
+                     r"Wrote oldflame\.pb\.gz\. For a flame graph: "):
         assert re.search(expected, shown.decode()), shown
 
 
