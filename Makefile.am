@@ -31,3 +31,4 @@ include agent/local.mk
 include docs/local.mk
 include packaging/local.mk
 include tests/local.mk
+include tests/fuzz/local.mk

@@ -211,6 +211,13 @@ static bool answer_one(int channel, const struct opener_rights *rights, struct a
     return channel_send(channel, answer, sizeof answer->reply + (size_t)GREATER(body_size, 0), fd);
 }
 
+void opener_serve(int channel, const struct opener_rights *rights)
+{
+    AUTO_FREE struct answer *answer = NEW(struct answer);
+    while (answer_one(channel, rights, answer))
+        continue;
+}
+
 pid_t opener_start(int channel, const struct opener_rights *rights)
 {
     pid_t child = worker_fork("oldflame-open");
@@ -220,8 +227,6 @@ pid_t opener_start(int channel, const struct opener_rights *rights)
     /* Root's groups would count when we act as a file's owner. Others may not drop theirs. */
     setgroups(0, NULL);
     signal(SIGCHLD, SIG_IGN); /* nobody waits for a relay */
-    struct answer *answer = NEW(struct answer);
-    while (answer_one(channel, rights, answer))
-        continue;
+    opener_serve(channel, rights);
     worker_exit(0);
 }

@@ -12,5 +12,7 @@ struct opener_rights {
     bool reads_memory;       /* only for the sampler, which sees stacks anyway */
 };
 
-/* Forks a process that answers on `channel` until its other end is closed. */
+/* Answers on `channel` until its other end is closed. */
+void opener_serve(int channel, const struct opener_rights *rights);
+/* Forks a process that does so. */
 pid_t opener_start(int channel, const struct opener_rights *rights);
