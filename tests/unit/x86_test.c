@@ -78,6 +78,18 @@ TEST(the_scan_agrees_with_cfi_all_over_the_c_library)
     assert_true(score.same >= score.scanned - score.scanned / 1000);
 }
 
+TEST(a_jump_through_a_register_is_a_tail_call_only_as_a_whole_function)
+{
+    static const uint8_t thunk[] = {0x00, 0xff, 0xe2, 0x66, 0x2e};
+    static const uint8_t in_switch[] = {0xd0, 0xff, 0xe0, 0x66, 0x2e};
+    const struct machine *machine = machine_of_elf(EM_X86_64);
+    struct scan_request request = {machine, {0xfff, thunk, sizeof thunk}, 0x1000};
+    assert_int_equal(machine->scan(&request).kind, RULE_SCANNED);
+    assert_int_equal(machine->scan(&request).cfa_offset, 8);
+    request.code.bytes = in_switch;
+    assert_int_equal(machine->scan(&request).kind, RULE_NONE);
+}
+
 #define LENGTH_OF(bytes) length_of(bytes, sizeof(bytes) - 1)
 
 static void length_of(const char *bytes, size_t size)
@@ -102,6 +114,7 @@ TEST(vector_and_other_long_forms_have_their_lengths)
 }
 
 RUN_TESTS(cmocka_unit_test(the_scan_agrees_with_cfi_all_over_the_c_library),
+          cmocka_unit_test(a_jump_through_a_register_is_a_tail_call_only_as_a_whole_function),
           cmocka_unit_test(vector_and_other_long_forms_have_their_lengths))
 #else
 int main(void)

@@ -241,15 +241,25 @@ static struct rule follow_paths(const struct scan_request *request)
     return (struct rule){.kind = RULE_NONE};
 }
 
+/* A function that is one `jmp *%reg`, with padding on both sides. Others may be a switch. */
+static bool is_thunk(const struct memory *code, uint64_t pc)
+{
+    struct cursor bytes = cursor_at(code, pc - 1);
+    uint8_t before = cursor_u8(&bytes);
+    return pc % 16 == 0 && (before == 0 || before == 0x90 || before == 0xc3) &&
+           (cursor_u16(&bytes) & 0xf8ff) == 0xe0ff && cursor_u8(&bytes) == 0x66;
+}
+
 /* Where the code has no way out, the first two instructions of a frame can still be told. */
 static struct rule scan_prologue(const struct scan_request *request, struct rule otherwise)
 {
     static const char push_and_move[] = "\x55\x48\x89\xe5";
     for (int pushed = 0; pushed <= 1; pushed++)
-        if (CODE_IS(&request->code, request->pc - (uint64_t)pushed, push_and_move))
+        if (CODE_IS(&request->code, request->pc - (uint64_t)pushed, push_and_move) ||
+            is_thunk(&request->code, request->pc))
             return (struct rule){.kind = RULE_SCANNED,
                                  .cfa_register = request->machine->sp,
-                                 .cfa_offset = 8 + 8 * pushed,
+                                 .cfa_offset = request->machine->word_size * (1 + pushed),
                                  .return_slot = -1};
     return otherwise;
 }
