@@ -21,6 +21,7 @@ struct exit {
     bool has_return_register, has_sp_register;
     uint8_t return_register, sp_register;
     bool has_sender_slot; /* an interpreted frame holds its caller's SP */
+    uint16_t kept_sp_at;  /* if not 0, `top` counts from the word that lies this far above `base` */
 };
 
 static inline struct exit exit_of_frame(uint32_t size)

@@ -4,6 +4,7 @@
 #define MAX_INSTRUCTIONS_TO_POP 48
 #define MAX_ADAPTER_INSTRUCTIONS 160
 #define MAX_STUB_INSTRUCTIONS 400
+#define MAX_DIGEST_INSTRUCTIONS 4000
 #define MAX_PUSHED 8192
 
 #define PUSH_RBP "\x55"
@@ -13,6 +14,7 @@
 #define POP_RAX "\x58"
 #define STORE_RAX_AT_SP "\x48\x89\x04\x24"
 #define LOAD_RAX_FROM_SP "\x48\x8b\x04\x24"
+#define LOAD_SP_FROM_FRAME "\x48\x8b\xa4\x24"
 #define COPY_SP_TO_R13 "\x4c\x8b\xec"
 #define COPY_R13_TO_SP "\x49\x8b\xe5"
 #define POINT_R13_ABOVE_SP "\x4c\x8d\x6c\x24\x08"
@@ -159,6 +161,24 @@ static bool exit_straight_ahead(const struct memory *code, uint64_t pc, struct e
     return false;
 }
 
+/* Digests align SP, keep the old one in their frame, and use RBP for their rounds. They end with
+ * `mov rsp, [rsp + n]`, some pops and `leave`. */
+static bool exit_by_kept_sp(const struct memory *code, uint64_t pc, struct exit *exit)
+{
+    *exit = (struct exit){.base = RSP, .top = 2 * WORD, .rbp_slot = 2};
+    for (int count = 0; count < MAX_DIGEST_INSTRUCTIONS; count++) {
+        struct instruction it = instruction_at(code, pc);
+        if (it.flow >= FLOW_RETURNS || code_starts_with(code, pc, LEAVE))
+            return exit->kept_sp_at && it.flow < FLOW_RETURNS;
+        if (exit->kept_sp_at)
+            exit->top += (int32_t)change_of_sp(&it.fields) % MAX_PUSHED;
+        else if (code_starts_with(code, pc, LOAD_SP_FROM_FRAME))
+            exit->kept_sp_at = (uint16_t)it.fields.displacement;
+        pc = it.next;
+    }
+    return false;
+}
+
 bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit)
 {
     const struct machine *machine = machine_of_elf(EM_X86_64);
@@ -167,7 +187,8 @@ bool exit_of_stub(const struct memory *code, uint64_t pc, struct exit *exit)
     *exit = (struct exit){.base = rule.cfa_register,
                           .top = rule.cfa_offset,
                           .rbp_slot = (uint8_t)-rule.saved_slot[0]};
-    return rule.kind == RULE_SCANNED || exit_straight_ahead(code, pc, exit);
+    return rule.kind == RULE_SCANNED || exit_by_kept_sp(code, pc, exit) ||
+           exit_straight_ahead(code, pc, exit);
 }
 
 bool follows_call(const struct memory *code, uint64_t pc)

@@ -39,8 +39,11 @@ static enum outcome take_exit(const struct memory *stack, const struct standing 
                               const struct exit *exit, struct walk_position *to)
 {
     const struct registers *registers = &from->at.registers;
-    uint64_t top = registers->value[exit->base] + (uint64_t)exit->top;
-    if (!applies(from, exit, top))
+    uint64_t base = registers->value[exit->base];
+    if (exit->kept_sp_at)
+        base = memory_value(stack, base + exit->kept_sp_at, WORD);
+    uint64_t top = base + (uint64_t)exit->top;
+    if (!applies(from, exit, top) || base - registers->value[exit->base] > MAX_STUB_FRAME_SIZE)
         return NOT_FOUND;
     uint64_t pc = registers->value[exit->return_register];
     if (!exit->has_return_register && !memory_read(stack, top - WORD, WORD, &pc))
