@@ -45,6 +45,7 @@ liboldflame_a_SOURCES += \
 	agent/options/table.c agent/options/table.h \
 	agent/privilege/access.c agent/privilege/access.h \
 	agent/privilege/capabilities.c agent/privilege/capabilities.h \
+	agent/privilege/hangs.c agent/privilege/hangs.h \
 	agent/privilege/jit_file.c agent/privilege/jit_file.h \
 	agent/privilege/mapped.c agent/privilege/mapped.h \
 	agent/privilege/opener.c agent/privilege/opener.h \

@@ -62,3 +62,11 @@ bool channel_wait(int channel, int64_t deadline)
     struct pollfd wanted = {.fd = channel, .events = POLLIN};
     return TEMP_FAILURE_RETRY(poll(&wanted, 1, poll_timeout_until(deadline))) > 0;
 }
+
+bool channel_wait_awake(int channel, int seconds)
+{
+    while (seconds-- > 0)
+        if (channel_wait(channel, monotonic_ns() + NS_PER_SECOND))
+            return true;
+    return false;
+}

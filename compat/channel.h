@@ -13,3 +13,5 @@ bool channel_send(int channel, const void *message, size_t size, int fd);
 ssize_t channel_receive(int channel, void *message, size_t capacity, int *fd);
 /* False if nothing came before the monotonic deadline. */
 bool channel_wait(int channel, int64_t deadline);
+/* However long we are stopped, that counts as a second: the other end may have been stopped too. */
+bool channel_wait_awake(int channel, int seconds);

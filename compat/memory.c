@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "compat/log.h"
 
@@ -29,6 +30,12 @@ void *reallocate(void *memory, size_t count, size_t size)
     if (size && count > SIZE_MAX / size)
         out_of_memory();
     return checked(realloc(memory, GREATER(count * size, 1)));
+}
+
+void *allocate_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return checked(memory == MAP_FAILED ? NULL : memory);
 }
 
 char *copy_string(const char *text)

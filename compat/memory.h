@@ -14,6 +14,8 @@ NORETURN void out_of_memory(void);
 /* Zeroed. */
 NEVER_NULL void *allocate(size_t count, size_t size);
 NEVER_NULL void *reallocate(void *memory, size_t count, size_t size);
+/* Zeroed memory that stays shared with children. Release it with munmap. */
+NEVER_NULL void *allocate_shared(size_t size);
 NEVER_NULL char *copy_string(const char *text);
 NEVER_NULL PRINTF_LIKE(1) char *format_string(const char *format, ...);
 

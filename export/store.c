@@ -159,11 +159,16 @@ uint64_t store_trim(int folder, struct store_bounds bounds, uint64_t incoming,
     entry_list entries = {0};
     store_list(folder, NULL, &entries);
     uint64_t total = store_measure(folder, &entries) + incoming;
-    int64_t oldest_kept = unix_ns() - bounds.age;
-    ARRAY_EACH (entry, entries) {
-        bool too_old = entry->time_ns + entry->duration_ns < oldest_kept;
+    int64_t now = unix_ns();
+    /* Entries from the future were made before the clock was set back, and so are the oldest. */
+    size_t first = entries.count;
+    while (first && entries.items[first - 1].time_ns > now)
+        first--;
+    for (size_t i = 0; i < entries.count; i++) {
+        const struct entry *entry = &entries.items[(first + i) % entries.count];
+        bool too_old = entry->time_ns + entry->duration_ns < now - bounds.age;
         if (!too_old && total <= (uint64_t)bounds.size)
-            break;
+            continue;
         total -= entry->size;
         if (store_remove(folder, entry) && listener)
             listener(context, entry, too_old);

@@ -155,6 +155,9 @@ void cache_trim(const struct cache *cache, int64_t most_bytes)
             S_ISDIR(status.st_mode))
             continue;
         int64_t used_at = timespec_ns(status.st_mtim);
+        /* From before the clock was set back. Any use since would have dated it anew. */
+        if (used_at > unix_ns() + STALE_AFTER)
+            used_at = unix_ns() - STALE_AFTER;
         if (text_after(found->d_name, ATOMIC_FILE_PREFIX) && unix_ns() - used_at > ABANDONED_AFTER)
             cache_remove(cache, found->d_name);
         else

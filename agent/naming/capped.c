@@ -13,6 +13,8 @@
 #include "compat/log.h"
 #include "symbolize/memory_cap.h"
 
+#define SECONDS_TO_DIE 3
+
 /* Exit statuses. out_of_memory() and libdw both end the process with 1. */
 enum {
     CHILD_DONE,
@@ -56,8 +58,8 @@ static enum capped_outcome outcome_of(int status)
     }
 }
 
-enum capped_outcome run_capped(bool (*job)(void *context), void *context, int64_t memory_cap,
-                               int64_t deadline)
+static enum capped_outcome run_once(bool (*job)(void *), void *context, int64_t memory_cap,
+                                    int64_t deadline, int *status)
 {
     if (monotonic_ns() >= deadline)
         return CAPPED_OVER_TIME;
@@ -72,11 +74,22 @@ enum capped_outcome run_capped(bool (*job)(void *context), void *context, int64_
     if (child < 0)
         return CAPPED_GAVE_UP;
     bool is_late = !channel_wait(closes_at_exit, deadline);
-    if (is_late)
-        kill(child, SIGKILL);
+    bool were_stopped = monotonic_ns() - NS_PER_SECOND > deadline;
+    if (is_late && kill(child, SIGKILL) == 0 && !channel_wait_awake(closes_at_exit, SECONDS_TO_DIE))
+        return CAPPED_HUNG;
+    TEMP_FAILURE_RETRY(waitpid(child, status, 0));
+    return !is_late ? outcome_of(*status) : were_stopped ? CAPPED_GAVE_UP : CAPPED_OVER_TIME;
+}
+
+enum capped_outcome run_capped(bool (*job)(void *context), void *context, int64_t memory_cap,
+                               int64_t deadline)
+{
     int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-    return is_late ? CAPPED_OVER_TIME : outcome_of(status);
+    enum capped_outcome outcome = run_once(job, context, memory_cap, deadline, &status);
+    /* The kernel kills this child first whoever used up the memory, so once proves nothing. */
+    return outcome == CAPPED_OVER_MEMORY && WIFSIGNALED(status)
+               ? run_once(job, context, memory_cap, deadline, &status)
+               : outcome;
 }
 
 int64_t cpu_with_children_ns(void)

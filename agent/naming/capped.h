@@ -5,10 +5,11 @@
 
 enum capped_outcome {
     CAPPED_DONE,
-    CAPPED_GAVE_UP, /* the job returned false, or no child could start */
+    CAPPED_GAVE_UP, /* the job returned false, no child could start, or we were stopped */
     CAPPED_OVER_MEMORY,
     CAPPED_OVER_TIME,
     CAPPED_CRASHED,
+    CAPPED_HUNG, /* over time, and stuck in the kernel where no signal reaches it */
 };
 
 enum capped_outcome run_capped(bool (*job)(void *context), void *context, int64_t memory_cap,

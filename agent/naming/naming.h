@@ -20,6 +20,8 @@ struct naming_files {
     int (*open_near)(void *context, uint32_t mapping, const char *path);
     /* /proc/kallsyms, /proc/modules, or a file under /usr/lib/debug or a debug folder. */
     int (*open_host)(void *context, const char *path);
+    /* Told of a file that a reader is stuck in. May be NULL. */
+    void (*note_hang)(void *context, uint32_t mapping);
 };
 
 /* Each counts files, the kernel being one. */

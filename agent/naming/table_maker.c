@@ -122,7 +122,9 @@ bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally 
     enum capped_outcome outcome = run_capped(is_symbols ? make_symbols : make_details, subject,
                                              settings->memory_cap, now + budget);
     subject->is_checked |= outcome == CAPPED_DONE;
-    if (outcome == CAPPED_DONE || outcome == CAPPED_GAVE_UP)
+    if (outcome == CAPPED_HUNG && subject->files->note_hang)
+        subject->files->note_hang(subject->files->context, subject->mapping);
+    if (outcome == CAPPED_DONE || outcome == CAPPED_GAVE_UP || outcome == CAPPED_HUNG)
         return outcome == CAPPED_DONE;
     report(subject, is_symbols, outcome, tally);
 

@@ -8,7 +8,7 @@
 #include "compat/log.h"
 #include "compat/text.h"
 
-#define ANSWER_TIMEOUT (3 * NS_PER_SECOND)
+#define ANSWER_TIMEOUT_SECONDS 3
 #define PAUSE_AFTER_HANG (5 * NS_PER_SECOND)
 
 struct call {
@@ -55,8 +55,7 @@ static bool await_answer(struct access *access, uint64_t serial, struct call *ca
         struct reply reply;
         char body[MAX_READ_SIZE];
     } answer;
-    int64_t deadline = monotonic_ns() + ANSWER_TIMEOUT;
-    while (channel_wait(access->channel, deadline)) {
+    while (channel_wait_awake(access->channel, ANSWER_TIMEOUT_SECONDS)) {
         AUTO_CLOSE int fd = -1;
         ssize_t size = channel_receive(access->channel, &answer, sizeof answer, &fd);
         if (size < (ssize_t)sizeof answer.reply) {
@@ -77,7 +76,10 @@ static bool await_answer(struct access *access, uint64_t serial, struct call *ca
     log_warning("gave up on reading %s of process %d; check for a file system that hangs",
                 call->path ? call->path : "/proc", call->tid);
     close_fd(&access->channel);
-    access->paused_until = monotonic_ns() + PAUSE_AFTER_HANG;
+    if (call->kind == REQUEST_MAPPED && access->hangs)
+        hangs_add(access->hangs, file_id_of(call->file.device, call->file.inode, call->path));
+    else
+        access->paused_until = monotonic_ns() + PAUSE_AFTER_HANG;
     errno = ETIMEDOUT;
     return false;
 }
@@ -141,6 +143,8 @@ uint64_t access_robust_list(struct access *access, pid_t tid)
 int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
                   const char *path)
 {
+    if (hangs_forbid(access->hangs, file_id_of(file->device, file->inode, path), path))
+        return -1;
     return call_for_fd(
         access, (struct call){.kind = REQUEST_MAPPED, .tid = tid, .file = *file, .path = path});
 }

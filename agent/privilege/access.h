@@ -1,6 +1,7 @@
 /* The unprivileged end of protocol.h. Calls that return a descriptor return -1 on failure. */
 #pragma once
 
+#include "agent/privilege/hangs.h"
 #include "agent/privilege/protocol.h"
 
 struct access {
@@ -9,6 +10,7 @@ struct access {
     void *context;
     int channel;          /* -1 until first needed */
     int64_t paused_until; /* after an opener hung */
+    struct hangs *hangs;  /* may be NULL */
     uint32_t calls;
     number_list memory_fds; /* of the open readers */
 };

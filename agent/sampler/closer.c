@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <sys/socket.h>
 
 #include "agent/sampler/convert.h"
 #include "agent/sampler/summary.h"
@@ -41,6 +42,14 @@ static int open_host(void *context, const char *path)
     return access_host(&((struct closer *)context)->access, path);
 }
 
+static void note_hang(void *context, uint32_t mapping)
+{
+    struct closer *closer = context;
+    const struct module *module = module_of(closer, mapping);
+    if (module)
+        hangs_add(closer->access.hangs, module_file_id(module));
+}
+
 static void store(const struct site *site, const struct profile *profile, int output,
                   struct report *report)
 {
@@ -69,8 +78,9 @@ void close_window(const struct sampler_job *job, struct intake *intake,
         channel_receive(channel, &byte, sizeof byte, &output);
     struct closer closer = {.modules = &intake->tracker.modules};
     access_init(&closer.access, ask_for_opener, &channel);
+    closer.access.hangs = job->hangs;
     access_connect(&closer.access);
-    struct naming_files files = {&closer, open_mapped, open_near, open_host};
+    struct naming_files files = {&closer, open_mapped, open_near, open_host, note_hang};
     struct report report = {.kind = REPORT_STORED, .tally = intake->window.tally};
 
     struct profile profile = {.time_ns = order->time_ns, .duration_ns = order->duration_ns};
@@ -101,4 +111,6 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     profile_free(&profile);
     ARRAY_FREE(closer.files);
     access_close(&closer.access);
+    /* A namer that is stuck in the kernel would keep it open. */
+    shutdown(channel, SHUT_RDWR);
 }

@@ -194,16 +194,23 @@ static void take_sample(struct intake *intake, const struct perf_record *record)
         window->tally.excluded += !intake->describer.filter;
         return;
     }
-    intake->progress->held++;
     uint64_t weight =
         record->sample.period ? record->sample.period : intake->rings.attr.sample_period;
     if (task || intake->sees_whole_host) {
         count_sample(&side, task, weight);
-        return;
+    } else {
+        struct stack_key outside = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE};
+        outside.subject = window_subject(window, 0, NULL);
+        window_add(window, outside, 1, weight);
     }
-    struct stack_key outside = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE};
-    outside.subject = window_subject(window, 0, NULL);
-    window_add(window, outside, 1, weight);
+    /* Last, since a sampler that dies before this leaves the sample in the ring for the next. */
+    intake->progress->held++;
+}
+
+static void count_losses(struct intake *intake, enum loss_reason reason, uint64_t count)
+{
+    intake->window.tally.lost[reason] += count;
+    intake->progress->held_losses[reason] += count;
 }
 
 static void take_switch(struct intake *intake, const struct perf_record *record)
@@ -232,7 +239,7 @@ static void take_record(void *context, const struct perf_record *record)
         return;
     }
     if (record->type == RECORD_LOST) {
-        intake->window.tally.lost[LOSS_RING_FULL] += record->lost;
+        count_losses(intake, LOSS_RING_FULL, record->lost);
         intake->progress->ring_losses += record->lost;
         if (intake->waits)
             waits_doubt_all(intake->waits);
@@ -256,7 +263,7 @@ uint64_t intake_drain(struct intake *intake)
         intake->next_census = tracker->now + CENSUS_INTERVAL;
     tasks_mark_gone(&tracker->tasks, takes_census);
     uint64_t fullest = rings_drain(&intake->rings, take_record, intake);
-    intake->window.tally.lost[LOSS_MALFORMED] += intake->rings.malformed;
+    count_losses(intake, LOSS_MALFORMED, intake->rings.malformed);
     intake->rings.malformed = 0;
     tasks_remove_gone(&tracker->tasks);
     if (modules_are_crowded(&tracker->modules) &&
@@ -290,5 +297,6 @@ void intake_next_window(struct intake *intake)
         window_free(&intake->window);
     tracker_sweep(&intake->tracker);
     intake->swept_at = count_files(&intake->tracker.modules);
+    intake->next_census = intake->tracker.now;
     malloc_trim(0);
 }

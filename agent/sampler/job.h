@@ -2,13 +2,17 @@
 #pragma once
 
 #include "agent/capture/events.h"
+#include "agent/privilege/hangs.h"
 #include "agent/supervisor/site.h"
 
 /* Shared memory, so that it outlives a sampler that dies. */
 struct progress {
-    uint64_t held;        /* samples taken since the last window was cut */
-    uint64_t ring_losses; /* counted so far on these events */
+    uint64_t held;                           /* samples taken since the last window was cut */
+    uint64_t ring_losses;                    /* counted so far on these events */
+    uint64_t held_losses[LOSS_REASON_COUNT]; /* since the last cut, of those that `held` lacks */
 };
+
+#define MAX_CLOSERS 16
 
 /* The sampler reads all of this from its own copy, made by the fork. */
 struct sampler_job {
@@ -18,6 +22,7 @@ struct sampler_job {
     struct progress *progress;
     bool shows_summary;
     int channel;
+    struct hangs *hangs;
 };
 
 /* To the sampler, with a channel for the window. A descriptor to write the profile to waits in that

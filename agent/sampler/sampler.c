@@ -23,7 +23,6 @@ enum {
     VANISHED_BEFORE_CHASE = 2,
     /* With this many still at work, a window gets only the names that are cached. */
     CROWD_OF_CLOSERS = 2,
-    MAX_CLOSERS = 16,
 };
 
 struct sampler {
@@ -135,7 +134,7 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
         progress->ring_losses = order->ring_losses;
     }
     struct report report = {.kind = REPORT_CUT, .tally = intake->window.tally};
-    progress->held = 0;
+    *progress = (struct progress){.ring_losses = progress->ring_losses};
     channel_send(channel, &report, sizeof report, -1);
     if (!order->is_last) {
         fork_closer(sampler, order, channel);
@@ -217,6 +216,7 @@ pid_t sampler_start(const struct sampler_job *job)
     sample_clock_open(&sampler.clock, &job->events->attr);
     confine(job, &sampler.prompt);
     access_init(&sampler.access, ask_for_opener, &sampler.job.channel);
+    sampler.access.hangs = job->hangs;
     sampler.intake = intake_create(job, &sampler.access);
     sampler.intake->rings.time_offset = sampler.clock.own_offset;
     spans_init(&sampler.intake->spans, &sampler.intake->tracker, &sampler.intake->describer,

@@ -11,14 +11,6 @@
 
 const char *const outbox_folder_names[FOLDER_COUNT] = {"spool", "refused", "history", "uploads"};
 
-void *allocate_shared(size_t size)
-{
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        out_of_memory();
-    return memory;
-}
-
 struct outbox *outbox_open(const struct shipping_settings *settings, const struct state *state,
                            bool keep_history, struct error *error)
 {

@@ -48,5 +48,3 @@ struct outbox {
 /* The position of the backend with this name, or backend_count. */
 size_t outbox_find_backend(const struct outbox *outbox, const char *name);
 void outbox_count(const struct outbox *outbox, size_t backend, enum shipping_event event);
-/* Zeroed memory that stays shared with children. Release it with munmap. */
-void *allocate_shared(size_t size);

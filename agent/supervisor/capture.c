@@ -15,7 +15,7 @@
 
 #define RESTART_PAUSE (250 * NS_PER_MS)
 /* A sampler that takes longer than this to cut a window hangs on some file. */
-#define CUT_TIMEOUT (20 * NS_PER_SECOND)
+#define CUT_TIMEOUT_SECONDS 20
 /* How soon a CPU that comes online is sampled. `run` must hardly wake an idle host. */
 #define RECORD_CPU_CHECK (500 * NS_PER_MS)
 #define RUN_CPU_CHECK (10 * NS_PER_SECOND)
@@ -37,10 +37,7 @@ struct capture *capture_open(const struct supervisor *supervisor, const struct s
     struct capture *capture = NEW(struct capture);
     capture->channel = -1;
     capture->restart_at = NEVER;
-    capture->progress = mmap(NULL, sizeof *capture->progress, PROT_READ | PROT_WRITE,
-                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (capture->progress == MAP_FAILED)
-        out_of_memory();
+    capture->progress = allocate_shared(sizeof *capture->progress);
     struct budget budget =
         site == supervisor->site ? supervisor->budget : budget_start(&site->settings->budget);
     if (target_open(&capture->target, settings, supervisor->command.pid, supervisor->proc_fd,
@@ -75,6 +72,7 @@ static void start_sampler(struct supervisor *supervisor)
         .shows_summary = settings->general.is_verbose ||
                          (settings->command == FOR_RECORD && isatty(STDERR_FILENO)),
         .channel = ends[1],
+        .hangs = supervisor->hangs,
     };
     pid_t sampler = has_channel ? sampler_start(&job) : -1;
     if (sampler < 0)
@@ -85,17 +83,26 @@ static void start_sampler(struct supervisor *supervisor)
     capture->restart_at = sampler < 0 ? monotonic_ns() + RESTART_PAUSE : NEVER;
 }
 
-void capture_lose_sampler(struct supervisor *supervisor, int wait_status)
+static void write_off_sampler(struct supervisor *supervisor, const char *cause)
 {
     struct capture *capture = supervisor->capture;
-    struct tally tally = {.lost[LOSS_WORKER_DIED] = capture->progress->held};
-    capture->progress->held = 0;
+    struct progress *progress = capture->progress;
+    struct tally tally = {0};
+    memcpy(tally.lost, progress->held_losses, sizeof tally.lost);
+    tally.lost[LOSS_WORKER_DIED] = progress->held;
+    *progress = (struct progress){.ring_losses = progress->ring_losses};
+    hangs_put_down(supervisor->hangs);
     health_add_window(supervisor->site->health, &tally, NULL);
-    log_warning("the sampler ended (%s) and is started again; %" PRIu64 " samples were lost",
-                WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status)) : "it failed",
+    log_warning("the sampler ended (%s) and is started again; %" PRIu64 " samples were lost", cause,
                 tally.lost[LOSS_WORKER_DIED]);
     capture->sampler = 0;
     capture->restart_at = monotonic_ns() + RESTART_PAUSE;
+}
+
+void capture_lose_sampler(struct supervisor *supervisor, int wait_status)
+{
+    write_off_sampler(supervisor,
+                      WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status)) : "it failed");
 }
 
 static void plan_cpu_check(struct capture *capture, const struct settings *settings)
@@ -166,7 +173,7 @@ static bool send_order(struct supervisor *supervisor, struct cut_order *order)
     if (!channel_create(ends))
         return false;
     AUTO_CLOSE int workers_end = ends[1];
-    struct closing closing = {.channel = ends[0]};
+    struct closing closing = {.channel = ends[0], .number = supervisor->last_ordered};
     struct error error;
     if (supervisor->site->output) {
         order->has_output = output_begin(&closing.output, supervisor->site->output, &error) &&
@@ -181,12 +188,60 @@ static bool send_order(struct supervisor *supervisor, struct cut_order *order)
     return channel_send(supervisor->capture->channel, order, sizeof *order, workers_end);
 }
 
-static bool has_uncut_window(const struct supervisor *supervisor)
+/* The oldest of those that have at least this number, or NULL. */
+static struct closing *find_closing(const struct supervisor *supervisor, uint64_t least)
 {
+    struct closing *found = NULL;
     ARRAY_EACH (closing, supervisor->closings)
-        if (!closing->is_cut)
-            return true;
-    return false;
+        if (closing->number >= least && (!found || closing->number < found->number))
+            found = closing;
+    return found;
+}
+
+/* Second by second, so that time in which we were stopped along with the sampler hardly counts.
+ * Returns the window if the sampler has neither cut it nor died. */
+static struct closing *await_cut(struct supervisor *supervisor)
+{
+    int64_t next_second = 0;
+    for (int seconds = 0; supervisor->last_cut < supervisor->last_ordered;) {
+        struct closing *closing = find_closing(supervisor, supervisor->last_ordered);
+        if (monotonic_ns() >= next_second) {
+            next_second = monotonic_ns() + NS_PER_SECOND;
+            seconds++;
+        }
+        if (!closing || seconds > CUT_TIMEOUT_SECONDS)
+            return closing;
+        supervisor_step(supervisor, next_second);
+    }
+    return NULL;
+}
+
+static bool have_window_cut(struct supervisor *supervisor, struct cut_order *order)
+{
+    struct capture *capture = supervisor->capture;
+    if (!capture->sampler)
+        start_sampler(supervisor);
+    pid_t sampler = capture->sampler;
+    supervisor->last_ordered++;
+    supervisor->has_failed |= !send_order(supervisor, order);
+    if (order->is_last)
+        capture->sampler = 0; /* its end is no longer a surprise */
+    /* A process that hangs in the kernel may outlast its killing, and keep its channel open. */
+    struct closing *stuck = await_cut(supervisor);
+    bool is_cut = supervisor->last_cut == supervisor->last_ordered;
+    if (stuck && sampler && (order->is_last || capture->sampler == sampler)) {
+        kill(sampler, SIGKILL);
+        hangs_add(supervisor->hangs, supervisor->hangs->in_hand);
+        write_off_sampler(supervisor, "it was stuck");
+    } else if (!is_cut && order->is_last) {
+        write_off_sampler(supervisor, "it failed");
+    }
+    if (stuck)
+        supervisor_end_closing(supervisor, stuck);
+    /* The sampler has killed the closers beyond this many. */
+    if (supervisor->closings.count > MAX_CLOSERS + 1)
+        supervisor_end_closing(supervisor, find_closing(supervisor, 0));
+    return is_cut;
 }
 
 void capture_cut(struct supervisor *supervisor, enum cut how, int64_t naming_deadline)
@@ -205,17 +260,9 @@ void capture_cut(struct supervisor *supervisor, enum cut how, int64_t naming_dea
         if (supervisor->site->settings->command == FOR_RECORD)
             order.target_cpu_ns = totals.task_cpu_ns;
     }
-    if (!capture->sampler)
-        start_sampler(supervisor);
-    pid_t sampler = capture->sampler;
-    supervisor->has_failed |= !send_order(supervisor, &order);
-    if (order.is_last)
-        capture->sampler = 0; /* its end is no longer a surprise */
-    int64_t deadline = monotonic_ns() + CUT_TIMEOUT;
-    while (has_uncut_window(supervisor) && monotonic_ns() < deadline)
-        supervisor_step(supervisor, deadline);
-    if (has_uncut_window(supervisor) && sampler)
-        kill(sampler, SIGKILL);
+    /* What a dead sampler left in the rings is about to go with them. */
+    if (!have_window_cut(supervisor, &order) && how == CUT_AND_STOP)
+        have_window_cut(supervisor, &order);
     if (how == CUT_AND_STOP) {
         capture_close(capture);
         supervisor->capture = NULL;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -37,6 +38,7 @@ bool supervisor_open(struct supervisor *supervisor, struct settings *settings, s
 {
     *supervisor =
         (struct supervisor){.proc_fd = -1, .signal_fd = -1, .lock_fd = -1, .next_dispatch = NEVER};
+    supervisor->hangs = allocate_shared(sizeof *supervisor->hangs);
     supervisor->budget = budget_start(&settings->budget);
     supervisor->site = site_open(settings, error);
     return supervisor->site && lock_target(supervisor->site, &supervisor->lock_fd, error) &&
@@ -94,12 +96,15 @@ static void finish_window(struct supervisor *supervisor, struct closing *closing
     write_health(supervisor);
 }
 
-static void end_closing(struct supervisor *supervisor, struct closing *closing)
+void supervisor_end_closing(struct supervisor *supervisor, struct closing *closing)
 {
     if (!closing->is_stored) {
         log_warning("a window was lost, because its worker died or ran out of time");
         lose_window(supervisor, closing, LOSS_WORKER_DIED);
+        write_health(supervisor);
     }
+    if (closing->opener > 0)
+        kill(closing->opener, SIGKILL);
     output_close(&closing->output);
     close_fd(&closing->channel);
     *closing = supervisor->closings.items[--supervisor->closings.count];
@@ -124,7 +129,7 @@ void supervisor_close(struct supervisor *supervisor)
     if (supervisor->capture)
         capture_close(supervisor->capture);
     while (supervisor->closings.count)
-        end_closing(supervisor, supervisor->closings.items);
+        supervisor_end_closing(supervisor, supervisor->closings.items);
     ARRAY_FREE(supervisor->closings);
     command_close(&supervisor->command);
     if (supervisor->site)
@@ -133,6 +138,7 @@ void supervisor_close(struct supervisor *supervisor)
     close_fd(&supervisor->signal_fd);
     close_fd(&supervisor->proc_fd);
     close_fd(&supervisor->lock_fd);
+    munmap(supervisor->hangs, sizeof *supervisor->hangs);
 }
 
 /* `record` ships when all else is done. */
@@ -180,7 +186,7 @@ static bool take_report(struct supervisor *supervisor, int channel, struct closi
         if (!closing && supervisor->capture->events.stacks)
             events_switch(supervisor->capture->events.stacks, report.kind == REPORT_WANTS_STACKS);
     } else if (closing && report.kind == REPORT_CUT) {
-        closing->is_cut = true;
+        supervisor->last_cut = GREATER(supervisor->last_cut, closing->number);
         closing->tally = report.tally;
     } else if (closing && report.kind == REPORT_STORED && !closing->is_stored) {
         finish_window(supervisor, closing, &report);
@@ -249,7 +255,7 @@ void supervisor_step(struct supervisor *supervisor, int64_t deadline)
     for (size_t i = count; i-- > FIRST_CLOSING;) {
         struct closing *closing = &supervisor->closings.items[i - FIRST_CLOSING];
         if (watched[i].revents && !take_report(supervisor, closing->channel, closing)) {
-            end_closing(supervisor, closing);
+            supervisor_end_closing(supervisor, closing);
             if (supervisor->fetcher <= 0)
                 supervisor->fetcher = naming_start_fetcher(supervisor->site->naming);
             kick_shipping(supervisor); /* for the symbols that followed the profile */

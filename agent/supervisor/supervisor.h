@@ -25,7 +25,8 @@ struct closing {
     pid_t opener;
     struct output output;
     struct tally tally;
-    bool is_cut, is_stored, has_failed;
+    uint64_t number; /* rises from window to window */
+    bool is_stored, has_failed;
 };
 
 /* The CPU time of all our processes. */
@@ -39,6 +40,8 @@ struct supervisor {
     sigset_t original_mask;
     struct capture *capture; /* NULL while nothing is sampled */
     ARRAY(struct closing) closings;
+    uint64_t last_ordered, last_cut; /* numbers of closings */
+    struct hangs *hangs;
     struct command command;
     pid_t fetcher;
     int64_t next_dispatch;
@@ -60,6 +63,9 @@ void supervisor_close(struct supervisor *supervisor);
 void supervisor_step(struct supervisor *supervisor, int64_t deadline);
 /* Steps until the workers of all cut windows have ended. False if the deadline came first. */
 bool supervisor_await_closings(struct supervisor *supervisor, int64_t deadline);
+
+/* Counts the window as lost, unless it is stored, and takes it off the list. */
+void supervisor_end_closing(struct supervisor *supervisor, struct closing *closing);
 
 /* Opens the events, which stay off. */
 struct capture *capture_open(const struct supervisor *supervisor, const struct site *site,

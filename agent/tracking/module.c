@@ -60,6 +60,11 @@ void module_rest(struct module *module)
         madvise(bytes, size, MADV_DONTNEED);
 }
 
+struct file_id module_file_id(const struct module *module)
+{
+    return file_id_of(module->last_mapping.device, module->last_mapping.inode, module->path);
+}
+
 bool module_is_file(const struct module *module, int fd)
 {
     struct stat now;
@@ -81,7 +86,7 @@ bool module_is_file(const struct module *module, int fd)
 
 int module_reopen(const struct module *module, struct access *access)
 {
-    if (!module->was_found)
+    if (!module->was_found || hangs_forbid(access->hangs, module_file_id(module), module->path))
         return -1;
     AUTO_CLOSE int fd = module->fd >= 0 ? fcntl(module->fd, F_DUPFD_CLOEXEC, 0)
                                         : access_mapped(access, module->last_tid,

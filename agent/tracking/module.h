@@ -36,6 +36,7 @@ void module_destroy(struct module *module);
 /* Gives back the memory that parsing took. */
 void module_rest(struct module *module);
 
+struct file_id module_file_id(const struct module *module);
 /* Whether this is the module's file, with the same contents. */
 bool module_is_file(const struct module *module, int fd);
 /* A new descriptor of the same file with the same contents, or -1. */

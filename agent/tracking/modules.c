@@ -10,7 +10,6 @@ enum {
     MAX_MODULES = 8192,
     /* Left free for channels, and for the naming of a window. */
     SPARE_DESCRIPTORS = 20,
-    IDLE_WINDOWS_KEPT = 3,
 };
 
 void modules_init(struct modules *modules, struct access *access, const struct naming *naming)
@@ -77,6 +76,7 @@ struct file_note *modules_note(struct modules *modules, const struct mapping_not
         return NULL;
     struct file_note *note = wanted;
     wanted = NULL;
+    note->id = file_id_of(note->device, note->inode, note->path);
     add_note(modules, note);
     return note;
 }
@@ -135,7 +135,9 @@ static void remove_module(struct modules *modules, struct module *module)
     modules->descriptors_left += module->fd >= 0;
     modules->by_number.items[module->number - FIRST_MODULE] = NULL;
     modules->module_count--;
+    hangs_take_in_hand(modules->access->hangs, module_file_id(module));
     module_destroy(module);
+    hangs_put_down(modules->access->hangs);
 }
 
 static struct module *module_of_file(struct modules *modules, const char *path, int *fd,
@@ -195,7 +197,8 @@ static struct module *open_module(struct modules *modules, const struct file_not
 struct module *modules_find(struct modules *modules, struct file_note *note, pid_t tid,
                             const struct mapped_file *mapping)
 {
-    if (!still_serves(note->module, mapping))
+    if (hangs_forbid(modules->access->hangs, note->id, note->path) ||
+        !still_serves(note->module, mapping))
         note->module = open_module(modules, note, tid, mapping);
     if (note->module) {
         note->module->last_tid = tid;
@@ -209,9 +212,10 @@ bool modules_are_crowded(const struct modules *modules)
     return modules->notes.count > MAX_NOTES / 2 || modules->module_count > MAX_MODULES / 8;
 }
 
+/* Nothing tells of munmap, so a window without a sample is the only sign of one. */
 static bool is_idle(const struct modules *modules, const struct module *module)
 {
-    return module->last_window && modules->window - module->last_window > IDLE_WINDOWS_KEPT;
+    return modules->window - module->last_window > 1;
 }
 
 void modules_sweep(struct modules *modules)
@@ -225,9 +229,9 @@ void modules_sweep(struct modules *modules)
             free(note);
             continue;
         }
-        note->is_marked = false;
-        if (note->module && is_idle(modules, note->module))
+        if (note->module && (!note->is_in_use || is_idle(modules, note->module)))
             note->module = NULL;
+        note->is_marked = note->is_in_use = false;
         if (note->module)
             note->module->is_marked = true;
         add_note(modules, note);

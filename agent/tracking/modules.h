@@ -20,7 +20,8 @@ enum {
 struct file_note {
     uint64_t device, inode, generation;
     struct module *module; /* what it last led to */
-    bool is_marked;
+    struct file_id id;
+    bool is_marked, is_in_use; /* for a sweep: a task maps it; one that has not exited does */
     char path[];
 };
 

@@ -73,14 +73,18 @@ static void read_space(struct tracker *tracker, const struct task *task)
         (parent && parent->space == space && read_maps(tracker, space, parent->pid, parent->pid));
 }
 
-static struct module *find_module(struct tracker *tracker, const struct mapping *mapping, pid_t tid)
+static struct module *find_module(struct tracker *tracker, struct mapping *mapping, pid_t tid)
 {
     struct file_note *note = mapping->file;
     if (!note)
         return NULL;
     struct mapped_file file = {mapping->code.start, mapping->code.end, note->device,
                                note->inode,         note->generation,  mapping->mapped_at};
-    return modules_find(&tracker->modules, note, tid, &file);
+    struct module *module = modules_find(&tracker->modules, note, tid, &file);
+    /* A file from the future must not pass for rewritten when the clock catches up with it. */
+    if (module && module->was_found)
+        mapping->mapped_at = GREATER(mapping->mapped_at, timespec_ns(module->status.st_ctim));
+    return module;
 }
 
 static void resolve(struct tracker *tracker, struct mapping *mapping)
@@ -92,6 +96,7 @@ static void resolve(struct tracker *tracker, struct mapping *mapping)
     uint64_t address = mapping->offset;
     if (!module)
         return;
+    module->last_window = tracker->modules.window;
     if (module->is_usable) {
         /* A part of the file that is not its code holds nothing that its symbols describe. */
         if (!image_address_of(&module->image, mapping->offset, code->end - code->start, &address))
@@ -102,7 +107,6 @@ static void resolve(struct tracker *tracker, struct mapping *mapping)
     }
     code->bias = code->start - address;
     code->file = module->number;
-    module->last_window = tracker->modules.window;
 }
 
 static const struct code_range *find_code(void *context, uint64_t address)
@@ -116,6 +120,8 @@ static const struct code_range *find_code(void *context, uint64_t address)
     }
     if (!mapping)
         return NULL;
+    if (mapping->file)
+        hangs_take_in_hand(tracker->access->hangs, mapping->file->id);
     if (mapping->epoch != tracker->epoch)
         resolve(tracker, mapping);
     return &mapping->code;
@@ -162,13 +168,14 @@ void tracker_preload(struct tracker *tracker, struct task *task)
 
 struct opening {
     struct tracker *tracker;
-    const struct mapping *mapping;
+    struct mapping *mapping;
     pid_t tid;
 };
 
 static void open_now(void *argument)
 {
     const struct opening *opening = argument;
+    hangs_take_in_hand(opening->tracker->access->hangs, opening->mapping->file->id);
     find_module(opening->tracker, opening->mapping, opening->tid);
 }
 
@@ -242,6 +249,7 @@ bool tracker_guard(struct tracker *tracker, const struct walk *walk, void (*work
         guard_exit = &here;
         work(argument);
         guard_exit = NULL;
+        hangs_put_down(tracker->access->hangs);
         return true;
     }
     guard_exit = NULL;
@@ -287,17 +295,26 @@ void tracker_read_clocks(struct tracker *tracker)
     tracker->unix_now = unix_ns();
 }
 
+static void mark_files(struct tracker *tracker, bool of_exited_tasks)
+{
+    ARRAY_EACH (task, tracker->tasks.all) {
+        struct space *space = (*task)->process->space;
+        if ((*task)->has_exited != of_exited_tasks || space->marked_in == tracker->epoch)
+            continue;
+        space->marked_in = tracker->epoch;
+        ARRAY_EACH (mapping, space->mappings) {
+            if (!mapping->file)
+                continue;
+            mapping->file->is_marked = true;
+            mapping->file->is_in_use |= !of_exited_tasks;
+        }
+    }
+}
+
 void tracker_sweep(struct tracker *tracker)
 {
     tracker->epoch++;
-    ARRAY_EACH (task, tracker->tasks.all) {
-        struct space *space = (*task)->process->space;
-        if (space->marked_in == tracker->epoch)
-            continue;
-        space->marked_in = tracker->epoch;
-        ARRAY_EACH (mapping, space->mappings)
-            if (mapping->file)
-                mapping->file->is_marked = true;
-    }
+    mark_files(tracker, false);
+    mark_files(tracker, true);
     modules_sweep(&tracker->modules);
 }
