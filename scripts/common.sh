@@ -48,6 +48,12 @@ install_packages() {
     fi
 }
 
+# build_go_tools: compiles them into Go's cache, which takes longer than all else in the set-up.
+# Where Go is yet to be installed, the tests do it.
+build_go_tools() {
+    go tool -n pprof >/dev/null 2>&1 && tests/e2e/otlp_receiver/build.sh /dev/null 2>/dev/null || :
+}
+
 # build_here: leaves ./oldflame.
 build_here() {
     [ -x configure ] || ./autogen.sh

@@ -23,14 +23,14 @@ $(check_PROGRAMS): LIBS += -lcmocka
 
 PYTHON = /usr/bin/python3
 SUITE = PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)/oldflame $(PYTHON) -B
-PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider
+PYTEST = $(top_srcdir)/scripts/pytest
 
 .PHONY: check-differential check-interop check-kills check-runtimes check-java check-python \
 	check-portable check-packages check-rhel7 check-source check-guest check-arm64 \
-	check-faults soak
+	check-long check-faults soak
 
 EXTRA_PROGRAMS += tests/differential/compare
-check-local: tests/bench/replay tests/differential/compare
+check-local: tests/bench/replay tests/differential/compare check-fuzz
 
 check-differential: tests/differential/compare
 	$(SUITE) $(top_srcdir)/tests/differential/all_workloads.py tests/differential/compare
@@ -39,6 +39,9 @@ check-interop: all
 	@test -n "$$TEST_PYROSCOPE_URL$$TEST_PARCA_URL" || \
 		{ echo "set TEST_PYROSCOPE_URL, TEST_PARCA_URL or both"; exit 1; }
 	$(SUITE) -m pytest -rs $(srcdir)/tests/interop
+
+check-long: check
+	TEST_OLDFLAME=oldflame $(PYTEST) -n 2 -m long $(srcdir)/tests/e2e
 
 check-kills: all
 	TEST_KILL_ROUNDS=200 $(SUITE) -m pytest -s $(srcdir)/tests/e2e/test_spool.py -k through_kills
@@ -81,8 +84,8 @@ PORTABLE_E2E = test_record.py test_backends.py test_symbol_sources.py
 
 # make check-portable PORTABLE_E2E=. runs every end-to-end test.
 check-portable: portable
-	TEST_OLDFLAME=oldflame-portable $(PYTEST) -n 2 $(srcdir)/tests/install/test_portable.py \
-	    $(PORTABLE_E2E:%=$(srcdir)/tests/e2e/%)
+	TEST_OLDFLAME=oldflame-portable $(PYTEST) -n 3 -m 'not long' \
+	    $(srcdir)/tests/install/test_portable.py $(PORTABLE_E2E:%=$(srcdir)/tests/e2e/%)
 
 check-packages: deb rpm
 	TEST_OLDFLAME=oldflame-portable $(PYTEST) $(srcdir)/tests/install/test_packages.py
@@ -96,7 +99,7 @@ check-source: dist
 # make check-guest [KERNEL=image] [GLIBC=2.17] [CASES=test_kernel.py]
 check-guest: portable
 	TEST_OLDFLAME=oldflame-portable TEST_KERNEL='$(KERNEL)' TEST_GLIBC='$(GLIBC)' \
-	    $(PYTEST) $(srcdir)/tests/guest/$(CASES)
+	    $(PYTEST) -n 2 --dist loadfile -rP $(addprefix $(srcdir)/tests/guest/,$(or $(CASES),.))
 
 check-arm64: arm64
 	TEST_OLDFLAME=build/arm64/oldflame TEST_KERNEL='$(KERNEL)' TEST_ARCH=arm64 \
@@ -105,7 +108,7 @@ check-arm64: arm64
 include tests/bench/local.mk
 
 EXTRA_DIST += tests/bench tests/differential/all_workloads.py tests/e2e tests/faults tests/guest \
-	tests/install tests/interop tests/packages tests/unit/unit.h
+	tests/install tests/interop tests/packages tests/pytest.ini tests/unit/unit.h
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

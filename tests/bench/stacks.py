@@ -1,13 +1,15 @@
-"""The share of samples with the known stack, in oldflame and in perf, for each test case."""
+"""How many stacks are whole and right, in oldflame and in perf."""
 
 import re
 import tempfile
 from pathlib import Path
 
-from harness import Oldflame, run
+import peers
+import workloads
+from harness import Oldflame, build, run
 from measuring import print_header, print_row
-from peers import perf_stacks
 from stack_cases import CASES
+from test_deep import is_wrong, record as record_deep
 
 
 def with_oldflame(case, command, folder, state):
@@ -22,11 +24,11 @@ def with_perf(case, command, folder):
     (folder / "text").write_text(run("perf", "script", "--no-inline", "-F", "comm,ip,sym", "-i",
                                      folder / "data"))
     stacks = [[re.sub(r"\.(isra|constprop|part|abi0).*", "", row.split(None, 1)[-1])
-               for row in stack] for stack in perf_stacks(folder / "text")]
+               for row in stack] for stack in peers.perf_stacks(folder / "text")]
     return sum(map(case.matches, stacks)) / len(stacks)
 
 
-def main():
+def known_stacks():
     print_header("Samples with the known stack", "Case", "oldflame", "perf")
     passed = [0, 0]
     with tempfile.TemporaryDirectory() as state:
@@ -41,4 +43,29 @@ def main():
     print_row(f"Cases at 95% or more, of {len(CASES)}", *passed)
 
 
-main()
+def real_programs():
+    print_header("Whole stacks, of all the processes that the work starts", "Work", "oldflame",
+                 "perf")
+    for workload in (workloads.python, workloads.perl, workloads.sqlite, workloads.compiler,
+                     workloads.redis, workloads.postgres):
+        with tempfile.TemporaryDirectory() as top:
+            results = peers.compare(workload, 4, 1, {"oldflame": peers.oldflame, "perf": peers.perf},
+                                    top)
+        print_row(workload.__name__, *(f"{runs[0].whole:.1f}%" for runs in results.values()))
+
+
+def deep_stacks():
+    print_header("A thread 400 KiB deep, for 6 s", "The callers' turns last", "Whole",
+                 "Under the wrong caller")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        deep = build(folder / "deep", "deep.c")
+        for turn_ms in (2000, 1000, 150, 20, 3):
+            profile = record_deep(Oldflame(folder), deep, "descend", 400, turn_ms, 6000)
+            print_row(f"{turn_ms} ms", f"{profile.share(lambda sample: sample.whole):.1%}",
+                      f"{profile.share(is_wrong):.2%}")
+
+
+real_programs()
+deep_stacks()
+known_stacks()

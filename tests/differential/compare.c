@@ -126,6 +126,18 @@ static bool has_cfi(Dwfl *dwfl, uint64_t address)
     return cfi && dwarf_cfi_addrframe(cfi, address - bias, &frame) == 0;
 }
 
+struct exec_search {
+    pid_t pid;
+    bool is_found;
+};
+
+static void note_exec(void *context, const struct perf_record *record)
+{
+    struct exec_search *search = context;
+    search->is_found |=
+        record->type == RECORD_COMM && record->comm.is_exec && record->pid == search->pid;
+}
+
 static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
 {
     const struct walk *ours = &comparison->ours;
@@ -144,7 +156,9 @@ static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
         return SAME;
     uint64_t unused;
     /* /proc is read later than the sample, and the process may have left that program. */
-    if (comparison->theirs.count == 0 || !file_of(dwfl, theirs[0], &unused))
+    struct exec_search search = {dwfl_pid(dwfl)};
+    rings_look_ahead(comparison->tracker.rings, note_exec, &search);
+    if (search.is_found || comparison->theirs.count == 0 || !file_of(dwfl, theirs[0], &unused))
         return NOT_COMPARED;
     if (same && !has_cfi(dwfl, theirs[same - 1]))
         return ONLY_WE_GO_ON;

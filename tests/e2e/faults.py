@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 import signal
@@ -134,6 +135,17 @@ def stopped(*pids):
         for pid in pids:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT)
+
+
+def with_own_build_ids(folder, source):
+    """Yields copies of a program without end, no two of which the name cache takes for one."""
+    marker = b"a build id here."
+    content = build(folder / "template", source, f"-Wl,--build-id=0x{marker.hex()}").read_bytes()
+    for number in itertools.count():
+        path = folder / f"program-{number}"
+        path.write_bytes(content.replace(marker, number.to_bytes(len(marker), "big")))
+        path.chmod(0o755)
+        yield path
 
 
 def leftovers(folder):

@@ -1,5 +1,6 @@
 """Profiles as `go tool pprof` reads them, so that no test trusts a reader of ours."""
 
+import functools
 import re
 import subprocess
 from collections import Counter
@@ -84,8 +85,14 @@ class Profile:
         return "\n".join(f"{count:6} {stack}" for stack, count in stacks.most_common(most))
 
 
+@functools.cache
+def _program():
+    """`go tool` takes far longer to find pprof than pprof takes to read a profile."""
+    return subprocess.check_output(["go", "tool", "-n", "pprof"], text=True).strip()
+
+
 def go_pprof(*arguments, **options):
-    command = ["go", "tool", "pprof", *map(str, arguments)]
+    command = [_program(), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.decode()  # strict: every string must be UTF-8

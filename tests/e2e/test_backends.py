@@ -210,6 +210,7 @@ def pushed(request):
     return labels, fields(series[2][0])[1][0]
 
 
+@pytest.mark.long
 def test_pyroscope_gets_pieces_within_its_limits_and_none_twice(oldflame, tmp_path):
     samples = [([f"f{i % 200}", f"g{i // 200}"], 1, {"service_name": "many"}) for i in range(17000)]
     samples += [([f"{i}" + "x" * 10000], 2, {"service_name": "long"}) for i in range(250)]
@@ -297,9 +298,7 @@ def collector(tmp_path):
     """The Collector's receiver. Yields the backend setting, and a way to see what it decoded."""
     if not shutil.which("go"):
         pytest.skip("needs Go, to build the OpenTelemetry Collector's receiver")
-    # Without optimization it builds in half the time.
-    run("go", "build", "-gcflags=all=-N -l -dwarf=false", "-o", tmp_path / "receiver", timeout=900,
-        cwd=Path(__file__).parent / "otlp_receiver", env={**os.environ, "CGO_ENABLED": "0"})
+    run(Path(__file__).parent / "otlp_receiver/build.sh", tmp_path / "receiver", timeout=900)
     port, log = free_port(), tmp_path / "received"
     [config] = recipe("OTLP", **{"collector.example.com:4318": f"127.0.0.1:{port}"})
     with log.open("w") as out, started(tmp_path / "receiver", f"127.0.0.1:{port}", stdout=out):

@@ -48,6 +48,7 @@ def ring_kib(pid):
 
 
 @needs_plain_build
+@pytest.mark.long
 def test_the_rate_falls_under_load_and_recovers(oldflame, program):
     """The work is in a child that the target starts after the first events were opened."""
     script = f"echo ready; read line; {program('chain')} 100000 & read line"

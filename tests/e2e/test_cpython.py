@@ -72,7 +72,7 @@ def test_a_chain_has_its_files_and_lines(record, python):
 
 
 @each_python
-@pytest.mark.parametrize("rivals", [0, 2 * os.cpu_count()])
+@pytest.mark.parametrize("rivals", [0, pytest.param(2 * os.cpu_count(), marks=pytest.mark.long)])
 def test_a_split_of_short_calls(record, python, rivals):
     with contextlib.ExitStack() as stack:
         for _ in range(rivals):

@@ -74,6 +74,7 @@ def test_a_wait_that_outlasts_windows_shows_in_each(oldflame, program):
     assert weight(later) == pytest.approx(seconds * 1e9, rel=0.1)
 
 
+@pytest.mark.long
 def test_page_faults_are_weighed(warm_oldflame, program):
     profile = warm_oldflame.record("--event", "page-faults", "--",
                                    program("waits"), "faults", 100000)

@@ -95,7 +95,7 @@ def test_every_kind_of_frame(warm_oldflame, java, jdk):
     assert_has(under(profile, "intrinsics"), "updateBytesCRC32")
     if jdk.version > 8:
         assert_has(under(profile, "intrinsics"), "jbyte_disjoint_arraycopy")
-    assert_has(profile, ".*multi_allocate", "(.*\n)*.*(multianewarray2_Java|Runtime1 stub)",
+    assert_has(profile, ".*multi_allocate", "(.*\n)*.*(multianewarray(2_Java)?|Runtime1 stub)",
                "demo.Cases.runtime")
     assert_has(under(profile, "fail"), "JVM_FillInStackTrace", ".*_fillInStackTrace",
                "java.lang.Throwable.fillInStackTrace")
@@ -181,6 +181,7 @@ def test_unknown_version_gets_one_message(warm_oldflame, tmp_path):
     assert pprof.read(warm_oldflame.output).share(lambda s: s.has_chain("inner", "outer")) > 0.8
 
 
+@pytest.mark.long
 def test_garbled_memory_is_survived(jdk, tmp_path):
     library = build(tmp_path / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE", "garbled_reads.c")
     oldflame = Oldflame(tmp_path)
@@ -192,6 +193,7 @@ def test_garbled_memory_is_survived(jdk, tmp_path):
     assert profile.count > 20 and profile.share(lambda s: "[unknown]" in s.names) > 0.2
 
 
+@pytest.mark.long
 def test_javac_on_a_few_files(warm_oldflame, jdk, tmp_path):
     profile = warm_oldflame.record("--", *jdk.compile_programs(tmp_path))
     assert profile.share(lambda sample: sample.whole) > 0.85

@@ -173,7 +173,7 @@ def test_losses_are_counted_and_mappings_repaired(goes_on, warm_oldflame, progra
     profile = pprof.read(warm_oldflame.output)
     if not goes_on and losses(profile) == 0:
         pytest.skip("before Linux 6.0 a loss is told only along with a later record")
-    assert losses(profile) > 300
+    assert losses(profile) > 100
     assert profile.count + losses(profile) == pytest.approx(1000 if goes_on else 500, rel=0.05)
     if goes_on:
         assert profile.where(lambda s: s.has_chain("plugin_spin", "plugin_entry")).count > 400

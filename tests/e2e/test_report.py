@@ -291,9 +291,9 @@ def test_usage_errors(oldflame, arguments, told):
     assert told in report(oldflame, *arguments, status=2)
 
 
-def test_without_a_history(oldflame):
-    assert "there is no history in" in report(oldflame, status=1)
-    assert not oldflame.state.exists()
+def test_without_a_history(cold_oldflame):
+    assert "there is no history in" in report(cold_oldflame, status=1)
+    assert not cold_oldflame.state.exists()
 
 
 def test_the_agents_config_gives_only_the_state_directory(oldflame, history, tmp_path):

@@ -240,7 +240,6 @@ def test_the_history_is_bounded(oldflame, busy):
 
 @needs_root
 def test_a_full_disk_stops_nothing(oldflame, busy, tmp_path):
-    oldflame.state.mkdir()
     mount = f'mount -t tmpfs -o size=1m,mode=700 none {oldflame.state} && exec "$@"'
     messages = tmp_path / "messages"
     with Server() as server, messages.open("w") as log, oldflame.start(

@@ -85,6 +85,7 @@ def short_lives(profile):
     return short.where(lambda sample: sample.frames[0].mapping.endswith("/short"))
 
 
+@pytest.mark.long
 def test_thousands_of_short_processes(warm_oldflame, tmp_path):
     short = build(tmp_path / "short", "chain.c")
     profile = warm_oldflame.record(

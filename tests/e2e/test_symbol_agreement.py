@@ -39,6 +39,7 @@ def test_large_cxx_program(oldflame):
 
 
 @pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+@pytest.mark.long
 def test_rust_program(oldflame, tmp_path):
     program = tmp_path / "named"
     run("rustc", "-O", "-g", "-Clink-arg=-Wl,--build-id", "-o", program, PROGRAMS / "named.rs")

@@ -6,4 +6,6 @@ from pathlib import Path
 
 E2E = Path(__file__).resolve().parents[1] / "e2e"
 sys.path.append(str(E2E))
-oldflame, program = map(runpy.run_path(str(E2E / "conftest.py")).get, ["oldflame", "program"])
+_shared = runpy.run_path(str(E2E / "conftest.py"))
+oldflame, cold_oldflame, system_names, program = map(
+    _shared.get, ["oldflame", "cold_oldflame", "system_names", "program"])

@@ -12,13 +12,12 @@ from pathlib import Path
 
 import pprof
 from attach import await_sampling, children_of
-from faults import Accounts, inside, leftovers, stopped
-from harness import Oldflame, build, new_cgroup, started
+from faults import Accounts, inside, leftovers, stopped, with_own_build_ids
+from harness import Oldflame, new_cgroup, started
 from shipping import Server, stored
 
 PROCESSES_A_SECOND = 56
 RUNS_OF_A_PROGRAM = 25
-BUILD_ID = "0123456789abcdef" * 2
 # Each minute the backend is away from this second on, in the next of these ways.
 AWAY_FROM = 45
 OUTAGES = [503, None, 429, 500]
@@ -27,20 +26,17 @@ SLACK = {"memory, KiB": (0.02, 128), "mappings": (0.1, 0), "descriptors": (0.1, 
          "disk, KiB": (0.05, 0)}
 
 
-def make_load(template, seconds):
+def make_load(folder, seconds):
     """Each program has a build id of its own, and is deleted after its last run."""
-    content, began = template.read_bytes(), time.monotonic()
+    began = time.monotonic()
     programs = int(seconds * PROCESSES_A_SECOND / RUNS_OF_A_PROGRAM)
-    for number in range(programs):
-        program = template.with_name(f"program-{number}")
-        program.write_bytes(content.replace(bytes.fromhex(BUILD_ID), number.to_bytes(16, "big")))
-        program.chmod(0o755)
+    for number, program in zip(range(programs), with_own_build_ids(folder, "chain.c")):
         for run in range(RUNS_OF_A_PROGRAM):
             due = began + (number * RUNS_OF_A_PROGRAM + run) / PROCESSES_A_SECOND
             time.sleep(max(due - time.monotonic(), 0))
             assert os.waitpid(os.posix_spawn(program, [program, "1"], {}), 0)[1] == 0
         # Late enough that the sampler has met it.
-        template.with_name(f"program-{number - 5}").unlink(missing_ok=True)
+        program.with_name(f"program-{number - 5}").unlink(missing_ok=True)
     print(f"{programs * RUNS_OF_A_PROGRAM} processes of {programs} programs")
 
 
@@ -97,7 +93,6 @@ def print_peaks(readings):
 def soak(folder, minutes):
     oldflame, backend, log = Oldflame(folder), {"answer": 200}, folder / "log"
     accounts = Accounts(oldflame)
-    template = build(folder / "template", "chain.c", f"-Wl,--build-id=0x{BUILD_ID}")
     (arrived := folder / "arrived").mkdir()
 
     def answer(request):
@@ -111,8 +106,7 @@ def soak(folder, minutes):
         with oldflame.start("run", "-d", "1s", "-F", 199, "--cgroup", cgroup, option,
                             "--symbol-cache-size=16M", stderr=stderr) as agent:
             await_sampling(agent)
-            with started(*inside(cgroup), sys.executable, "-B", __file__, minutes,
-                         template) as load:
+            with started(*inside(cgroup), sys.executable, "-B", __file__, minutes, folder) as load:
                 readings = watch(oldflame, agent, load, backend)
             backend["answer"] = 200
             agent.terminate()

@@ -33,9 +33,12 @@ tests_fuzz_fuzzer_SOURCES = tests/fuzz/libfuzzer.c $(fuzz_sources)
 tests_fuzz_fuzzer_LDFLAGS = $(fuzz_stand_ins) -fsanitize=fuzzer
 EXTRA_DIST += tests/fuzz/regressions tests/fuzz/run.sh
 
-check-fuzz: $(BUILT_SOURCES)
-	@$(MAKE) tests/fuzz/replay
+check-fuzz: $(BUILT_SOURCES) tests/fuzz/replay
+if AARCH64
+	@echo "skipped: the seeds hold x86-64 code and registers"
+else
 	tests/fuzz/replay $(srcdir)/tests/fuzz/regressions
+endif
 
 FUZZ_SECONDS = 60
 FUZZ_TARGETS = $(basename $(notdir $(filter tests/fuzz/targets/%,$(fuzz_sources))))

@@ -10,8 +10,9 @@ def assert_right_stacks(path):
     assert share > 0.9, profile.describe()
 
 
-def assert_does_its_job(binary, folder):
+def assert_does_its_job(binary, folder, **variables):
     """Profiles a program without frame pointers, from a folder outside the checkout."""
     chain = build(folder / "chain", "chain.c")
-    run(binary, "record", "-F", 999, "--", chain, cwd=folder, env=Oldflame(folder).env)
+    run(binary, "record", "-F", 999, "--", chain, cwd=folder,
+        env={**Oldflame(folder).env, **variables})
     assert_right_stacks(folder / "oldflame.pb.gz")

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 from pathlib import Path
 
 from harness import ROOT, run
@@ -42,7 +43,11 @@ def test_a_checkout_builds_installs_and_runs(tmp_path):
     shutil.rmtree(source)
     assert "libdw-0.176" in os.path.realpath(
         re.search(r"libdw\S+ => (\S+)", run("ldd", tmp_path / "usr/bin/oldflame"))[1])
-    assert_does_its_job(tmp_path / "usr/bin/oldflame", tmp_path)
+    # This libdw loads a module for each CPU when it needs it, by which time we are no longer root.
+    with tempfile.TemporaryDirectory() as public:
+        os.chmod(public, 0o755)
+        shutil.copy(tools / "conda/lib/elfutils/libebl_x86_64.so", public)
+        assert_does_its_job(tmp_path / "usr/bin/oldflame", tmp_path, LD_LIBRARY_PATH=public)
 
 
 def test_no_c_is_too_new_for_gcc_4_8():

@@ -8,8 +8,8 @@
 
 static bool allocate_bytes(void *size)
 {
-    AUTO_FREE void *memory = allocate(*(size_t *)size, 1);
-    return *(size_t *)size;
+    AUTO_FREE const char *memory = allocate(*(size_t *)size, 1);
+    return !memory[0] && *(size_t *)size;
 }
 
 static bool abort_job(__attribute__((unused)) void *context)

@@ -29,9 +29,9 @@ static struct fixture log_with(uint64_t count)
     struct fixture made = {mmap(NULL, SPAN_LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)};
     made.log->header = (struct span_header){SPAN_LOG_MAGIC, SPAN_LOG_VERSION, .slots_used = 1};
     made.log->slots[0] = (struct span_slot){STEP, .count = count, .ring = RING, .tid = TID};
-    for (uint8_t id = 1; id <= count; id++)
-        *(struct span_switch *)((char *)made.log + span_switch_offset(RING, id - 1U)) =
-            (struct span_switch){(int64_t)id * STEP, {{id}, {id}}};
+    for (uint64_t id = 1; id <= count; id++)
+        *(struct span_switch *)((char *)made.log + span_switch_offset(RING, id - 1)) =
+            (struct span_switch){(int64_t)id * STEP, {{(uint8_t)id}, {(uint8_t)id}}};
     assert_true(span_reader_open(&made.reader, (struct memory_reader){&unused, .fd = fd}, 0));
     return made;
 }

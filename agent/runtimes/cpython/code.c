@@ -6,6 +6,8 @@
 /* The code of a function whose table is longer has lines only as far as this goes. */
 #define MAX_LINES_SIZE (64 * KIB)
 #define MAX_BYTECODE_SIZE (64 * MIB)
+/* Immortal objects have 2^32 - 1, which older extensions go on counting from. */
+#define MAX_REFERENCES (UINT64_C(1) << 34)
 #define MAX_CHARACTERS ((size_t)255)
 #define TEXT_SIZE (4 * MAX_CHARACTERS + 1)
 
@@ -121,6 +123,18 @@ static bool find_bytecode(const struct interpreter *interpreter, const uint8_t *
     return read_size(interpreter, bytes, &code->bytecode_size);
 }
 
+/* A freed object still points at its strings, whose memory may hold others by now. Its count of
+ * references is then 0, or a link to the next free block. */
+static bool is_still_alive(const struct interpreter *interpreter, const struct python_code *code)
+{
+    const struct cpython_layout *layout = interpreter->layout;
+    uint8_t header[MAX_HEADER_SIZE];
+    return host_read(interpreter->host, code->address, header,
+                     layout->code.lines + sizeof(uint64_t)) &&
+           word_at(header, OBJECT_REFERENCES) - 1 < MAX_REFERENCES &&
+           fingerprint_of(layout, header) == code->fingerprint;
+}
+
 static struct python_code *read_code(const struct interpreter *interpreter, uint64_t address,
                                      const uint8_t *header)
 {
@@ -138,7 +152,7 @@ static struct python_code *read_code(const struct interpreter *interpreter, uint
     if (!read_text(interpreter, word_at(header, layout->code.name), name) ||
         !read_text(interpreter, word_at(header, layout->code.file), file) ||
         !find_bytecode(interpreter, header, &found) || found.bytecode_size > MAX_BYTECODE_SIZE ||
-        !read_size(interpreter, lines, &lines_size))
+        !read_size(interpreter, lines, &lines_size) || !is_still_alive(interpreter, &found))
         return NULL;
     /* 3.13 puts such a frame under each __init__ that it calls inline. */
     found.is_hidden = strcmp(file, "__init__") == 0;

@@ -7,6 +7,7 @@
 
 /* The same in every version. */
 enum {
+    OBJECT_REFERENCES = 0,
     OBJECT_TYPE = 8,
     OBJECT_SIZE = 16, /* and a string's length */
     TYPE_NAME = 24,

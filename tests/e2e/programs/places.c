@@ -136,7 +136,7 @@ static OWN_FRAME void waits(void)
 static OWN_FRAME void interrupted(long ms, int flags)
 {
     static char other_stack[1 << 16];
-    handler_ms = ms;
+    handler_ms = 3 * ms; /* the signal may come some ticks late */
     sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
     sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 1000}, NULL);

@@ -153,10 +153,14 @@ static void closes_descriptors(void)
 
 int main(int argc, char **argv)
 {
-    const long steps = 4000000;
-    long began = thread_cpu_us();
-    count_down(steps);
-    steps_in_half_ms = steps * 500 / (thread_cpu_us() - began + 1);
+    const long steps = 1000000;
+    /* The fastest of a few, since a virtual CPU can stand still for a while. */
+    for (int round = 0; round < 4; round++) {
+        long began = thread_cpu_us();
+        count_down(steps);
+        long pace = steps * 500 / (thread_cpu_us() - began + 1);
+        steps_in_half_ms = pace > steps_in_half_ms ? pace : steps_in_half_ms;
+    }
     total_ms = number_argument(argc, argv, 2, 300);
     const char *mode = argc > 1 ? argv[1] : "";
     if (strcmp(mode, "threads") == 0)

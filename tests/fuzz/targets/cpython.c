@@ -67,6 +67,7 @@ static void link_to(uint8_t *bytes, size_t offset, size_t target)
 
 static void put_code(const struct cpython_layout *layout, uint8_t *memory)
 {
+    put(memory, CODE + OBJECT_REFERENCES, 1);
     link_to(memory, CODE + OBJECT_TYPE, TYPE);
     link_to(memory, TYPE + TYPE_NAME, TYPE);
     memcpy(memory + TYPE, "code", sizeof "code");
