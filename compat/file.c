@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "compat/memory.h"
 #include "compat/random.h"
 #include "compat/syscalls.h"
 
@@ -55,6 +56,8 @@ DIR *list_folder(int folder_fd)
 {
     int fd = openat(folder_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing && errno == ENOMEM)
+        out_of_memory();
     if (!listing)
         close_fd(&fd);
     return listing;

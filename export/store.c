@@ -74,11 +74,11 @@ static int compare_times(const void *first, const void *second)
     return COMPARE(((const struct entry *)first)->time_ns, ((const struct entry *)second)->time_ns);
 }
 
-void store_list(int folder, const char *backend, entry_list *out)
+bool store_list(int folder, const char *backend, entry_list *out)
 {
     DIR *listing = list_folder(folder);
     if (!listing)
-        return;
+        return folder < 0;
     for (const struct dirent *file; (file = readdir(listing));) {
         struct entry entry;
         if (entry_parse(file->d_name, &entry) && (!backend || strcmp(entry.backend, backend) == 0))
@@ -86,6 +86,7 @@ void store_list(int folder, const char *backend, entry_list *out)
     }
     closedir(listing);
     ARRAY_SORT(*out, compare_times);
+    return true;
 }
 
 uint64_t store_measure(int folder, entry_list *entries)

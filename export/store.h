@@ -33,8 +33,9 @@ void entry_plain_name(const struct entry *entry, char name[ENTRY_NAME_SIZE]);
 /* False for other files, those of other format versions among them. */
 bool entry_parse(const char *name, struct entry *entry);
 
-/* Appends the entries, oldest first: those of one backend, or with NULL all. Free the array. */
-void store_list(int folder, const char *backend, entry_list *out);
+/* Appends the entries, oldest first: those of one backend, or with NULL all. Free the array.
+ * False if the folder is in use, but cannot be read. */
+bool store_list(int folder, const char *backend, entry_list *out);
 /* Fills in the sizes, and returns their sum. */
 uint64_t store_measure(int folder, entry_list *entries);
 

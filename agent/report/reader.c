@@ -225,7 +225,10 @@ static bool write_report(struct reader *reader)
     else
         format_top(&reader->merge, &top, &out);
     close(job->channel);
-    return write_all(job->output, out.data, out.size);
+    if (write_all(job->output, out.data, out.size))
+        return true;
+    log_warning("cannot hand the report over: %s; try again", strerror(errno));
+    return false;
 }
 
 enum reader_result reader_run(const struct reader_job *job)

@@ -179,8 +179,9 @@ static bool strike(struct shipper *shipper, struct entry *entry)
 static bool ship_profiles(struct shipper *shipper)
 {
     entry_list queue = {0};
-    store_list(spool_of(shipper), name_of(shipper), &queue);
-    bool emptied = true;
+    bool emptied = store_list(spool_of(shipper), name_of(shipper), &queue);
+    if (!emptied)
+        log_warning("cannot list the spool: %s; check the state directory", strerror(errno));
     ARRAY_EACH (entry, queue) {
         enum outcome outcome = ship_entry(shipper, entry);
         if (outcome == OUTCOME_DOUBTFUL && is_entrys_fault(shipper, entry, &queue)) {
@@ -284,11 +285,13 @@ bool shipper_has_work(const struct outbox *outbox, size_t backend, enum cargo ca
 {
     entry_list entries = {0};
     build_id_list files = {0};
+    bool is_known = true;
     if (cargo == CARGO_PROFILES)
-        store_list(outbox->folders[FOLDER_SPOOL], outbox->backends[backend].name, &entries);
+        is_known =
+            store_list(outbox->folders[FOLDER_SPOOL], outbox->backends[backend].name, &entries);
     else if (backend_takes_symbols(&outbox->backends[backend]))
         symbol_queue_list(outbox, backend, &files);
-    bool found = entries.count || files.count;
+    bool found = !is_known || entries.count || files.count;
     ARRAY_FREE(entries);
     ARRAY_FREE(files);
     return found;

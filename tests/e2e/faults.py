@@ -35,6 +35,12 @@ def preload(oldflame, name, size):
     return shared
 
 
+def preloaded_under(oldflame, *command):
+    """Options that run oldflame under a command, which goes without the libraries."""
+    env = dict(oldflame.env)
+    return {"under": [*command, "env", f"LD_PRELOAD={env.pop('LD_PRELOAD')}"], "env": env}
+
+
 class Accounts:
     """What the kernel wrote, and what oldflame says became of it."""
 
@@ -116,11 +122,11 @@ class Agent:
 
 
 @contextlib.contextmanager
-def running(oldflame, *arguments, **options):
+def running(oldflame, *arguments, under=()):
     accounts, log = Accounts(oldflame), oldflame.folder / "log"
     with new_cgroup("cgroup2") as cgroup, log.open("w") as stderr, oldflame.start(
             "run", "-d", "300ms", "-F", 199, "--cgroup", cgroup, *arguments, stderr=stderr,
-            **options) as process:
+            **preloaded_under(oldflame, *under)) as process:
         await_sampling(process)
         yield Agent(oldflame, process, cgroup, accounts, log)
 

@@ -11,7 +11,6 @@ import pprof
 from shipping import Server, flush, stacks, stored
 
 FORMATS = Path(__file__).with_name("formats")
-FOREVER = "36500d"
 SPIN = "_start;__libc_start_main;__libc_start_call_main;main;outer;inner;spin;burn_ms;count_down"
 EXPECTED = {
     "v1": {"history": {SPIN: 28, f"{SPIN};asm_sysvec_reschedule_ipi;irqentry_exit": 1},
@@ -44,7 +43,7 @@ def test_the_history_is_read_and_selected_from(expected, cold_oldflame):
 def test_the_spool_is_delivered_whole(expected, cold_oldflame, tmp_path):
     before = pprof.read(*stored(cold_oldflame, "spool"))
     with Server() as server:
-        flush(cold_oldflame, f"http={server.url}", "--spool-age", FOREVER)
+        flush(cold_oldflame, f"http={server.url}")
     for number, body in enumerate(server.bodies):
         (tmp_path / f"{number}.arrived").write_bytes(body)
     arrived = pprof.read(*tmp_path.glob("*.arrived"))

@@ -9,38 +9,40 @@ from collections import Counter
 import pytest
 
 import pprof
-from faults import Accounts, leftovers, preload, with_own_build_ids
+from faults import Accounts, leftovers, preload, preloaded_under, with_own_build_ids
 from harness import needs_root
 from shipping import Server, spool, stored
 
 pytestmark = needs_root
 
+MAX_PLACES = 2048
 KINDS = ["allocations", "file calls"]
 CLEAR_MESSAGE = re.compile(r"(oldflame: .+\n)+")
 
 
-def sweep(oldflame, kind, prepare, arguments):
+def sweep(oldflame, kind, prepare, arguments, namers_crashed=lambda: 0):
     """Yields each run in which a call failed, once it is known not to have crashed."""
-    shared = preload(oldflame, "failing_calls", 8 * (4 + 8192))
+    shared = preload(oldflame, "failing_calls", 8 * (4 + MAX_PLACES))
     outcomes = Counter()
-    while True:
+    for _ in range(MAX_PLACES):
         prepare()
         with shared.open("r+b") as file:
             file.write(struct.pack("3Q", KINDS.index(kind), 0, 0))
-        done = oldflame(*arguments, under=["setarch", "--addr-no-randomize"])
+        done = oldflame(*arguments, **preloaded_under(oldflame, "setarch", "--addr-no-randomize"))
         has_failed, crashes = struct.unpack_from("2Q", shared.read_bytes(), 8)
         if not has_failed:
             break
-        assert done.returncode in (0, 1, 2, 75) and not crashes, done
+        assert done.returncode in (0, 1, 2, 75) and crashes == namers_crashed(), done
         assert CLEAR_MESSAGE.fullmatch(done.stderr) or (done.returncode, done.stderr) == (0, "")
         for path in oldflame.folder.rglob("*.pb.gz"):
             gzip.decompress(path.read_bytes())
         # A process that has no memory left cannot tidy up. The next run does.
         assert kind == "allocations" or not leftovers(oldflame.folder)
+        outcomes["crashed a namer"] += crashes
         outcomes["with a message" if done.stderr else "without harm"] += 1
         yield done
-    assert done.returncode == 0 and outcomes["with a message"], done
-    print(f"{kind}: {outcomes.total()} places, {dict(outcomes)}")
+    assert not has_failed and done.returncode == 0 and outcomes["with a message"], done
+    print(f"{kind}: {dict(outcomes)}")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -61,7 +63,8 @@ def test_record(kind, oldflame, tmp_path):
     accounts = Accounts(oldflame)
     prepare()
     assert oldflame(*arguments).returncode == 0  # so that libc's names are cached
-    for done in sweep(oldflame, kind, prepare, arguments):
+    # libdw does not check all its allocations, which is one reason why namers are processes.
+    for done in sweep(oldflame, kind, prepare, arguments, lambda: accounts["naming_crashes_total"]):
         kept = [*(tmp_path / "out").rglob("*.pb.gz"), *stored(oldflame, "spool")][:1]
         assert kept or done.returncode == 1, done
         if accounts["windows_total"]:

@@ -21,19 +21,31 @@ def succeeds(*command):
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
-def test_a_state_directory_that_turns_read_only(oldflame, program):
+def test_a_history_that_turns_read_only(oldflame, program):
+    """Only this folder, since the lock beside it is open for writing and would bar a remount."""
+    (history := oldflame.state / "history").mkdir()
     with own_mounts() as enter:
-        run(*enter, "mount", "--bind", oldflame.state, oldflame.state)
+        run(*enter, "mount", "--bind", history, history)
         with running(oldflame, under=enter) as agent, agent.start(program("dozes")):
             agent.await_chain(*CHAIN)
-            wait_until(lambda: succeeds(*enter, "mount", "-o", "remount,bind,ro", oldflame.state),
+            wait_until(lambda: succeeds(*enter, "mount", "-o", "remount,bind,ro", history),
                        "no file to be open for writing")
             agent.await_windows(30)
             assert "Read-only file system" in agent.log.read_text()
-            run(*enter, "mount", "-o", "remount,bind,rw", oldflame.state)
+            run(*enter, "mount", "-o", "remount,bind,rw", history)
             agent.await_chain(*CHAIN)
             assert agent.stop()["not_stored"] > 0
     assert not leftovers(oldflame.state)
+
+
+def test_a_state_directory_that_is_read_only_from_the_start(oldflame, program):
+    with own_mounts() as enter:
+        run(*enter, "mount", "--bind", "-o", "ro", oldflame.state, oldflame.state)
+        done = oldflame("run", "-p", os.getpid(), under=enter)
+        assert done.returncode == 1 and "Read-only file system" in done.stderr, done.stderr
+        assert "--state-dir" in done.stderr
+        profile = oldflame.record("--", program("chain"), under=enter)
+    assert profile.share(lambda sample: sample.has_chain(*CHAIN)) > 0.9
 
 
 @pytest.mark.parametrize("seconds", [86400, -86400])

@@ -2,6 +2,7 @@
  * yet. Run it without address randomization, so that places keep their numbers. */
 #include <errno.h>
 #include <execinfo.h>
+#include <pwd.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,7 +15,7 @@ enum {
     ALLOCATIONS,
     FILE_CALLS,
     OWN_FRAMES = 4,
-    MAX_PLACES = 8192,
+    MAX_PLACES = 2048,
 };
 
 static struct {
@@ -42,6 +43,15 @@ int __libc_start_main(void *main, int argc, char **argv, void *init, void *fini,
     shared = shared_with_test("FAILING_CALLS");
     is_armed = true;
     return real(main, argc, argv, init, fini, rtld_fini, stack_end);
+}
+
+/* glibc's own code for this crashes where it gets no memory. */
+struct passwd *getpwnam(const char *name)
+{
+    is_armed = false;
+    struct passwd *entry = REAL(getpwnam)(name);
+    is_armed = true;
+    return entry;
 }
 
 /* The caller, and the innermost few frames of oldflame's own. */
