@@ -58,6 +58,8 @@ static void store(const struct site *site, const struct profile *profile, int ou
     AUTO_BUFFER struct buffer page = {0};
     if (output >= 0 && is_page_name(site->output))
         format_html_of_one(profile, &page);
+    /* First, since a death between storing and reporting would count stored samples as lost. */
+    health_measure(profile, &report->health);
     const struct buffer *written = page.size ? &page : &bytes;
     if (output >= 0 && !write_all(output, written->data, written->size))
         report->output_errno = errno;
@@ -99,12 +101,11 @@ void close_window(const struct sampler_job *job, struct intake *intake,
         label_preemptions(&profile);
     labels_finish(&site->settings->labels, &profile);
     note_tally(&profile, &report.tally);
-    store(site, &profile, output, &report);
-    close_fd(&output);
-    health_measure(&profile, &report.health);
     if (job->shows_summary)
         print_summary(&profile, &report.tally,
                       job->events->kind == EVENT_CPU ? order->target_cpu_ns : 0, &walk_ends);
+    store(site, &profile, output, &report);
+    close_fd(&output);
     channel_send(channel, &report, sizeof report, -1);
 
     naming_follow_up(site->naming, &profile, &files);
