@@ -70,6 +70,7 @@ def test_the_rpm_has_its_files_and_suits_rhel_6():
     assert query("--queryformat", "%{PAYLOADCOMPRESSOR}") == ["gzip"]
     assert set(query("--queryformat", "[%{FILEUSERNAME}\n]")) == {"root"}
     met_by_rhel_6 = (r"/bin/sh$|/usr/sbin/useradd$|config\(oldflame|lib(c|dl|m|pthread|rt)\.so|"
+                     r"ld-linux-x86-64\.so|"
                      r"rtld\(GNU_HASH|rpmlib\((CompressedFileNames|FileDigests|PayloadFilesHave)")
     assert not [need for need in query("--requires") if not re.match(met_by_rhel_6, need)]
 
