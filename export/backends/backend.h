@@ -8,8 +8,8 @@
 /* Settings that were not given are NULL. */
 struct backend {
     const struct backend_kind *kind;
-    char name[BACKEND_NAME_SIZE]; /* of its queue in the spool, and in metrics */
     uint32_t destination;         /* a checksum of where it sends, without the secrets */
+    char name[BACKEND_NAME_SIZE]; /* of its queue in the spool, and in metrics */
     bool disabled;
 
     const char *url; /* for `dir`, a path */

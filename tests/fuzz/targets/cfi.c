@@ -71,7 +71,7 @@ static void add_seeds(seed_list *seeds)
         {DW_OP_lit1}, {DW_OP_bra, 2},         {DW_OP_nop},   {DW_OP_nop},  {DW_OP_nop},
         {DW_OP_nop},  {DW_OP_call_frame_cfa}, {DW_OP_deref}, {DW_OP_lit3}, {DW_OP_shl}};
     static const uint64_t stack[] = {MEMORY_AT >> 3, 2};
-    for (uint8_t mode = EXPRESSION; mode <= (uint8_t)LOCATION; mode++) {
+    for (int mode = EXPRESSION; mode <= (uint8_t)LOCATION; mode++) {
         seed_begin(seeds, mode);
         seed_part(seeds, ops, sizeof ops);
         seed_part(seeds, stack, sizeof stack);

@@ -49,7 +49,7 @@ static bool run(uint8_t mode, struct cursor *input)
 static void add_seeds(seed_list *seeds)
 {
     static const uint64_t addresses[] = {0x1000, 0x1010, 0x1090, 0x2008};
-    for (uint8_t mode = 0; mode <= (IS_REWRITTEN | HAS_LONG_LINE); mode += IS_REWRITTEN) {
+    for (int mode = 0; mode <= (IS_REWRITTEN | HAS_LONG_LINE); mode += IS_REWRITTEN) {
         seed_begin(seeds, mode);
         seed_part(seeds, addresses, sizeof addresses);
         seed_text(seeds, "1000 100 JS:*total /srv/cart.js:10:2\n0x1008 0x10 py::f");

@@ -87,7 +87,7 @@ static void add_seeds(seed_list *seeds)
     AUTO_BUFFER struct buffer plain = {0}, packed = {0};
     append_sample_profile(false, &plain);
     append_sample_profile(true, &packed);
-    for (uint8_t mode = 0; mode < FILTERED; mode++) {
+    for (int mode = 0; mode < FILTERED; mode++) {
         seed_begin(seeds, mode);
         seed_part(seeds, plain.data, plain.size);
         if (mode & AS_COMPARISON)
