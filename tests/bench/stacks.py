@@ -49,8 +49,8 @@ def real_programs():
     for workload in (workloads.python, workloads.perl, workloads.sqlite, workloads.compiler,
                      workloads.redis, workloads.postgres):
         with tempfile.TemporaryDirectory() as top:
-            results = peers.compare(workload, 4, 1, {"oldflame": peers.oldflame, "perf": peers.perf},
-                                    top)
+            results = peers.compare(workload, 4, 1,
+                                    {"oldflame": peers.oldflame, "perf": peers.perf}, top)
         print_row(workload.__name__, *(f"{runs[0].whole:.1f}%" for runs in results.values()))
 
 

@@ -43,7 +43,8 @@ def dispensable_ranges(path):
     ranges = [(int(offset, 16), int(size, 16)) for name, offset, size in sections
               if DISPENSABLE.match(name) and int(size, 16)]
     header = run("readelf", "-h", path)
-    table, is_wide = int(re.search(r"Start of section headers: +(\d+)", header)[1]), "ELF64" in header
+    table = int(re.search(r"Start of section headers: +(\d+)", header)[1])
+    is_wide = "ELF64" in header
     return [*ranges, *[(table, os.path.getsize(path) - table)] * 3, (58 if is_wide else 46, 6)]
 
 
