@@ -51,7 +51,7 @@ install_packages() {
 # build_go_tools: compiles them into Go's cache, which takes longer than all else in the set-up.
 # Where Go is yet to be installed, the tests do it.
 build_go_tools() {
-    go tool -n pprof >/dev/null 2>&1 && tests/e2e/otlp_receiver/build.sh /dev/null 2>/dev/null || :
+    { go tool -n pprof && tests/e2e/otlp_receiver/build.sh /dev/null; } >/dev/null 2>&1 || :
 }
 
 # build_here: leaves ./oldflame.

@@ -264,9 +264,9 @@ def test_kernel_frames(oldflame):
 
 
 @needs_root
-def test_hidden_kernel_addresses_give_one_generic_name(cold_oldflame, tmp_path):
+def test_hidden_kernel_addresses_give_one_generic_name(oldflame, tmp_path):
     (tmp_path / "zeroed").write_text("0000000000000000 T vfs_read\n0000000000000000 t other\n")
     hidden = ["unshare", "--mount", "sh", "-c", 'mount --bind zeroed /proc/kallsyms && "$@"', "-"]
-    profile = cold_oldflame.record("--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1M",
-                                   "count=5000", under=hidden)
+    profile = oldflame.record("--state-dir", tmp_path / "no-names-yet", "--", "dd", "if=/dev/zero",
+                              "of=/dev/null", "bs=1M", "count=5000", under=hidden)
     assert {f.name for s in profile.samples for f in s.frames if f.in_kernel} == {"[kernel]"}
