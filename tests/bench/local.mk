@@ -2,6 +2,8 @@
 	bench-java bench-python bench-spans
 
 EXTRA_PROGRAMS += tests/bench/replay tests/bench/spans
+# Not the whole folder, in which a build leaves objects.
+EXTRA_DIST += $(srcdir)/tests/bench/*.py tests/bench/meter.c
 tests_bench_spans_LDADD = $(SPAN_SONAME) -lpthread
 tests_bench_spans_DEPENDENCIES = $(SPAN_SONAME)
 
