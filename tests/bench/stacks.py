@@ -9,7 +9,7 @@ import workloads
 from harness import Oldflame, build, run
 from measuring import print_header, print_row
 from stack_cases import CASES
-from test_deep import is_wrong, record as record_deep
+from test_deep_stacks import is_wrong, record as record_deep
 
 
 def with_oldflame(case, command, folder, state):

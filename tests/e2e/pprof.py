@@ -26,6 +26,11 @@ class Frame:
 class Sample:
     values: list
     labels: dict = field(default_factory=dict)
+
+    @property
+    def comm(self):
+        """Empty for the last instructions of a task that has been reaped."""
+        return self.labels.get("comm", "")
     frames: list = field(default_factory=list)  # leaf first
 
     @property

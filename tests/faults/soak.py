@@ -118,7 +118,7 @@ def soak(folder, minutes):
     delivered, programs = 0, set()
     for profile in profiles:
         delivered += profile.count
-        programs |= {sample.labels["comm"] for sample in profile.samples
+        programs |= {sample.comm for sample in profile.samples
                      if sample.whole and sample.has_chain("spin", "inner", "outer", "main")}
     print(f"{len(windows)} windows, with whole and named stacks of {len(programs)} programs; "
           f"{len(log.read_text().splitlines())} lines of log")

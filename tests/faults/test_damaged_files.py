@@ -91,8 +91,8 @@ def test_a_thousand_mutants(oldflame, program, tmp_path):
                            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=60)
             agent.await_windows()
         mutants = assert_healthy_throughout(agent).where(
-            lambda sample: sample.labels["comm"].startswith("mutant-"))
-    sampled = {sample.labels["comm"] for sample in mutants.samples}
+            lambda sample: sample.comm.startswith("mutant-"))
+    sampled = {sample.comm for sample in mutants.samples}
     print(f"{len(sampled)} mutants were sampled; {mutants.share(lambda sample: sample.whole):.1%} "
           f"of their stacks were whole; {agent.accounts['naming_crashes_total']:.0f} crashed a "
           f"namer\n{agent.log.read_text()}")

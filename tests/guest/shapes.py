@@ -17,5 +17,5 @@ def is_right(sample, callers):
 def after_start_up(profile):
     """Loading a program is slow under emulation, and its stacks are not the ones in question."""
     return profile.where(
-        lambda s: s.labels["comm"].startswith(("shapes", "doomed"))
+        lambda s: s.comm.startswith(("shapes", "doomed"))
         and (WORK & set(s.names) or not (s.whole or s.frames[0].in_kernel)))

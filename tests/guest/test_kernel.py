@@ -80,19 +80,19 @@ def test_time_in_system_calls_has_kernel_frames_with_names(out):
 def test_kernel_threads_have_their_names_and_only_kernel_frames(out):
     profile = profile_of(out, "kthreads")
     threads = profile.where(
-        lambda s: s.labels["comm"].startswith(("kworker", "ksoftirqd", "netns", "events")))
+        lambda s: s.comm.startswith(("kworker", "ksoftirqd", "netns", "events")))
     assert threads.count > 0, profile.describe()
     assert all(frame.in_kernel for s in threads.samples for frame in s.frames), threads.describe()
 
 
 def test_idle_time_is_left_out(out):
-    others = profile_of(out, "idle").where(lambda s: not s.labels["comm"].startswith("oldflame"))
+    others = profile_of(out, "idle").where(lambda s: not s.comm.startswith("oldflame"))
     assert others.cpu_seconds < 0.5, others.describe()  # of 2 s
     assert not [name for s in others.samples for name in s.names if name in ("cpu_idle", "do_idle")]
 
 
 def test_a_cgroup_leaves_out_other_processes(out):
-    assert {sample.labels["comm"] for sample in profile_of(out, "cgroup").samples} == {"shapes-fp"}
+    assert {sample.comm for sample in profile_of(out, "cgroup").samples} == {"shapes-fp"}
 
 
 def test_a_certificate_for_another_name_is_refused(out):
