@@ -26,12 +26,12 @@ class Frame:
 class Sample:
     values: list
     labels: dict = field(default_factory=dict)
+    frames: list = field(default_factory=list)  # leaf first
 
     @property
     def comm(self):
         """Empty for the last instructions of a task that has been reaped."""
         return self.labels.get("comm", "")
-    frames: list = field(default_factory=list)  # leaf first
 
     @property
     def count(self):
