@@ -11,16 +11,20 @@
 #include "agent/privilege/paths.h"
 #include "agent/tracking/tracker.h"
 
+#define RED_ZONE_SIZE 128
+
 enum verdict {
     SAME,
     ONLY_WE_GO_ON,
+    IN_EPILOGUE,
     DIFFERENT,
     NOT_COMPARED,
     VERDICT_COUNT
 };
 
 static const char *const verdict_names[] = {
-    "same", "same until libdwfl meets code without CFI", "different",
+    "same", "same until libdwfl meets code without CFI",
+    "same until libdwfl needs a register that an epilogue has popped", "different",
     "not compared: no user stack, or the process had moved on"};
 
 struct comparison {
@@ -34,6 +38,7 @@ struct comparison {
         Dwfl *dwfl;
     } peers[64];
     ARRAY(uint64_t) theirs; /* runtime addresses, of return addresses less one */
+    bool wanted_popped_slot;
     uint64_t verdicts[VERDICT_COUNT];
 };
 
@@ -48,7 +53,12 @@ static pid_t next_thread(Dwfl *dwfl, void *context, void **thread_context)
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *context)
 {
     (void)dwfl;
-    return memory_read(&((struct comparison *)context)->stack, address, sizeof *word, word);
+    struct comparison *comparison = context;
+    const struct walk_position *start = &comparison->start;
+    /* gcc's CFI goes on pointing at a popped register's slot, which is below the copy. */
+    uint64_t below = start->registers.value[start->machine->sp] - address;
+    comparison->wanted_popped_slot |= below > 0 && below <= RED_ZONE_SIZE;
+    return memory_read(&comparison->stack, address, sizeof *word, word);
 }
 
 static bool set_registers(Dwfl_Thread *thread, void *context)
@@ -162,6 +172,9 @@ static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
         return NOT_COMPARED;
     if (same && !has_cfi(dwfl, theirs[same - 1]))
         return ONLY_WE_GO_ON;
+    if (comparison->wanted_popped_slot && same == comparison->theirs.count &&
+        ours->end == WALK_ROOT)
+        return IN_EPILOGUE;
     const struct frame *last = &ours->frames[same ? same - 1 : 0];
     const struct module *module =
         ours->count ? modules_get(&comparison->tracker.modules, last->file) : NULL;
@@ -185,6 +198,7 @@ static enum verdict compare_sample(struct comparison *comparison, const struct p
         return NOT_COMPARED;
     walk_stack(&comparison->tracker.unwinder, start, &comparison->stack, &comparison->ours);
     comparison->theirs.count = 0;
+    comparison->wanted_popped_slot = false;
     dwfl_getthread_frames(dwfl, record->pid, take_frame, comparison);
     return judge(comparison, dwfl);
 }

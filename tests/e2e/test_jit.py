@@ -24,7 +24,7 @@ function leaf(rounds) {
 }
 function middle(rounds) { return leaf(rounds) + 1; }
 function outer() {
-  while (process.cpuUsage().user < 2.5e6) for (let i = 0; i < 1000; i++) middle(2000);
+  while (process.cpuUsage().user < 4e6) for (let i = 0; i < 1000; i++) middle(2000);
 }
 outer();
 """
