@@ -89,6 +89,8 @@ def test_a_certificate_for_another_name_is_rejected(oldflame, web_server):
 
 
 def test_the_hosts_lowest_tls_version_is_kept_to(oldflame, tmp_path):
+    if "libcurl" not in run("readelf", "--dynamic", OLDFLAME):
+        pytest.skip("the portable binary has its own OpenSSL, which reads no policy of the host's")
     make_certificates(tmp_path)
     port = free_port()
     backend = f"http=https://127.0.0.1:{port}/ ca-file={tmp_path}/ca.pem"
