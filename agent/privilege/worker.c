@@ -25,7 +25,8 @@ static bool is_mapped(uid_t uid)
         return true;
     for (char *at = map.data;;) {
         unsigned long first = strtoul(at, &at, 10);
-        strtoul(at, &at, 10);
+        at += strspn(at, " ");
+        at += strcspn(at, " "); /* the id outside */
         unsigned long count = strtoul(at, &at, 10);
         if (count == 0 || uid - first < count)
             return count != 0;

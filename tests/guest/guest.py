@@ -125,7 +125,7 @@ def boot(script, files=None, cpus=2, kernel_arguments=""):
                "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernel(),
                "-initrd", initramfs, "-append", arguments]
     output = ""
-    with subprocess.Popen(["timeout", "1800", *command], stdin=subprocess.DEVNULL, text=True,
+    with subprocess.Popen(["timeout", "600", *command], stdin=subprocess.DEVNULL, text=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                           errors="replace") as machine:
         for line in machine.stdout:

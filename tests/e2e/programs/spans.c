@@ -151,14 +151,23 @@ static void closes_descriptors(void)
     usleep(500000);
 }
 
+/* Over several ticks, since a kernel that distrusts the TSC counts CPU time in them. */
+static long measure_steps_in_half_ms(void)
+{
+    const long batch = 500000;
+    long steps = 0, spent_us = 0;
+    for (long began = thread_cpu_us(); spent_us < 5000; spent_us = thread_cpu_us() - began) {
+        count_down(batch);
+        steps += batch;
+    }
+    return steps * 500 / spent_us;
+}
+
 int main(int argc, char **argv)
 {
-    const long steps = 1000000;
     /* The fastest of a few, since a virtual CPU can stand still for a while. */
     for (int round = 0; round < 4; round++) {
-        long began = thread_cpu_us();
-        count_down(steps);
-        long pace = steps * 500 / (thread_cpu_us() - began + 1);
+        long pace = measure_steps_in_half_ms();
         steps_in_half_ms = pace > steps_in_half_ms ? pace : steps_in_half_ms;
     }
     total_ms = number_argument(argc, argv, 2, 300);
