@@ -25,9 +25,19 @@ static inline int sys_memfd_create(const char *name)
     return (int)syscall(NR_MEMFD_CREATE, name, close_on_exec);
 }
 
+/* Reads up to the first page that cannot be read, and 128 KiB at most. Old kernels give nothing of
+ * a piece that has such a page in it, so each page is a piece. */
 static inline ssize_t sys_process_vm_read(pid_t pid, unsigned long address, void *out, size_t size)
 {
+    const size_t least_page = 4096;
     struct iovec local = {out, size};
-    struct iovec remote = {(void *)address, size};
-    return syscall(NR_PROCESS_VM_READV, pid, &local, 1UL, &remote, 1UL, 0UL);
+    struct iovec pages[32];
+    size_t count = 0;
+    for (size_t done = 0; done < size && count < sizeof pages / sizeof *pages; count++) {
+        size_t to_page_end = least_page - (address + done) % least_page;
+        pages[count].iov_base = (void *)(address + done);
+        pages[count].iov_len = to_page_end < size - done ? to_page_end : size - done;
+        done += pages[count].iov_len;
+    }
+    return syscall(NR_PROCESS_VM_READV, pid, &local, 1UL, pages, count, 0UL);
 }

@@ -65,6 +65,9 @@ static bool step_general(struct walker *walker, const struct memory *stack,
     const struct machine *machine = at->machine;
     const struct general_rule *rule =
         walker->unwinder->rules.general.items[walker->rule.cfa_offset];
+    /* The lock stubs of glibc 2.17 and older find where they return to from their own address. */
+    if (!machine->has_link_register)
+        register_set(&at->registers, machine->return_column, at->registers.pc);
     struct expression_inputs inputs = {machine, &at->registers, stack, 0};
     enum evaluation outcome =
         expression_evaluate(rule->ops, rule->starts[1], false, &inputs, &inputs.cfa);

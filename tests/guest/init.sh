@@ -4,9 +4,20 @@
 export PATH=/bin:/sbin:/usr/bin:/usr/sbin HOME=/root
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
+mkdir /dev/shm
+mount -t tmpfs tmpfs /dev/shm
 ifconfig lo 127.0.0.1 up
 cd /out || exit
-sh -x /script >script.log 2>&1 </dev/null
+sh -x /script >script.log 2>&1 </dev/null &
+script=$!
+{
+    sleep 100
+    echo "The script did not finish:"
+    tail -n 20 script.log
+    ps -o pid,ppid,stat,comm
+    echo results-end
+} &
+wait $script
 echo $? >script.status
 kill -KILL -1
 dmesg >dmesg.log

@@ -9,7 +9,7 @@ SCRIPT = """
 export LD_LIBRARY_PATH=/lib64:/lib
 record="oldflame record -v -F 199 --stack-size 4K"
 $record -o plain.pb.gz -- spans threads 1500
-$record -o apart.pb.gz -- unshare -p -f spans threads 1500
+$record -o apart.pb.gz -- apart spans threads 1500
 $record -o forked.pb.gz -- spans fork 1500
 """
 
@@ -18,7 +18,8 @@ def test_samples_get_their_spans():
     library = guest.guest_program(ROOT / "agent/spans/library/span.c", "-std=gnu11", "-fPIC",
                                   "-shared", "-Wl,-soname,liboldflame-span.so.1")
     program = guest.guest_program("spans.c", library)
-    out = guest.boot(SCRIPT, {"/bin/spans": program, "/lib/liboldflame-span.so.1": library})
+    out = guest.boot(SCRIPT, {"/bin/spans": program, "/lib/liboldflame-span.so.1": library,
+                              "/bin/apart": guest.guest_program("apart.c")})
     print((out / "script.log").read_text())
     for name in ["plain", "apart", "forked"]:
         # Emulation slows the calibration, which widens its doubt.
