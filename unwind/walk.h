@@ -26,6 +26,7 @@ enum walk_end {
     WALK_BAD_CFI,     /* the rule could not be applied, or made no progress */
     WALK_NOT_IN_CODE, /* the next address is in no known mapping */
     WALK_TOO_DEEP,
+    WALK_NO_SP, /* the kernel did not save it */
     WALK_END_COUNT,
 };
 

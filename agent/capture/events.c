@@ -68,8 +68,9 @@ static bool probe(struct events *events, const struct capture_settings *settings
     events->period_ns = (int64_t)events->attr.sample_period;
     if (!event_adapt(events->kind, &events->attr, error))
         return false;
-    log_detail("registers lost: %#x in user mode, %#x in the kernel%s", events->quirks.lost[0],
-               events->quirks.lost[1], events->quirks.has_bp_in_bx ? "; BP comes in BX" : "");
+    log_detail("registers lost: %#x in user mode, %#x in the kernel%s%s", events->quirks.lost[0],
+               events->quirks.lost[1], events->quirks.has_bp_in_bx ? "; BP comes in BX" : "",
+               events->quirks.has_stale_sp ? "; SP is stale in system calls" : "");
     if (events->attr.sample_type & SAMPLE_STACK_USER)
         events->wanted_copy =
             settings->stack_size ? (size_t)settings->stack_size : PERF_MAX_STACK_COPY;
@@ -201,6 +202,12 @@ static bool open_for_target(struct events *events, const struct plan *plan, stru
     return (target->pids.count || target_narrow(target)) && open_on_threads(events, plan, error);
 }
 
+bool events_lose_syscall_stacks(const struct events *events)
+{
+    return events->quirks.has_stale_sp && !events->quirks.has_slow_syscalls &&
+           events->wanted_copy && !(events->attr.flags & ATTR_EXCLUDE_KERNEL);
+}
+
 static bool open_kind(struct events *events, enum event_kind kind,
                       const struct capture_settings *settings, struct pace limit,
                       struct target *target, struct error *error)
@@ -212,6 +219,9 @@ static bool open_kind(struct events *events, enum event_kind kind,
     list_online_cpus(&plan.cpus);
     bool is_open = probe(events, settings, LESSER(settings->frequency, limit.frequency), error) &&
                    open_for_target(events, &plan, error);
+    if (is_open && kind != EVENT_SWITCH_STACKS && events_lose_syscall_stacks(events) &&
+        capture_wants_syscall_stacks(settings))
+        events->slow_syscalls_fd = quirks_slow_syscalls(&events->quirks);
     ARRAY_FREE(plan.cpus);
     return is_open;
 }
@@ -233,6 +243,9 @@ static void close_kind(struct events *events)
 {
     ARRAY_EACH (fd, events->task_fds)
         close(*fd);
+    if (events->quirks.has_slow_syscalls)
+        close(events->slow_syscalls_fd);
+    events->quirks.has_slow_syscalls = false;
     close_rings(events);
     ARRAY_FREE(events->task_fds);
     ARRAY_FREE(events->rings);

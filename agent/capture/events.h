@@ -24,6 +24,7 @@ struct events {
     struct events *stacks; /* for EVENT_OFF_CPU; these then record only the switches */
     struct perf_attr attr;
     struct register_quirks quirks;
+    int slow_syscalls_fd; /* open if the quirks say so */
     enum event_scope scope;
     ARRAY(struct event_ring) rings;
     size_t ring_size, full_ring_size; /* the second is what the settings alone would give */
@@ -52,6 +53,8 @@ struct event_totals {
 struct event_totals events_read(const struct events *events);
 /* How long a busy CPU takes to fill its ring with samples. */
 int64_t events_time_to_fill(const struct events *events);
+/* Whether samples in system calls will have no user stack. */
+bool events_lose_syscall_stacks(const struct events *events);
 int64_t events_frequency(const struct events *events);
 /* At most kernel.perf_event_max_sample_rate, which the kernel may lower at any time. */
 int64_t allowed_frequency(int64_t wanted);

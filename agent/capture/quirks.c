@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "compat/clock.h"
+#include "compat/file.h"
 #include "compat/perf/probe.h"
 #include "compat/perf/rings.h"
 
@@ -17,20 +18,27 @@ enum {
     DX = 1,
     BX = 3,
     BP = 6,
+    SP = 7,
+    R10 = 10,
     BP_32 = 5,
+    SAMPLED_AX = 0,
+    SAMPLED_CX = 2,
     SAMPLED_BP = 6,
+    SAMPLED_IP = 8,
     CALLEE_SAVED = 1 << BX | 1 << BP | 0xf << 12,
 };
 
 /* Counts DX up from `first` to `last`, and keeps register N at DX + (N << 48). As the values never
  * repeat, one that an earlier entry left on the kernel's stack cannot pass. With a `path`, each
- * round is spent in access(). */
+ * round is spent in access(), at an SP of its own that R10 repeats. */
 void hold_known_values(const char *path, uint64_t last, uint64_t first);
+extern const char after_known_syscall[];
 __asm__(".pushsection .text\n"
         ".type hold_known_values, @function\n"
         "hold_known_values:\n"
         "    .irp r, rbx, rbp, r12, r13, r14, r15; push %\\r; .endr\n"
         "    mov %rsi, %r8\n"
+        "    mov %rsp, %r9\n"
         "    xor %esi, %esi\n"
         "    movabs $3 << 48, %rbx; movabs $6 << 48, %rbp\n"
         "    .irp n, 12, 13, 14, 15; movabs $\\n << 48, %r\\n; .endr\n"
@@ -38,11 +46,15 @@ __asm__(".pushsection .text\n"
         "1:  .irp r, rdx, rbx, rbp, r12, r13, r14, r15; inc %\\r; .endr\n"
         "    test %rdi, %rdi\n"
         "    jz 2f\n"
+        "    lea -16(%rsp), %r10\n"
+        "    mov %r10, %rsp\n"
         "    mov $21, %eax\n"
         "    syscall\n"
+        "after_known_syscall:\n"
         "2:  cmp %r8, %rdx\n"
         "    jb 1b\n"
         "    xor %edx, %edx\n"
+        "    mov %r9, %rsp\n"
         "    .irp r, r15, r14, r13, r12, rbp, rbx; pop %\\r; .endr\n"
         "    ret\n"
         ".size hold_known_values, . - hold_known_values\n"
@@ -52,7 +64,7 @@ struct trial {
     bool is_in_kernel;
     unsigned samples;
     uint32_t seen_right;
-    bool saw_bp_in_bx;
+    bool saw_bp_in_bx, saw_stale_sp;
 };
 
 static bool holds_value_of(const struct registers *registers, unsigned holder, uint64_t number)
@@ -76,11 +88,14 @@ static void judge(void *context, const struct perf_record *record)
         if (CALLEE_SAVED >> number & 1 && holds_value_of(&registers, number, number))
             trial->seen_right |= 1U << number;
     trial->saw_bp_in_bx |= holds_value_of(&registers, BX, BP);
+    trial->saw_stale_sp |= registers.pc == (uintptr_t)after_known_syscall &&
+                           registers.value[SP] != registers.value[R10];
 }
 
 /* A register that is ever right was saved. Several samples are needed to call one lost, since at
- * the very edge of a system call even a saved one is not in place. */
-static struct trial run_trial(struct rings *rings, bool is_in_kernel)
+ * the very edge of a system call even a saved one is not in place. One sample that is all right
+ * ends the trial, unless the kernel is suspect already. */
+static struct trial run_trial(struct rings *rings, bool is_in_kernel, bool is_suspect)
 {
     const unsigned enough = is_in_kernel ? 8 : 3;
     const uint64_t rounds = is_in_kernel ? 16 : 16384;
@@ -89,8 +104,9 @@ static struct trial run_trial(struct rings *rings, bool is_in_kernel)
         long_way_to_root[i] = i % 2 ? '.' : '/';
     struct trial trial = {.is_in_kernel = is_in_kernel};
     int64_t limit = clock_ns(CLOCK_THREAD_CPUTIME_ID) + TRIAL_CPU_LIMIT;
-    for (uint64_t first = MARK; trial.samples < enough && trial.seen_right != CALLEE_SAVED &&
-                                clock_ns(CLOCK_THREAD_CPUTIME_ID) < limit;
+    for (uint64_t first = MARK;
+         trial.samples < enough && (is_suspect || trial.seen_right != CALLEE_SAVED) &&
+         clock_ns(CLOCK_THREAD_CPUTIME_ID) < limit;
          first += 2 * rounds) {
         hold_known_values(is_in_kernel ? long_way_to_root : NULL, first + rounds, first);
         rings_drain(rings, judge, &trial);
@@ -100,14 +116,17 @@ static struct trial run_trial(struct rings *rings, bool is_in_kernel)
 
 static void learn(struct rings *rings, struct register_quirks *quirks)
 {
-    struct trial user = run_trial(rings, false);
+    struct trial user = run_trial(rings, false, false);
     if (!user.samples)
         return;
     quirks->has_bp_in_bx = user.saw_bp_in_bx;
     quirks->lost[0] = CALLEE_SAVED & ~user.seen_right & ~((uint32_t)user.saw_bp_in_bx << BP);
     struct trial kernel = {.seen_right = CALLEE_SAVED};
-    if (!(rings->attr.flags & ATTR_EXCLUDE_KERNEL) && !(kernel = run_trial(rings, true)).samples)
-        kernel.seen_right = 1 << BP;
+    bool is_suspect = user.seen_right != CALLEE_SAVED;
+    if (!(rings->attr.flags & ATTR_EXCLUDE_KERNEL) &&
+        !(kernel = run_trial(rings, true, is_suspect)).samples)
+        kernel = (struct trial){.seen_right = 1 << BP, .saw_stale_sp = is_suspect};
+    quirks->has_stale_sp = kernel.saw_stale_sp;
     /* The way into the kernel may have been an interrupt too. */
     quirks->lost[1] = quirks->lost[0] | (CALLEE_SAVED & ~kernel.seen_right);
 }
@@ -115,7 +134,7 @@ static void learn(struct rings *rings, struct register_quirks *quirks)
 struct register_quirks quirks_find(const struct perf_attr *attr)
 {
     const uint32_t all_but_bp = CALLEE_SAVED & ~(1 << BP);
-    struct register_quirks quirks = {{all_but_bp, all_but_bp}, true};
+    struct register_quirks quirks = {{all_but_bp, all_but_bp}, true, true};
     const struct perf_attr own = {
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_CPU_CLOCK,
@@ -152,6 +171,30 @@ void quirks_apply(const struct register_quirks *quirks, const struct perf_sample
     registers->known &= ~lost;
 }
 
+/* The timer's own interrupt frame then lies where the registers are about to go. */
+bool quirks_doubt_pc(const struct register_quirks *quirks, const struct perf_sample *sample)
+{
+    return quirks->has_stale_sp && sample->is_in_kernel &&
+           (sample->registers[SAMPLED_AX] == sample->ip ||
+            sample->registers[SAMPLED_CX] == sample->ip);
+}
+
+bool quirks_doubt_sp(const struct register_quirks *quirks, const struct perf_sample *sample,
+                     const struct code_range *code)
+{
+    const uint64_t syscall_instruction = 0x050f;
+    if (!quirks->has_stale_sp || !sample->is_in_kernel || sample->register_abi == REGS_ABI_32 ||
+        !code || !code->image)
+        return false;
+    /* The slow way leaves this mark. A call that began before we did lacks it. */
+    if (quirks->has_slow_syscalls && sample->registers[SAMPLED_CX] == UINT64_MAX)
+        return false;
+    uint64_t before = sample->registers[SAMPLED_IP] - code->bias - 2;
+    struct memory bytes = image_code(code->image, before);
+    uint64_t instruction;
+    return memory_read(&bytes, before, 2, &instruction) && instruction == syscall_instruction;
+}
+
 #else /* Other architectures have always saved every register. */
 
 struct register_quirks quirks_find(const struct perf_attr *attr)
@@ -168,4 +211,33 @@ void quirks_apply(const struct register_quirks *quirks, const struct perf_sample
     (void)registers;
 }
 
+bool quirks_doubt_pc(const struct register_quirks *quirks, const struct perf_sample *sample)
+{
+    (void)quirks;
+    (void)sample;
+    return false;
+}
+
+bool quirks_doubt_sp(const struct register_quirks *quirks, const struct perf_sample *sample,
+                     const struct code_range *code)
+{
+    (void)quirks;
+    (void)sample;
+    (void)code;
+    return false;
+}
+
 #endif
+
+/* An event on this tracepoint is enough, though it is on one thread and is never switched on. */
+int quirks_slow_syscalls(struct register_quirks *quirks)
+{
+    long id = read_number("/sys/kernel/debug/tracing/events/raw_syscalls/sys_enter/id", 0);
+    if (!id)
+        id = read_number("/sys/kernel/debug/tracing/events/syscalls/sys_enter/id", 0); /* RHEL 6 */
+    const struct perf_attr attr = {
+        .type = PERF_TYPE_TRACEPOINT, .config = (uint64_t)id, .flags = ATTR_DISABLED};
+    int fd = id ? perf_open(&attr, 0, -1, 0) : -1;
+    quirks->has_slow_syscalls = fd >= 0;
+    return fd;
+}

@@ -31,6 +31,7 @@ static bool parse_pids(const struct option_row *row, const char *text, void *fie
 }
 
 static const char *const unwind_modes[] = {"auto", "dwarf", "fp", NULL};
+static const char *const syscall_stack_modes[] = {"auto", "on", "off", NULL};
 
 static const struct option_row rows[] = {
     {.name = "duration",
@@ -92,6 +93,15 @@ static const struct option_row rows[] = {
      .least = 256,
      .most = 64 * KIB,
      .help = "stack to copy with each sample (64K, or as much as the rings can afford)"},
+    {.name = "syscall-stacks",
+     .value_name = "auto|on|off",
+     .fallback = "auto",
+     .commands = FOR_CAPTURES,
+     .parse = parse_choice,
+     .offset = FIELD(syscall_stacks),
+     .choices = syscall_stack_modes,
+     .help = "on RHEL 6 and 7, get the callers of system calls by making all of the host's take a "
+             "slower way into the kernel; auto does so for record and for off-cpu"},
     {.name = "no-runtimes",
      .commands = FOR_CAPTURES,
      .parse = parse_switch,
@@ -144,11 +154,19 @@ static bool finish(void *settings, struct error *error)
 
 const struct option_group capture_options = {"Sampling", rows, COUNT_OF(rows), finish};
 
+/* Nearly all waiting is in system calls. */
+bool capture_wants_syscall_stacks(const struct capture_settings *capture)
+{
+    return capture->syscall_stacks == SYSCALL_STACKS_AUTO
+               ? capture->event == EVENT_OFF_CPU
+               : capture->syscall_stacks == SYSCALL_STACKS_ON;
+}
+
 bool capture_samples_alike(const struct capture_settings *a, const struct capture_settings *b)
 {
     return a->event == b->event && a->frequency == b->frequency && a->unwind == b->unwind &&
            a->stack_size == b->stack_size && a->ring_memory == b->ring_memory &&
-           a->pids.count == b->pids.count &&
+           a->syscall_stacks == b->syscall_stacks && a->pids.count == b->pids.count &&
            memcmp(a->pids.items, b->pids.items, a->pids.count * sizeof(pid_t)) == 0 &&
            strcmp(a->cgroup ? a->cgroup : "", b->cgroup ? b->cgroup : "") == 0;
 }

@@ -14,6 +14,12 @@ enum unwind_mode {
     UNWIND_FRAME_POINTERS
 };
 
+enum syscall_stacks {
+    SYSCALL_STACKS_AUTO,
+    SYSCALL_STACKS_ON,
+    SYSCALL_STACKS_OFF
+};
+
 struct pid_list {
     pid_t items[MAX_PIDS];
     size_t count;
@@ -26,12 +32,15 @@ struct capture_settings {
     enum event_kind event;
     int64_t frequency;
     enum unwind_mode unwind;
+    enum syscall_stacks syscall_stacks;
     bool keeps_times, skips_runtimes;
     int64_t stack_size, ring_memory;
     int64_t duration, every, random_delay, deadline;
 };
 
 extern const struct option_group capture_options;
+
+bool capture_wants_syscall_stacks(const struct capture_settings *capture);
 
 /* Whether the same events serve both. */
 bool capture_samples_alike(const struct capture_settings *a, const struct capture_settings *b);

@@ -101,6 +101,17 @@ static bool has_kernel_callers(const struct survey *survey, struct error *error)
                        "have no kernel callers; only a newer kernel mends that");
 }
 
+static bool has_syscall_callers(const struct survey *survey, struct error *error)
+{
+    return !events_lose_syscall_stacks(survey->events) ||
+           FAIL(error,
+                "time in system calls has no callers, since this kernel does not save the "
+                "stack pointer there; %s",
+                capture_wants_syscall_stacks(survey->settings)
+                    ? "run as root, after mount -t debugfs none /sys/kernel/debug"
+                    : "--syscall-stacks on mends that, but slows all system calls a little");
+}
+
 const struct shortfall shortfalls[] = {
     {"scope", "the whole target may be sampled", sees_whole_target},
     {"files", "the target's files may be read", reads_others},
@@ -110,6 +121,7 @@ const struct shortfall shortfalls[] = {
     {"kernel_time", "time in the kernel is sampled", sees_kernel},
     {"kernel_names", NULL, names_kernel},
     {"kernel_callers", NULL, has_kernel_callers},
+    {"syscall_callers", NULL, has_syscall_callers},
 };
 const size_t shortfall_count = COUNT_OF(shortfalls);
 

@@ -68,6 +68,22 @@ struct user_side {
     bool is_inferred;
 };
 
+/* A walk from a stale SP could reach the root, by way of an earlier call's frames. */
+static bool stops_for_stale_sp(const struct user_side *side)
+{
+    struct intake *intake = side->intake;
+    struct unwinder *unwinder = &intake->tracker.unwinder;
+    if (!quirks_doubt_pc(&intake->quirks, side->sample)) {
+        if (!quirks_doubt_sp(&intake->quirks, side->sample,
+                             unwinder->find_code(unwinder->context, side->start.registers.pc)))
+            return false;
+        walk_stack(unwinder, &side->start, &(struct memory){0}, &intake->walk);
+        intake->walk.count = LESSER(intake->walk.count, 1);
+    }
+    intake->walk.end = WALK_NO_SP;
+    return true;
+}
+
 static void walk_user_side(void *argument)
 {
     struct user_side *side = argument;
@@ -76,6 +92,8 @@ static void walk_user_side(void *argument)
     const struct walk_position *start = &side->start;
     struct memory stack = {0};
     runtimes_enter(&side->intake->runtimes, side->time);
+    if (start->machine && side->intake->quirks.has_stale_sp && stops_for_stale_sp(side))
+        return;
     if (start->machine) {
         stack = (struct memory){start->registers.value[start->machine->sp], side->sample->stack,
                                 side->sample->stack_size};

@@ -17,6 +17,7 @@ static const char *const walk_end_texts[WALK_END_COUNT] = {
     [WALK_COPY_ENDED] = "stack copy ended",     [WALK_NO_CFI] = "no unwind information",
     [WALK_NO_FILE] = "no readable file",        [WALK_BAD_CFI] = "unusable unwind rule",
     [WALK_NOT_IN_CODE] = "address not in code", [WALK_TOO_DEEP] = "too many frames",
+    [WALK_NO_SP] = "stack pointer not saved",
 };
 
 static const char *const loss_remedies[LOSS_REASON_COUNT] = {
@@ -75,7 +76,7 @@ void describe_walk_ends(const struct window *window, const struct modules *modul
         buffer_printf(out, "\nWalks that stopped short (%" PRIu64 " of them were then inferred):\n",
                       window->tally.inferred);
     for (size_t i = 0; i < LESSER(rows.count, WALK_ENDS_SHOWN); i++) {
-        buffer_printf(out, "%8" PRIu64 "  %-22s ", rows.items[i].count, rows.items[i].reason);
+        buffer_printf(out, "%8" PRIu64 "  %-23s ", rows.items[i].count, rows.items[i].reason);
         append_name(out, rows.items[i].name, PATH_MAX);
     }
     ARRAY_FREE(rows);

@@ -23,7 +23,8 @@ struct perf_attr {
 
 enum {
     PERF_TYPE_HARDWARE = 0,
-    PERF_TYPE_SOFTWARE = 1
+    PERF_TYPE_SOFTWARE = 1,
+    PERF_TYPE_TRACEPOINT = 2
 };
 enum {
     PERF_CYCLES = 0,

@@ -30,10 +30,10 @@ def judge(profile):
             working.share(lambda sample: ids(sample) not in [due(sample), (None, None)]))
 
 
-def assert_joined(profile, least_right=0.99, least_samples=100):
+def assert_joined(profile, least_right=0.99, least_samples=100, most_wrong=0.001):
     count, right, wrong = judge(profile)
     print(f"{count} samples: {right:.2%} right, {wrong:.2%} wrong")
-    assert count >= least_samples and right >= least_right and wrong <= 0.001
+    assert count >= least_samples and right >= least_right and wrong <= most_wrong
 
 
 def publish(path, **attributes):

@@ -165,6 +165,8 @@ PLACES = [
     mode("thread", "places.c", "threads", ("spin", "worker"), root=""),
     mode("CFI that leaves out a frame", "odd_cfi.c odd_cfi.s", "hides",
          ("hides_its_frame", "hides", "outer", "main")),
+    mode("a lock's stub, as in glibc 2.17", "odd_cfi.c odd_cfi.s", "detours",
+         ("spin", "stub", "calls_from_stub", "detours", "outer", "main")),
 ]
 
 LIVES = [

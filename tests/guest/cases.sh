@@ -24,9 +24,10 @@ start_busy() {
     while [ "$(awk '{ print $14 + $15 }' "/proc/$busy/stat")" -lt 10 ]; do sleep 0.1; done
 }
 
-for shape in plain sized signalled kernel library threaded; do
+for shape in plain sized signalled kernel reading library threaded; do
     record $shape -- shapes $shape 800
 done
+record quick --syscall-stacks off -- shapes reading 800
 record pointers -- shapes-fp sized 800
 record bare -- shapes-bare sized 800
 record chained --unwind fp -- shapes-fp sized 800
@@ -57,8 +58,6 @@ rm /tmp/doomed
 record deleted -d 1 -p "$busy" --state-dir /tmp/empty
 kill "$busy"
 
-# An idle guest gathers no entropy, and on kernels without getrandom OpenSSL waits for some.
-ln -sf urandom /dev/random
 servers /etc/server.pem
 deliver() {
     attempt "$1" record -F 199 --state-dir "/tmp/$1" \

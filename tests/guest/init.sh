@@ -4,6 +4,7 @@
 export PATH=/bin:/sbin:/usr/bin:/usr/sbin HOME=/root
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
+mount -t debugfs none /sys/kernel/debug
 mkdir /dev/shm
 mount -t tmpfs tmpfs /dev/shm
 ifconfig lo 127.0.0.1 up
@@ -11,7 +12,7 @@ cd /out || exit
 sh -x /script >script.log 2>&1 </dev/null &
 script=$!
 {
-    sleep 100
+    sleep 500
     echo "The script did not finish:"
     tail -n 20 script.log
     ps -o pid,ppid,stat,comm

@@ -18,4 +18,4 @@ def after_start_up(profile):
     """Loading a program is slow under emulation, and its stacks are not the ones in question."""
     return profile.where(
         lambda s: s.comm.startswith(("shapes", "doomed"))
-        and (WORK & set(s.names) or not (s.whole or s.frames[0].in_kernel)))
+        and (WORK & set(s.names) or not (s.whole or any("/ld-" in f.mapping for f in s.frames))))

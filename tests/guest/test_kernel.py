@@ -19,6 +19,7 @@ CALLERS = {
     "signalled": ["handler", ..., "signalled", "main"],
     "signed": ["handler", ..., "signalled", "main"],
     "kernel": ["kernel", "main"],
+    "reading": ["reading", "main"],
     "library": ["library", "main"],
     "threaded": ["thread_main"],
     **dict.fromkeys(["host", "pid", "cgroup", "deleted", "http", "https"], ["plain", "main"]),
@@ -53,6 +54,10 @@ def profile_of(out, case):
     return pprof.read(out / f"{case}.pb.gz")
 
 
+def has_stale_sp(out):
+    return (out / "release").read_text().startswith(("2.6.", "3.10."))
+
+
 @pytest.mark.parametrize("case", CALLERS)
 def test_stacks_are_right(out, case):
     profile = profile_of(out, case)
@@ -60,7 +65,10 @@ def test_stacks_are_right(out, case):
     assert working.count >= LEAST_SAMPLES, profile.describe()
     right = working.where(lambda sample: is_right(sample, CALLERS[case]))
     print(f"{case}: {right.count} of {working.count} right ({profile.count} in the profile)")
-    assert right.count >= LEAST_RIGHT * working.count, working.describe()
+    assert right.count == working.where(lambda sample: sample.whole).count, working.describe()
+    # These calls are so brief that much of the time passes before the registers are saved.
+    least = 0.5 if case == "kernel" and has_stale_sp(out) else LEAST_RIGHT
+    assert right.count >= least * working.count, working.describe()
 
 
 def test_frame_pointers_alone_lead_to_main(out):
@@ -75,6 +83,25 @@ def test_time_in_system_calls_has_kernel_frames_with_names(out):
     working = after_start_up(profile_of(out, "kernel"))
     share = working.share(lambda s: s.frames[0].in_kernel and s.names[0][:1] not in "[")
     assert share > 0.1, working.describe()
+
+
+def test_a_stale_stack_pointer_is_mended_or_gives_no_callers(out):
+    def in_read(case):
+        return profile_of(out, case).where(
+            lambda sample: any("zero" in name or "clear_user" in name for name in sample.names))
+
+    def has_callers(sample):
+        return sample.whole and sample.has_chain("call_kernel_now_and_then", "spin", "reading")
+
+    def has_none(sample):
+        return sum(not frame.in_kernel for frame in sample.frames) == 2 and not sample.whole
+
+    said = (out / "quick.log").read_text()
+    is_stale = has_stale_sp(out)
+    assert ("time in system calls has no callers" in said) == is_stale, said
+    for case, is_due in ("reading", has_callers), ("quick", has_none if is_stale else has_callers):
+        there = in_read(case)
+        assert there.count >= LEAST_SAMPLES and there.share(is_due) == 1, there.describe()
 
 
 def test_kernel_threads_have_their_names_and_only_kernel_frames(out):

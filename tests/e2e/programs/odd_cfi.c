@@ -3,6 +3,7 @@
 
 void returns_to_itself(void (*work)(long), long ms);
 void hides_its_frame(void (*work)(long), long ms);
+void calls_from_stub(void (*work)(long), long ms);
 
 static OWN_FRAME void loops(long ms)
 {
@@ -15,4 +16,9 @@ static OWN_FRAME void hides(long ms)
     hides_its_frame(spin, 1);
 }
 
-MAIN_OF_MODES(MODE(loops), MODE(hides))
+static OWN_FRAME void detours(long ms)
+{
+    calls_from_stub(spin, ms);
+}
+
+MAIN_OF_MODES(MODE(loops), MODE(hides), MODE(detours))

@@ -57,6 +57,9 @@ static int refusal(const struct perf_event_attr *attr, long cpu)
         return EACCES;
     if (has("lockdown") && !attr->exclude_kernel)
         return EPERM;
+    /* A real one would slow the test machine's system calls. */
+    if (attr->type == PERF_TYPE_TRACEPOINT)
+        return ENOENT;
     if (has("no-pmu") && attr->type != PERF_TYPE_SOFTWARE)
         return ENOENT;
     if (has("busy-pmu") && attr->type != PERF_TYPE_SOFTWARE)
@@ -79,7 +82,7 @@ long syscall(long number, ...)
     if (number == SYS_perf_event_open) {
         struct perf_event_attr *attr = (void *)word[0];
         cause = refusal(attr, (int)word[2]);
-        /* Three more registers in front push other values into the places of R12 to R15. */
+        /* Three more registers in front push other values into the places of R8 to R15. */
         if (has("junk-registers") && attr->sample_regs_user)
             attr->sample_regs_user = 0x1f0fff;
     }

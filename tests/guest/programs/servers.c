@@ -2,10 +2,13 @@
  * name as 127.0.0.1, and HTTP and HTTPS servers that keep a POST to /NAME in the file NAME. */
 #include <arpa/inet.h>
 #include <err.h>
+#include <fcntl.h>
+#include <linux/random.h>
 #include <openssl/ssl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 static int bind_loopback(int type, uint16_t port)
@@ -73,10 +76,22 @@ static void serve_posts(int fd, const char *pem)
     }
 }
 
+/* An idle guest gathers none, and OpenSSL waits for it. */
+static void pretend_entropy(void)
+{
+    struct {
+        int bits, size;
+        char bytes[512];
+    } gift = {4096, 512, ""};
+    if (ioctl(open("/dev/random", O_WRONLY), RNDADDENTROPY, &gift) != 0)
+        err(1, "/dev/random");
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2)
         errx(2, "usage: servers KEY_AND_CERTIFICATE");
+    pretend_entropy();
     signal(SIGPIPE, SIG_IGN);
     int dns = bind_loopback(SOCK_DGRAM, 53);
     int http = bind_loopback(SOCK_STREAM, 80);

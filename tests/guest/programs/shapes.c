@@ -1,5 +1,6 @@
 /* shapes SHAPE MS: burns that much CPU time in `spin`, under a stack of that shape. */
 #include <alloca.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -91,6 +92,22 @@ static OWN_FRAME void kernel(void)
     spin(call_kernel);
 }
 
+/* Work in user mode comes between the calls, at another depth, and leaves its SP in the kernel. */
+static OWN_FRAME void call_kernel_now_and_then(void)
+{
+    static char zeros[1 << 18];
+    static int fd;
+    fd = fd ? fd : open("/dev/zero", O_RDONLY);
+    leaf();
+    for (int i = 0; i < 10; i++)
+        unknown_size = (size_t)read(fd, zeros, sizeof zeros);
+}
+
+static OWN_FRAME void reading(void)
+{
+    spin(call_kernel_now_and_then);
+}
+
 static OWN_FRAME void call_library(void)
 {
     static char text[] = "x";
@@ -135,9 +152,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } shapes[] = {{"plain", plain},         {"sized", sized},      {"deep", deep},
-                  {"signalled", signalled}, {"kernel", kernel},    {"library", library},
-                  {"threaded", threaded},   {"networks", networks}};
+    } shapes[] = {{"plain", plain},         {"sized", sized},       {"deep", deep},
+                  {"signalled", signalled}, {"kernel", kernel},     {"library", library},
+                  {"threaded", threaded},   {"networks", networks}, {"reading", reading}};
     budget_ms = number_argument(argc, argv, 2, 1000);
     for (size_t i = 0; argc > 1 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) == 0) {
