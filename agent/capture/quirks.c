@@ -12,6 +12,8 @@
 #define TRIAL_PERIOD (NS_PER_MS / 5)
 /* Reached only where timers are as coarse as the scheduler's tick. */
 #define TRIAL_CPU_LIMIT (40 * NS_PER_MS)
+/* What the slow way into a system call leaves as CX. */
+#define SLOW_WAY_MARK UINT64_MAX
 #define MARK UINT64_C(0x01df1a3e00000000)
 
 enum {
@@ -88,8 +90,10 @@ static void judge(void *context, const struct perf_record *record)
         if (CALLEE_SAVED >> number & 1 && holds_value_of(&registers, number, number))
             trial->seen_right |= 1U << number;
     trial->saw_bp_in_bx |= holds_value_of(&registers, BX, BP);
+    /* Another tracer may be keeping SP right for now, and the mark gives that away. */
     trial->saw_stale_sp |= registers.pc == (uintptr_t)after_known_syscall &&
-                           registers.value[SP] != registers.value[R10];
+                           (registers.value[SP] != registers.value[R10] ||
+                            record->sample.registers[SAMPLED_CX] == SLOW_WAY_MARK);
 }
 
 /* A register that is ever right was saved. Several samples are needed to call one lost, since at
@@ -186,8 +190,8 @@ bool quirks_doubt_sp(const struct register_quirks *quirks, const struct perf_sam
     if (!quirks->has_stale_sp || !sample->is_in_kernel || sample->register_abi == REGS_ABI_32 ||
         !code || !code->image)
         return false;
-    /* The slow way leaves this mark. A call that began before we did lacks it. */
-    if (quirks->has_slow_syscalls && sample->registers[SAMPLED_CX] == UINT64_MAX)
+    /* A call that began before we did lacks the mark. */
+    if (quirks->has_slow_syscalls && sample->registers[SAMPLED_CX] == SLOW_WAY_MARK)
         return false;
     uint64_t before = sample->registers[SAMPLED_IP] - code->bias - 2;
     struct memory bytes = image_code(code->image, before);

@@ -24,6 +24,11 @@ def result_of(out, case):
     return pprof.read(*out.glob(f"{case}.pb.gz"), *out.glob(f"{case}/*.gz")), log
 
 
+def test_a_stale_sp_is_noticed_while_another_agent_hides_it(out):
+    is_old = (out / "release").read_text().startswith(("2.6.", "3.10."))
+    assert ("SP is stale" in result_of(out, "plug-run")[1]) == is_old
+
+
 def in_kernel(profile):
     return profile.where(lambda sample: sample.frames[0].in_kernel)
 

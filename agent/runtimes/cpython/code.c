@@ -204,12 +204,24 @@ struct python_code *python_code_at(struct interpreter *interpreter, uint64_t add
     return code;
 }
 
-struct python_code *python_code_by_bytecode(struct interpreter *interpreter, uint64_t bytecode)
+static bool is_among(uint64_t word, const uint64_t *words, size_t count)
 {
+    while (count--)
+        if (words[count] == word)
+            return true;
+    return false;
+}
+
+struct python_code *python_code_by_bytecode(struct interpreter *interpreter, uint64_t bytecode,
+                                            const uint64_t *words, size_t count)
+{
+    /* Its compiler merges equal bytecode within a module. From 3.11 each object holds its own. */
+    const bool may_be_shared = interpreter->layout->minor == 10;
     struct python_code *newest = NULL;
     INDEX_EACH_MATCH (match, &cache.bytecode_index, hash_pair(interpreter->serial, bytecode)) {
         struct python_code *code = cache.all.items[match.id];
         if (code->bytecode == bytecode && code->interpreter == interpreter->serial &&
+            (!may_be_shared || is_among(code->address, words, count)) &&
             (!newest || code->checked_in > newest->checked_in))
             newest = code;
     }

@@ -24,8 +24,10 @@ void python_codes_free(void);
 
 /* NULL if no code object is there. */
 struct python_code *python_code_at(struct interpreter *interpreter, uint64_t address);
-/* Among those that were read before, the one whose bytecode starts there and is still there. */
-struct python_code *python_code_by_bytecode(struct interpreter *interpreter, uint64_t bytecode);
+/* Among those that were read before, the one whose bytecode starts there and is still there.
+ * Where functions may share their bytecode, its own address must also be among the `words`. */
+struct python_code *python_code_by_bytecode(struct interpreter *interpreter, uint64_t bytecode,
+                                            const uint64_t *words, size_t count);
 /* `offset` counts bytes of bytecode. */
 uint32_t python_code_line(const struct interpreter *interpreter, struct python_code *code,
                           uint64_t offset);

@@ -113,7 +113,9 @@ struct python_code *evidence_code(const struct evidence *evidence,
     struct python_code *found = NULL;
     for (size_t i = 0; interpreter->layout->entry_mark != ENTRY_SHIM && i < call->word_count; i++) {
         struct python_code *code =
-            words[i] >= KIB ? python_code_by_bytecode(interpreter, words[i]) : NULL;
+            words[i] >= KIB
+                ? python_code_by_bytecode(interpreter, words[i], words, call->word_count)
+                : NULL;
         if (!code || evidence_offset(evidence, call, code, NO_OFFSET) == NO_OFFSET)
             continue;
         if (found && found != code)
