@@ -49,9 +49,8 @@ AS_IF([test "$have_demangler" = yes],
   [AC_DEFINE([HAVE_DEMANGLER], [1], [Define if libiberty can demangle names.])],
   [AC_MSG_WARN([C++ and Rust names will stay mangled without libiberty: install libiberty-dev (Debian, Ubuntu) or binutils-devel (RHEL)])])
 
-AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes],
+AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [:],
   [AC_MSG_WARN([make check needs cmocka: install libcmocka-dev (Debian, Ubuntu) or libcmocka-devel (RHEL)])])
-AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
 AC_CONFIG_FILES([Makefile packaging/deb/control packaging/oldflame.spec])
 AC_OUTPUT

@@ -1,5 +1,4 @@
 # A unit test is one file, tests/unit/NAME_test.c, which automake finds by the program's name.
-if HAVE_CMOCKA
 check_PROGRAMS += \
 	tests/unit/aarch64_test \
 	tests/unit/backend_test \
@@ -18,7 +17,6 @@ check_PROGRAMS += \
 	tests/unit/times_test \
 	tests/unit/walk_test \
 	tests/unit/x86_test
-endif
 $(check_PROGRAMS): LIBS += -lcmocka
 
 PYTHON = /usr/bin/python3
