@@ -19,10 +19,11 @@ def test_the_known_chain(case, warm_oldflame, tmp_path):
     assert right_share(profile, case) >= 0.95, profile.describe()
 
 
-@pytest.mark.parametrize("mode, leaf", [("stubs", r".*@plt"), ("prologues", "saves_registers")])
+@pytest.mark.parametrize("mode, leaf", [("stays_in_stub", "getppid@plt"),
+                                        ("prologues", "saves_registers")])
 def test_hard_places_are_really_sampled(mode, leaf, warm_oldflame, program):
     profile = warm_oldflame.record("--", program("places"), mode, 300)
-    there = profile.where(lambda sample: re.fullmatch(leaf, sample.names[0]))
+    there = profile.where(lambda sample: sample.names[0] == leaf)
     assert there.count >= 5, profile.describe()
     assert there.share(lambda sample: sample.has_chain(mode, "outer", "main")) == 1
 

@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdint.h>
+#include <string.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -166,15 +168,36 @@ static OWN_FRAME void threads(long ms)
     pthread_join(thread, NULL);
 }
 
-/* Ends by a signal, so that neither it nor its callers have any way out. */
-static OWN_FRAME void endless(long ms)
+static void exit_after(long ms)
 {
     handler_ms = 0;
     signal(SIGVTALRM, handler);
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value = {ms / 1000, ms % 1000 * 1000}}, NULL);
+}
+
+/* Ends by a signal, so that neither it nor its callers have any way out. */
+static OWN_FRAME void endless(long ms)
+{
+    exit_after(ms);
     waits();
+}
+
+/* Some CPUs take no interrupt at a jump that they pass through, so this stub jumps to itself. */
+static OWN_FRAME void stays_in_stub(long ms)
+{
+    exit_after(ms);
+#ifdef __x86_64__
+    char *stub;
+    __asm__("lea getppid@PLT(%%rip), %0" : "=r"(stub));
+    const char *operand = (char *)memmem(stub, 16, "\xff\x25", 2) + 2;
+    int32_t distance;
+    memcpy(&distance, operand, sizeof distance);
+    *(char *volatile *)(operand + sizeof distance + distance) = stub;
+#endif
+    ESCAPE((long)getppid());
 }
 
 MAIN_OF_MODES(MODE(prologues), MODE(stubs), MODE(vdso), MODE(loader), MODE(system_calls),
               MODE(sorts), MODE(allocates), MODE(realigns), MODE(never_returns), MODE(jumps),
-              MODE(signals), MODE(signals_elsewhere), MODE(threads), MODE(endless))
+              MODE(signals), MODE(signals_elsewhere), MODE(threads), MODE(endless),
+              MODE(stays_in_stub))
