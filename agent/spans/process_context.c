@@ -14,6 +14,8 @@
 #define FIRST_INTERVAL (250 * NS_PER_MS)
 #define LAST_INTERVAL (300 * NS_PER_SECOND)
 #define UPDATE_INTERVAL NS_PER_SECOND
+/* A look reads all the mappings, which costs more than all else that a brief process needs. */
+#define LEAST_AGE (20 * NS_PER_MS)
 
 #define SIGNATURE "OTEL_CTX"
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
@@ -182,6 +184,11 @@ static bool read_update(struct process_context *context, const struct memory_rea
         return false;
     context->published_at = header.published_at;
     return process_context_parse(context, payload, header.payload_size);
+}
+
+void process_context_await(struct process_context *context, int64_t started_at)
+{
+    context->next_look = started_at + LEAST_AGE;
 }
 
 bool process_context_look(struct process_context *context, struct access *access, pid_t tid,

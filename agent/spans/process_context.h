@@ -14,6 +14,8 @@ struct process_context {
     int64_t next_look, interval;
 };
 
+/* Puts off the first look at a process that forked or made an exec at this monotonic time. */
+void process_context_await(struct process_context *context, int64_t started_at);
 /* For a process that has just been sampled, once `next_look` has come. Returns whether the name or
  * the attributes may have changed. */
 bool process_context_look(struct process_context *context, struct access *access, pid_t tid,

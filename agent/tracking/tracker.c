@@ -20,6 +20,12 @@ static struct mapping mapping_of(struct tracker *tracker, const struct mapping_n
                             .mapped_at = mapped_at};
 }
 
+static bool starts_program(const struct perf_record *record)
+{
+    return (record->type == RECORD_COMM && record->comm.is_exec) ||
+           (record->type == RECORD_FORK && record->tid == record->pid);
+}
+
 /* /proc shows the present, which is later than the record in hand. */
 struct future {
     pid_t pid;
@@ -35,8 +41,7 @@ static void note_future(void *context, const struct perf_record *record)
     if (record->type == RECORD_MMAP)
         space_map(future->mapped, (struct mapping){.code = {.start = record->mapping.start,
                                                             .end = record->mapping.end}});
-    future->is_replaced |= (record->type == RECORD_COMM && record->comm.is_exec) ||
-                           (record->type == RECORD_FORK && record->tid == record->pid);
+    future->is_replaced |= starts_program(record);
 }
 
 /* By thread, because a process whose main thread has exited shows no mappings of its own. */
@@ -214,8 +219,13 @@ void tracker_follow(struct tracker *tracker, const struct perf_record *record)
         tasks_exit(&tracker->tasks, record);
     else if (record->type == RECORD_COMM)
         tasks_rename(&tracker->tasks, record);
-    if (record->type == RECORD_COMM && record->comm.is_exec)
-        tasks_find(&tracker->tasks, record->tid)->process->losses_seen = tracker->losses;
+    if (!starts_program(record))
+        return;
+    struct process *process = tasks_find(&tracker->tasks, record->tid)->process;
+    if (record->type == RECORD_COMM)
+        process->losses_seen = tracker->losses;
+    if (tracker->rings->attr.flags & ATTR_USE_CLOCKID)
+        process_context_await(&process->context, (int64_t)record->time);
 }
 
 static sigjmp_buf *guard_exit;
