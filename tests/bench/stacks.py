@@ -1,5 +1,6 @@
 """How many stacks are whole and right, in oldflame and in perf."""
 
+import argparse
 import re
 import tempfile
 from pathlib import Path
@@ -21,8 +22,9 @@ def with_oldflame(case, command, folder, state):
 def with_perf(case, command, folder):
     run("perf", "record", "--no-buildid-cache", "-e", "cpu-clock", "-F", 999, "--call-graph",
         "dwarf", "-o", folder / "data", "--", *command)
-    (folder / "text").write_text(run("perf", "script", "--no-inline", "-F", "comm,ip,sym", "-i",
-                                     folder / "data"))
+    # Some cases have wrong CFI, on which an unwinder may run away.
+    (folder / "text").write_text(run("prlimit", f"--as={4 << 30}", "perf", "script", "--no-inline",
+                                     "-F", "comm,ip,sym", "-i", folder / "data", timeout=60))
     stacks = [[re.sub(r"\.(isra|constprop|part|abi0).*", "", row.split(None, 1)[-1])
                for row in stack] for stack in peers.perf_stacks(folder / "text")]
     return sum(map(case.matches, stacks)) / len(stacks)
@@ -66,6 +68,12 @@ def deep_stacks():
                       f"{profile.share(is_wrong):.2%}")
 
 
-real_programs()
-deep_stacks()
-known_stacks()
+def main():
+    tables = {table.__name__: table for table in (real_programs, deep_stacks, known_stacks)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
+    for name in parser.parse_args().only:
+        tables[name]()
+
+
+main()
