@@ -27,6 +27,7 @@ enum {
     LOOKS_PER_SAMPLE = 8,
     MAX_MISSES = 10,
     ENTRY_FRAMES = 3,
+    JOINS = 61, /* a prime, since cuts lie a whole number of frames apart */
     MAX_KERNEL_AND_MARKER = 1024,
 };
 
@@ -45,6 +46,14 @@ struct waiting {
 struct verdict {
     uint32_t truncated, inferred, subject;
     uint64_t weight;
+};
+
+/* What a look found beyond a cut. Many samples share one. Walking on for each of them would make
+ * looks dearer, so rarer, and so dearer still. */
+struct join {
+    struct walk_position cut;
+    uint64_t review; /* that it holds for */
+    uint32_t outer;  /* NO_NODE if it is in doubt */
 };
 
 /* Looks in a row that found the same outer stack. */
@@ -77,6 +86,8 @@ struct deep {
     ARRAY(struct watch) watches;
     struct watch *current;
     struct walk walk, earlier_walk;
+    uint64_t review;
+    struct join joins[JOINS];
     struct frame frames[MAX_FRAMES + MAX_KERNEL_AND_MARKER];
 };
 
@@ -293,24 +304,47 @@ static bool frames_match(const struct frame *a, const struct frame *b, size_t co
     return true;
 }
 
-/* Takes the outer stack that the last two looks both give for this sample. */
-static bool infer(struct deep *deep, struct watch *watch, const struct cut_sample *sample)
+/* The outer stack that the last two looks both give from this cut, or NO_NODE. */
+static uint32_t walk_beyond(struct deep *deep, struct watch *watch, const struct walk_position *cut)
 {
     struct walk *outer = &deep->walk;
     struct stretch *stretch = &watch->stretch;
-    if (!reaches_root(deep, &sample->position, &watch->latest, outer) ||
-        !reaches_root(deep, &sample->position, &watch->previous, &deep->earlier_walk) ||
+    if (!reaches_root(deep, cut, &watch->latest, outer) ||
+        !reaches_root(deep, cut, &watch->previous, &deep->earlier_walk) ||
         outer->count != deep->earlier_walk.count ||
         !frames_match(outer->frames, deep->earlier_walk.frames, outer->count) ||
-        !agrees_with_stretch(deep, stretch, outer) || outer->count <= sample->chained)
+        !agrees_with_stretch(deep, stretch, outer))
+        return NO_NODE;
+    if (sp_at(cut) < sp_at(&stretch->anchor))
+        set_anchor(stretch, cut, outer);
+    return window_extend(deep->window, ROOT_NODE, outer->frames, outer->count);
+}
+
+static bool positions_equal(const struct walk_position *a, const struct walk_position *b)
+{
+    if (a->registers.pc != b->registers.pc || a->registers.known != b->registers.known ||
+        a->is_return_address != b->is_return_address)
+        return false;
+    for (size_t i = 0; i < MAX_REGISTERS; i++)
+        if ((a->registers.known >> i & 1) && a->registers.value[i] != b->registers.value[i])
+            return false;
+    return true;
+}
+
+static bool infer(struct deep *deep, struct watch *watch, const struct cut_sample *sample)
+{
+    const struct walk_position *cut = &sample->position;
+    struct join *join = &deep->joins[sp_at(cut) % JOINS];
+    if (join->review != deep->review || !positions_equal(&join->cut, cut))
+        *join = (struct join){*cut, deep->review, walk_beyond(deep, watch, cut)};
+    if (join->outer == NO_NODE)
         return false;
     size_t inner = window_frames(deep->window, sample->node, deep->frames) - 2 - sample->chained;
-    if (!frames_match(deep->frames + inner + 1, outer->frames + 1, sample->chained))
+    if (sample->chained &&
+        (window_frames(deep->window, join->outer, deep->walk.frames) <= sample->chained ||
+         !frames_match(deep->frames + inner + 1, deep->walk.frames + 1, sample->chained)))
         return false;
-    if (sp_at(&sample->position) < sp_at(&stretch->anchor))
-        set_anchor(stretch, &sample->position, outer);
-    uint32_t node = window_extend(deep->window, ROOT_NODE, outer->frames, outer->count);
-    node = window_extend(deep->window, node, deep->frames, inner);
+    uint32_t node = window_extend(deep->window, join->outer, deep->frames, inner);
     ARRAY_PUSH(watch->verdicts,
                (struct verdict){sample->node, node, sample->subject, sample->weight});
     return true;
@@ -319,6 +353,7 @@ static bool infer(struct deep *deep, struct watch *watch, const struct cut_sampl
 static void review_waiting(struct deep *deep, struct watch *watch, bool has_two_looks)
 {
     size_t left = 0;
+    deep->review++;
     ARRAY_EACH (waiting, watch->waiting) {
         if (complete_by_entry(deep, watch, &waiting->sample) ||
             (has_two_looks && infer(deep, watch, &waiting->sample)))
