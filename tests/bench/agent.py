@@ -58,16 +58,26 @@ def cpu_seconds(pids):
     return total
 
 
-def at_its_defaults(folder, windows):
-    with agent(folder, f"{idlers(200)}; {busy(folder)}") as family:
+def cost_of_windows(folder, others, windows):
+    """The agent's share of the host's CPU in percent, and then its memory in MB."""
+    with agent(folder, others) as family:
         await_windows(folder, family, 1)  # the first fills the cache of names
         before, began = cpu_seconds(family()), time.monotonic()
         await_windows(folder, family, windows)
         share = (cpu_seconds(family()) - before) / (time.monotonic() - began) / CPUS
         time.sleep(3)
-        memory = resident(family()) + rings_beyond_resident(family())
-    print_row("`run`, every core busy: share of the host's CPU", f"{100 * share:.3f}%")
-    print_row("`run` between windows, 200 processes: memory", f"{memory / 1e6:.1f} MB")
+        return 100 * share, (resident(family()) + rings_beyond_resident(family())) / 1e6
+
+
+def at_its_defaults(folder, windows):
+    share, _ = cost_of_windows(folder, busy(folder), windows)
+    print_row("`run`, every core busy: share of the host's CPU", f"{share:.3f}%")
+
+
+def in_a_crowd(folder, windows):
+    share, memory = cost_of_windows(folder, f"{idlers(200)}; {busy(folder)}", windows)
+    print_row("The same with 200 more processes", f"{share:.3f}%")
+    print_row("`run` between windows, 200 processes: memory", f"{memory:.1f} MB")
 
 
 def when_idle(folder, _):
@@ -121,7 +131,7 @@ def on_throughput(folder, rounds):
 
 def main():
     measures = {measure.__name__: measure for measure in
-                (from_cron, when_saturated, on_throughput, when_idle, at_its_defaults)}
+                (from_cron, when_saturated, on_throughput, when_idle, at_its_defaults, in_a_crowd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
