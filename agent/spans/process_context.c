@@ -16,6 +16,10 @@
 #define UPDATE_INTERVAL NS_PER_SECOND
 /* A look reads all the mappings, which costs more than all else that a brief process needs. */
 #define LEAST_AGE (20 * NS_PER_MS)
+/* At low rates, further searches would cost more than the samples between them. So they wait for
+ * either of these. */
+#define SAMPLES_PER_SEARCH 64
+#define SEARCH_PATIENCE (10 * NS_PER_SECOND)
 
 #define SIGNATURE "OTEL_CTX"
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
@@ -194,11 +198,16 @@ void process_context_await(struct process_context *context, int64_t started_at)
 bool process_context_look(struct process_context *context, struct access *access, pid_t tid,
                           int64_t now)
 {
+    if (context->vain_search_at && ++context->samples_since_search < SAMPLES_PER_SEARCH &&
+        now - context->vain_search_at < SEARCH_PATIENCE)
+        return false;
+    context->samples_since_search = 0;
     context->interval = LESSER(GREATER(2 * context->interval, FIRST_INTERVAL), LAST_INTERVAL);
     struct named_mapping found;
     if (!context->address && task_exists(tid) &&
         find_named_mapping(access, tid, is_context, &found))
         context->address = found.file.start;
+    context->vain_search_at = context->address ? 0 : now;
     bool has_changed =
         context->address && read_update(context, &(struct memory_reader){access, tid, -1});
     context->next_look = now + context->interval;

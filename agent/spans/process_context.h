@@ -12,12 +12,14 @@ struct process_context {
     char *attributes;   /* lines of KEY=VALUE, or NULL */
     uint64_t address, published_at;
     int64_t next_look, interval;
+    int64_t vain_search_at; /* or 0 */
+    uint32_t samples_since_search;
 };
 
 /* Puts off the first look at a process that forked or made an exec at this monotonic time. */
 void process_context_await(struct process_context *context, int64_t started_at);
 /* For a process that has just been sampled, once `next_look` has come. Returns whether the name or
- * the attributes may have changed. */
+ * the attributes may have changed. It may put the look off until more samples have come. */
 bool process_context_look(struct process_context *context, struct access *access, pid_t tid,
                           int64_t now);
 /* Takes a ProcessContext message. A malformed one changes nothing. */

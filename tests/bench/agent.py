@@ -60,8 +60,12 @@ def cpu_seconds(pids):
 
 def cost_of_windows(folder, others, windows):
     """The agent's share of the host's CPU in percent, and then its memory in MB."""
+    # Fills the cache of names with the rare frames too, as some hours at the default rate would.
+    run(*OWN_PID_NAMESPACE, "sh", "-c",
+        f"{others}\nexec {OLDFLAME} record --no-runtimes -F 999 -d 20s -o /dev/null",
+        env=Oldflame(folder).env)
     with agent(folder, others) as family:
-        await_windows(folder, family, 1)  # the first fills the cache of names
+        await_windows(folder, family, 1)  # the first bears the start-up
         before, began = cpu_seconds(family()), time.monotonic()
         await_windows(folder, family, windows)
         share = (cpu_seconds(family()) - before) / (time.monotonic() - began) / CPUS

@@ -174,6 +174,15 @@ def test_the_process_context_names_the_service_and_follows_updates(oldflame, pro
     assert profile.where(service_name="basket").share(lambda s: "service.version" in s.labels) == 0
 
 
+def test_a_context_that_is_published_late_is_found(oldflame, program, tmp_path):
+    oldflame.env["LATE"] = "1"
+    context = publish(tmp_path / "1", service_name="cart")
+    profile = oldflame.record("-F", 199, "--", program("publisher"), context, context, context)
+    # Of 160 samples, 40 come before it, and at most 64 between two searches.
+    assert profile.where(service_name="cart").count >= 50
+    assert profile.where(service_name="publisher").count >= 30
+
+
 def timestamp(sample):
     return int(sample.labels["timestamp"].split()[0])
 

@@ -1,7 +1,8 @@
 /* publisher FILE...: publishes each file in turn as its OpenTelemetry process context, and works.
- */
+ * With LATE in its environment, it works before that too. */
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -18,6 +19,8 @@ struct header {
 int main(int argc, char **argv)
 {
     static char payload[4096];
+    if (getenv("LATE"))
+        burn_ms(200);
     int fd = memfd_create("OTEL_CTX", 0);
     if (ftruncate(fd, sizeof(struct header)) != 0)
         return 1;
