@@ -195,11 +195,18 @@ void process_context_await(struct process_context *context, int64_t started_at)
     context->next_look = started_at + LEAST_AGE;
 }
 
+static bool is_due(const struct process_context *context, int64_t now)
+{
+    return now >= context->next_look &&
+           (!context->vain_search_at || context->samples_since_search >= SAMPLES_PER_SEARCH ||
+            now - context->vain_search_at >= SEARCH_PATIENCE);
+}
+
 bool process_context_look(struct process_context *context, struct access *access, pid_t tid,
                           int64_t now)
 {
-    if (context->vain_search_at && ++context->samples_since_search < SAMPLES_PER_SEARCH &&
-        now - context->vain_search_at < SEARCH_PATIENCE)
+    context->samples_since_search++;
+    if (!is_due(context, now))
         return false;
     context->samples_since_search = 0;
     context->interval = LESSER(GREATER(2 * context->interval, FIRST_INTERVAL), LAST_INTERVAL);

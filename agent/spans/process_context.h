@@ -18,8 +18,8 @@ struct process_context {
 
 /* Puts off the first look at a process that forked or made an exec at this monotonic time. */
 void process_context_await(struct process_context *context, int64_t started_at);
-/* For a process that has just been sampled, once `next_look` has come. Returns whether the name or
- * the attributes may have changed. It may put the look off until more samples have come. */
+/* For each sample of the process; it looks only when that is due. Returns whether the name or the
+ * attributes may have changed. */
 bool process_context_look(struct process_context *context, struct access *access, pid_t tid,
                           int64_t now);
 /* Takes a ProcessContext message. A malformed one changes nothing. */

@@ -103,7 +103,7 @@ bool describe_task(const struct describer *describer, struct tasks *tasks, struc
         describe_process(describer, tasks, task);
         process->described_at = now;
     }
-    if (process->is_admitted && now >= process->context.next_look &&
+    if (process->is_admitted &&
         process_context_look(&process->context, describer->access, task->tid, now))
         describe_process(describer, tasks, task);
     if (process->is_admitted)
