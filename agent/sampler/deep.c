@@ -326,7 +326,7 @@ static bool positions_equal(const struct walk_position *a, const struct walk_pos
         a->is_return_address != b->is_return_address)
         return false;
     for (size_t i = 0; i < MAX_REGISTERS; i++)
-        if ((a->registers.known >> i & 1) && a->registers.value[i] != b->registers.value[i])
+        if (register_is_known(&a->registers, i) && a->registers.value[i] != b->registers.value[i])
             return false;
     return true;
 }
