@@ -35,8 +35,9 @@ def test_frame_pointers_lead_past_the_copy_at_any_pace(warm_oldflame, tmp_path):
     assert profile.share(is_wrong) == 0
 
 
-# At the higher rate, a cost for each sample would starve the looks of their time.
-@pytest.mark.parametrize("frequency, turn_ms", [(1999, 1000), (99, 2000)])
+# At the highest rate, a cost for each sample would starve the looks of their time.
+@pytest.mark.parametrize("frequency, turn_ms", [
+    (1999, 1000), pytest.param(999, 1000, marks=pytest.mark.long), (99, 2000)])
 def test_slow_turns_are_inferred(frequency, turn_ms, warm_oldflame, program):
     profile = record(warm_oldflame, program("deep"), "descend", 400, turn_ms, 4000,
                      frequency=frequency)
