@@ -60,7 +60,7 @@ def cpu_seconds(pids):
 
 def cost_of_windows(folder, others, windows):
     """The agent's share of the host's CPU in percent, and then its memory in MB."""
-    # Fills the cache of names with the rare frames too, as some hours at the default rate would.
+    # Fills the cache of names with the rare frames too, as 17 minutes at the default rate would.
     run(*OWN_PID_NAMESPACE, "sh", "-c",
         f"{others}\nexec {OLDFLAME} record --no-runtimes -F 999 -d 20s -o /dev/null",
         env=Oldflame(folder).env)
