@@ -1,3 +1,21 @@
+liboldflame_a_SOURCES += \
+	export/report/assets.h \
+	export/report/counters.c export/report/counters.h \
+	export/report/filter.c export/report/filter.h \
+	export/report/folded.c \
+	export/report/formats.h \
+	export/report/html.c \
+	export/report/import.c export/report/import.h \
+	export/report/merge.c export/report/merge.h \
+	export/report/merged_pprof.c \
+	export/report/overview.c export/report/overview.h \
+	export/report/ranking.c export/report/ranking.h \
+	export/report/rounding.h \
+	export/report/sites.c export/report/sites.h \
+	export/report/terminal.c export/report/terminal.h \
+	export/report/timeline.c export/report/timeline.h \
+	export/report/top.c
+
 # In the order that embed.sh takes them.
 page_files = \
 	$(top_srcdir)/export/report/page/page.html \

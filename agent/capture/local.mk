@@ -1,0 +1,11 @@
+liboldflame_a_SOURCES += \
+	agent/capture/budget.c agent/capture/budget.h \
+	agent/capture/command.c agent/capture/command.h \
+	agent/capture/event_kinds.c agent/capture/event_kinds.h \
+	agent/capture/events.c agent/capture/events.h \
+	agent/capture/quirks.c agent/capture/quirks.h \
+	agent/capture/settings.c agent/capture/settings.h \
+	agent/capture/shortfalls.c agent/capture/shortfalls.h \
+	agent/capture/sizing.c agent/capture/sizing.h \
+	agent/capture/target.c agent/capture/target.h \
+	agent/capture/threads.c agent/capture/threads.h

@@ -1,0 +1,3 @@
+liboldflame_a_SOURCES += \
+	agent/labels/finish.c \
+	agent/labels/labels.c agent/labels/labels.h

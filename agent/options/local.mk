@@ -1,0 +1,5 @@
+liboldflame_a_SOURCES += \
+	agent/options/option.c agent/options/option.h \
+	agent/options/settings.c agent/options/settings.h \
+	agent/options/sources.c agent/options/sources.h \
+	agent/options/table.c agent/options/table.h

@@ -1,0 +1,7 @@
+liboldflame_a_SOURCES += \
+	agent/report/command.c agent/report/command.h \
+	agent/report/inputs.c agent/report/inputs.h \
+	agent/report/inventory.c agent/report/inventory.h \
+	agent/report/reader.c agent/report/reader.h \
+	agent/report/settings.c agent/report/settings.h \
+	agent/report/times.c agent/report/times.h

@@ -1,0 +1,10 @@
+liboldflame_a_SOURCES += \
+	agent/sampler/closer.c agent/sampler/closer.h \
+	agent/sampler/convert.c agent/sampler/convert.h \
+	agent/sampler/deep.c agent/sampler/deep.h \
+	agent/sampler/intake.c agent/sampler/intake.h \
+	agent/sampler/job.h \
+	agent/sampler/sampler.c agent/sampler/sampler.h \
+	agent/sampler/summary.c agent/sampler/summary.h \
+	agent/sampler/waits.c agent/sampler/waits.h \
+	agent/sampler/window.c agent/sampler/window.h
