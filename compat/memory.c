@@ -38,6 +38,21 @@ void *allocate_shared(size_t size)
     return checked(memory == MAP_FAILED ? NULL : memory);
 }
 
+void *allocate_uninherited(size_t size)
+{
+    size = GREATER(size, 1);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED || madvise(memory, size, MADV_DONTFORK) != 0)
+        out_of_memory();
+    return memory;
+}
+
+void release_uninherited(void *memory, size_t size)
+{
+    if (memory)
+        munmap(memory, GREATER(size, 1));
+}
+
 char *copy_string(const char *text)
 {
     return checked(strdup(text));
