@@ -10,6 +10,7 @@
 #include "agent/options/table.h"
 #include "agent/report/command.h"
 #include "agent/supervisor/site.h"
+#include "compat/crash.h"
 #include "compat/log.h"
 
 static int failure(int status, const struct error *error)
@@ -175,6 +176,7 @@ static bool is_one_of(const char *word, const char *first, const char *second)
 int main(int argc, char **argv)
 {
     fill_standard_streams();
+    crash_report_faults();
     log_init();
     struct error error = {"no command was given; oldflame --help lists them"};
     if (argc < 2)

@@ -4,6 +4,7 @@ liboldflame_a_SOURCES += \
 	compat/buffer.c compat/buffer.h \
 	compat/channel.c compat/channel.h \
 	compat/clock.h \
+	compat/crash.c compat/crash.h \
 	compat/cursor.h \
 	compat/error.c compat/error.h \
 	compat/file.c compat/file.h \

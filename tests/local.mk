@@ -106,7 +106,7 @@ check-arm64: arm64
 include tests/bench/local.mk
 
 EXTRA_DIST += tests/differential/all_workloads.py tests/e2e tests/faults tests/guest \
-	tests/install tests/interop tests/packages tests/pytest.ini tests/unit/unit.h
+	tests/install tests/interop tests/packages tests/conftest.py tests/pytest.ini tests/unit/unit.h
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

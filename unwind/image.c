@@ -154,7 +154,7 @@ static Dwarf_Frame *frame_in(Dwarf_CFI *cfi, uint64_t address, uint64_t shift, s
     return frame;
 }
 
-Dwarf_Frame *image_row(struct image *image, uint64_t address, struct row_span *row)
+static Dwarf_Frame *find_row(struct image *image, uint64_t address, struct row_span *row)
 {
     /* libdw searches a tree of all the entries that it has met before it tries the file's table.
      * We seldom ask about one twice, so the tree would only grow and go cold. */
@@ -171,6 +171,14 @@ Dwarf_Frame *image_row(struct image *image, uint64_t address, struct row_span *r
         read_debug_frame(image);
     return frame_in(image->dwarf ? dwarf_getcfi(image->dwarf) : NULL, address,
                     image->debug_frame_shift, row);
+}
+
+Dwarf_Frame *image_row(struct image *image, uint64_t address, struct row_span *row)
+{
+    image->is_in_libdw = true;
+    Dwarf_Frame *frame = find_row(image, address, row);
+    image->is_in_libdw = false;
+    return frame;
 }
 
 Dwarf_Frame *image_frame(struct image *image, uint64_t address)

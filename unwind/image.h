@@ -18,6 +18,7 @@ struct image {
     Dwarf_CFI *eh_frame;
     bool has_read_eh_frame, has_eh_frame_table;
     uint32_t lookups;
+    volatile bool is_in_libdw; /* for a handler of faults, which a damaged file can cause there */
 
     debug_file_opener *open_debug_file;
     void *context;

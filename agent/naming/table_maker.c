@@ -109,7 +109,8 @@ static void report(const struct subject *subject, bool is_symbols, enum capped_o
     tally->over_memory += outcome == CAPPED_OVER_MEMORY;
     tally->over_time += outcome == CAPPED_OVER_TIME;
     tally->crashes += outcome == CAPPED_CRASHED;
-    log_note("%s lacks %s: %s", subject->path, is_symbols ? "names" : "lines", cause);
+    (outcome == CAPPED_CRASHED ? log_warning : log_note)("%s lacks %s: %s", subject->path,
+                                                         is_symbols ? "names" : "lines", cause);
 }
 
 bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally *tally)

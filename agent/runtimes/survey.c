@@ -8,6 +8,7 @@
 #include "agent/privilege/paths.h"
 #include "agent/runtimes/runtimes.h"
 #include "agent/tracking/describe.h"
+#include "agent/tracking/guard.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
 #include "compat/file.h"
@@ -66,7 +67,7 @@ static void visit(struct surveyor *surveyor, const struct describer *describer, 
     if (!describe_task(describer, &tracker->tasks, task, tracker->now))
         return;
     tracker_select(tracker, task, 0);
-    tracker_guard(tracker, NULL, describe_selected, surveyor);
+    tracker_guard(tracker, describe_selected, surveyor);
     for (char *rest = surveyor->lines.data; rest && *rest;)
         note(&surveyor->census, task->process, strsep(&rest, "\n"));
     buffer_free(&surveyor->lines);

@@ -1,5 +1,6 @@
 #include "agent/sampler/deep.h"
 
+#include "agent/tracking/guard.h"
 #include "compat/clock.h"
 #include "compat/random.h"
 
@@ -439,7 +440,7 @@ void deep_look(struct deep *deep)
             if (!watch->reader.access)
                 watch->reader = memory_reader_open(tracker->access, watch->tid);
             tracker->walked = task;
-            tracker_guard(tracker, &deep->walk, look_at, deep);
+            tracker_guard(tracker, look_at, deep);
             looks_again |= needs_look(deep, watch);
         }
     }

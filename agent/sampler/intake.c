@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "agent/tracking/guard.h"
 #include "compat/clock.h"
 
 #define CENSUS_INTERVAL (30 * NS_PER_SECOND)
@@ -154,7 +155,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     walk->end = WALK_NOT_IN_CODE;
     if (is_mapped) {
         task->process->is_in_exec = false;
-        if (!tracker_guard(&intake->tracker, walk, walk_user_side, side))
+        if (!tracker_guard(&intake->tracker, walk_user_side, side))
             walk->end = WALK_NO_FILE;
     }
     count_end(intake);

@@ -99,8 +99,6 @@ static void stop_sampling(struct sampler *sampler)
     prompt_close(&sampler->prompt);
     access_close(&sampler->access);
     memset(sampler->intake->rings.joined, 0, UINT16_MAX);
-    signal(SIGBUS, SIG_DFL);
-    signal(SIGSEGV, SIG_DFL);
 }
 
 static void fork_closer(struct sampler *sampler, const struct cut_order *order, int channel)

@@ -1,12 +1,9 @@
 #include "agent/tracking/tracker.h"
 
-#include <setjmp.h>
-#include <signal.h>
-
 #include "agent/runtimes/runtimes.h"
+#include "agent/tracking/guard.h"
 #include "compat/clock.h"
 #include "compat/file.h"
-#include "compat/log.h"
 
 /* mremap moves code without a record, so a complete space may still need reading again. */
 #define REREAD_INTERVAL NS_PER_SECOND
@@ -202,7 +199,7 @@ static void follow_mapping(struct tracker *tracker, const struct perf_record *re
     process->space = space_unshare(process->space);
     space_map(process->space, mapping);
     if (tracker->opens_eagerly && mapping.file && !mapping.file->module)
-        tracker_guard(tracker, NULL, open_now, &(struct opening){tracker, &mapping, record->tid});
+        tracker_guard(tracker, open_now, &(struct opening){tracker, &mapping, record->tid});
 }
 
 void tracker_follow(struct tracker *tracker, const struct perf_record *record)
@@ -228,53 +225,6 @@ void tracker_follow(struct tracker *tracker, const struct perf_record *record)
         process_context_await(&process->context, (int64_t)record->time);
 }
 
-static sigjmp_buf *guard_exit;
-static const void *volatile fault_address;
-
-static void on_fault(int number, siginfo_t *fault, void *unused)
-{
-    (void)unused;
-    fault_address = fault->si_addr;
-    if (guard_exit)
-        siglongjmp(*guard_exit, 1);
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-static struct module *module_to_blame(const struct modules *modules, const struct walk *walk)
-{
-    if (modules->loading)
-        return modules->loading;
-    ARRAY_EACH (module, modules->by_number)
-        if (*module && module_covers(*module, fault_address))
-            return *module;
-    return walk && walk->count ? modules_get(modules, walk->frames[walk->count - 1].file) : NULL;
-}
-
-bool tracker_guard(struct tracker *tracker, const struct walk *walk, void (*work)(void *),
-                   void *argument)
-{
-    sigjmp_buf here;
-    if (sigsetjmp(here, 0) == 0) {
-        guard_exit = &here;
-        work(argument);
-        guard_exit = NULL;
-        hangs_put_down(tracker->access->hangs);
-        return true;
-    }
-    guard_exit = NULL;
-    struct module *module = module_to_blame(&tracker->modules, walk);
-    tracker->modules.loading = NULL;
-    tracker->epoch++;
-    if (module) {
-        module->is_usable = false;
-        /* What libdw built of it may be half done, so it is left rather than freed. */
-        module->image = (struct image){0};
-        log_note("%s is damaged or was cut short; stacks will end in it", module->path);
-    }
-    return false;
-}
-
 void tracker_init(struct tracker *tracker, struct access *access, const struct naming *naming,
                   const struct rings *rings)
 {
@@ -285,10 +235,7 @@ void tracker_init(struct tracker *tracker, struct access *access, const struct n
     modules_init(&tracker->modules, access, naming);
     rule_cache_init(&tracker->unwinder.rules);
     tracker_read_clocks(tracker);
-    /* Not deferred, so that leaving the handler needs no system call to unblock the signal. */
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
-    sigaction(SIGBUS, &action, NULL);
-    sigaction(SIGSEGV, &action, NULL);
+    guard_install();
 }
 
 void tracker_free(struct tracker *tracker)

@@ -30,10 +30,5 @@ void tracker_preload(struct tracker *tracker, struct task *task);
 /* Makes the unwinder see this task's mappings. Returns whether `pc` is in one. */
 bool tracker_select(struct tracker *tracker, struct task *task, uint64_t pc);
 
-/* Runs work that reads mapped files. If one is cut short or leads libdw astray, that file is set
- * aside and the result is false. `walk` tells where the work was. */
-bool tracker_guard(struct tracker *tracker, const struct walk *walk, void (*work)(void *),
-                   void *argument);
-
 /* Lets go of the files that no process maps and no frame of this window is in. */
 void tracker_sweep(struct tracker *tracker);

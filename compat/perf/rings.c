@@ -142,10 +142,12 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
         bool was_due = ring->tail < ring->due;
         struct perf_record record;
         prefetch_next(ring, header);
+        rings->current = ring;
         if (!parse_at(rings, ring, header, rings->joined, &record))
             rings->malformed++;
         else if (record.type != RECORD_LOST || !ring->may_overflow)
             handle(context, &record);
+        rings->current = NULL;
         set_tail(ring, ring->tail + header->size);
         if (!peek(rings, ring))
             rings->by_time.items[0] = rings->by_time.items[--rings->by_time.count];
@@ -167,4 +169,11 @@ void rings_look_ahead(const struct rings *rings, record_handler *handle, void *c
                 parse_at(rings, ring, header, room, &record))
                 handle(context, &record);
     }
+}
+
+void rings_abandon_record(const struct rings *rings)
+{
+    struct ring *ring = rings->current;
+    if (ring)
+        set_tail(ring, ring->tail + ((const struct perf_header *)word_at(ring, ring->tail))->size);
 }

@@ -19,6 +19,7 @@ struct rings {
     int64_t time_offset; /* added to records, whose clock is outside any time namespace */
     ARRAY(struct ring) all;
     ARRAY(struct ring *) by_time; /* a heap */
+    struct ring *current;         /* whose record is being handled, or NULL */
     uint8_t *joined;              /* for a record that wraps around its ring's end */
     uint64_t malformed;           /* for the caller to take */
 };
@@ -37,3 +38,6 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
 /* Shows the records other than samples that are yet to be handled, in no order. A handler of
  * rings_drain may call it. */
 void rings_look_ahead(const struct rings *rings, record_handler *handle, void *context);
+/* Gives the record that is being handled back to the kernel, for a reader that is about to die of
+ * it. A signal handler may call it. */
+void rings_abandon_record(const struct rings *rings);

@@ -47,6 +47,10 @@ def started(*command, **options):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+            if process.stderr and not process.stderr.closed:  # it may tell of a crash
+                os.set_blocking(process.stderr.fileno(), False)
+                with contextlib.suppress(BlockingIOError):
+                    os.write(2, os.read(process.stderr.fileno(), 1 << 20))
 
 
 def wait_until(condition, what, seconds=60):

@@ -90,6 +90,7 @@ def test_a_closer_inherits_no_way_to_the_stacks(warm_oldflame, tmp_path):
                 assert sockets and not sockets & set(descriptors_of(sampler))
 
 
+@pytest.mark.kills_workers
 @pytest.mark.parametrize("worker", ["oldflame-sample", "oldflame-open"])
 def test_a_lasting_worker_that_dies_is_replaced(worker, warm_oldflame, program):
     script = f"echo ready; read line; {program('chain')} 200; true"
@@ -108,6 +109,7 @@ def test_a_lasting_worker_that_dies_is_replaced(worker, warm_oldflame, program):
     assert profile.cpu_seconds == pytest.approx(0.2, rel=0.2)
 
 
+@pytest.mark.kills_workers
 def test_a_closer_that_dies_costs_one_window(oldflame, program):
     with started(program("chain"), 100000) as target:
         with oldflame.start("run", "-p", target.pid, "-d", "500ms", "-F", 499) as agent:

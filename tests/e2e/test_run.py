@@ -148,7 +148,7 @@ def test_cron_needs_no_environment_and_hears_nothing(oldflame, program, tmp_path
 @pytest.mark.parametrize("command", ["record", "run"])
 def test_runs_never_overlap(command, oldflame):
     arguments = [command, "-d", "1h", "-p", os.getpid(), "--symbolize", "remote"]
-    with oldflame.start(*arguments, stderr=subprocess.DEVNULL) as first:
+    with oldflame.start(*arguments) as first:
         await_sampling(first)
         second = oldflame(*arguments)
         assert second.returncode == 1

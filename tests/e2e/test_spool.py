@@ -167,7 +167,7 @@ def test_every_window_arrives_through_an_outage(oldflame, busy, tmp_path):
         stalled.answer = stalled.stall
         backends = [f"--backend=http={flaky.url}", f"--backend=http={stalled.url} timeout=10m",
                     "--backend=dir=out"]
-        with oldflame.start("run", *busy, *backends, stderr=subprocess.DEVNULL):
+        with oldflame.start("run", *busy, *backends):
             wait_until(lambda: len(finished()) >= 3 and stalled.requests, "windows")
             flaky.listen()
             wait_until(lambda: len(flaky.requests) > 5, "the backlog")
