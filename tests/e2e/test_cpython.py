@@ -15,6 +15,7 @@ import pprof
 from attach import await_sampling, recording
 from harness import OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, needs_root, run, started, wait_until
 from shipping import Server, fields
+from shortfall import falls_short, require
 
 SYSTEM_PYTHON = "/usr/bin/python3"
 PYTHONS = os.environ.get("TEST_PYTHONS", SYSTEM_PYTHON).split()
@@ -116,20 +117,35 @@ def count_pairings(profile, callers):
     return right, wrong
 
 
+def record_late(oldflame, python, kind):
+    """The sampler is stopped most of the time, so nearly every read finds some other call."""
+    with started(python, WORK, kind, 100) as process, \
+            recording(oldflame, "-p", process.pid, "--symbolize", "local") as agent:
+        sampler = await_sampling(agent)
+        run("sh", "-c", "used() { cut -d' ' -f14 /proc/%d/stat; }; end=$(($(used) + 150)); "
+            "until [ $(used) -gt $end ]; do kill -STOP $0; sleep 0.02; kill -CONT $0; sleep 0.001; "
+            "done" % process.pid, sampler)
+    return pprof.read(oldflame.output)
+
+
 @each_python
 def test_frames_that_were_read_late_are_not_pinned_on_a_sample(warm_oldflame, python):
-    """The sampler is stopped most of the time, so nearly every read finds some other call."""
-    with started(python, WORK, "pairs", 100) as process, \
-            recording(warm_oldflame, "-p", process.pid, "--symbolize", "local") as agent:
-        sampler = await_sampling(agent)
-        run("sh", "-c", f"until [ $(cut -d' ' -f14 /proc/{process.pid}/stat) -gt 100 ]; do "
-            f"kill -STOP {sampler}; sleep 0.02; kill -CONT {sampler}; sleep 0.001; done")
-    profile = pprof.read(warm_oldflame.output)
+    profile = record_late(warm_oldflame, python, "pairs")
     right, wrong = count_pairings(profile, {"adler32": "summing", "crc32": "checking"})
     assert right >= 50 and wrong <= right / 100, profile.describe()
     if version_of(python) < (3, 12):
         assert right >= 0.7 * profile.count, "the sample alone tells its function"
     assert profile.share(lambda s: s.whole) >= 0.99
+
+
+@each_python
+def test_no_function_is_shown_under_the_wrong_caller(request, warm_oldflame, python):
+    if version_of(python) >= (3, 11):
+        request.applymarker(falls_short("a sample proves only the innermost frame of a late read"))
+    profile = record_late(warm_oldflame, python, "callers")
+    right, wrong = count_pairings(profile, {"adler32": "sum_caller", "crc32": "check_caller"})
+    assert right >= 50, profile.describe()
+    require(wrong == 0, f"{wrong} wrong callers beside {right} right ones")
 
 
 @each_python
@@ -203,20 +219,30 @@ def test_children_and_new_programs_in_another_namespace(warm_oldflame, tmp_path)
 
 
 def test_names_stay_right_when_their_table_is_emptied_between_windows(warm_oldflame, tmp_path):
-    with started(SYSTEM_PYTHON, WORK, "crowd", 1.5) as process:
-        done = warm_oldflame("run", "-d", "700ms", "-F", 999, "-p", process.pid, "--symbolize",
-                             "remote", "--backend", f"dir={tmp_path}")
-    assert done.returncode == 0, done.stderr
-    profile = pprof.read(*tmp_path.glob("*.pb.gz"))
-    spinning = [python_frames(s) for s in profile.samples if python_names(s)[:1] == ("spin",)]
-    # After a late read, the sample alone vouches for the innermost function and no more.
-    deep = [frames for frames in spinning if len(frames) > 1]
-    assert len({frame.name for frames in deep for frame in frames}) * 400 > 1 << 20
-    made = [frame for frames in deep for frame in frames if frame.name.startswith("f0")]
-    assert all(frame.file == f"/{frame.name}" for frame in made)
-    # The thread may run on during a read, which now and then gives a wrong caller.
-    shapes = [[frame.name[:5] for frame in frames] for frames in deep]
-    assert shapes.count(["spin", *["f0000"] * 10, "crowd", "<modu"]) >= 0.97 * len(shapes)
+    @functools.cache
+    def made_in(window):
+        return {(frame.name, frame.file) for sample in pprof.read(window).samples
+                for frame in python_frames(sample) if frame.name.startswith("f0")}
+
+    def windows():
+        return sorted(tmp_path.glob("[!.]*.pb.gz"))
+
+    def has_outlasted_the_table():
+        """It is emptied once it holds 1 MiB, and each of these functions takes 400 bytes."""
+        *earlier, last = [set(), *map(made_in, windows())]
+        return last and len(set().union(*earlier)) * 400 > 1 << 20
+    with started(SYSTEM_PYTHON, WORK, "crowd", 100) as process, \
+            warm_oldflame.start("run", "-d", "700ms", "-F", 999, "-p", process.pid, "--symbolize",
+                                "remote", "--backend", f"dir={tmp_path}") as agent:
+        wait_until(has_outlasted_the_table, "a window after the table was emptied")
+        agent.terminate()
+        assert agent.wait(timeout=60) == 0
+    assert all(file == f"/{name}" for window in windows() for name, file in made_in(window))
+    # A number from the table before would give some other function, or none.
+    stacks = {python_names(sample) for sample in pprof.read(*windows()).samples}
+    assert {names[-2:] for names in stacks if len(names) == 13 and names[0] == "spin"} == {
+        ("crowd", "<module>")}
+    assert not any("[unknown]" in names for names in stacks)
 
 
 def test_more_interpreters_than_descriptors(warm_oldflame):

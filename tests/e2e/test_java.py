@@ -10,6 +10,7 @@ import pprof
 from attach import await_sampling
 from harness import Oldflame, build, started, wait_until
 from jdk import build_programs, check_calls, has_java, is_java, jdk_under_test, program_sources
+from shortfall import falls_short, require
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Java needs x86-64")
 
@@ -139,8 +140,8 @@ def test_reused_memory_is_never_misnamed(warm_oldflame, java, classes_per_collec
     (["-XX:+PreserveFramePointer", "-XX:-Inline", "-Xbatch"], ["--unwind", "fp"]),
 ], ids=["no counters", "C1", "frame pointers"])
 def test_other_settings(warm_oldflame, java, flags, options):
-    profile = warm_oldflame.record(*options, "--", *java, *flags, "Chain", 0.7)
-    assert profile.where(has_java).share(lambda sample: sample.has_chain(*CHAIN[:2])) > 0.2, (
+    profile = warm_oldflame.record(*options, "--", *java, *flags, "Chain", 2)
+    assert profile.where(has_java).share(lambda sample: sample.has_chain(*CHAIN[:2])) > 0.5, (
         profile.describe())
 
 
@@ -159,12 +160,16 @@ def test_run_names_a_jvm_that_was_there_before(warm_oldflame, java, tmp_path):
     assert profile.share(lambda sample: sample.whole and sample.has_chain(*CHAIN)) > 0.8
 
 
+@falls_short("the frames that a virtual thread has left on the heap are not read")
 def test_virtual_threads(warm_oldflame, java, jdk):
     if jdk.version < 21:
         pytest.skip("virtual threads came with JDK 21")
     profile = warm_oldflame.record("--", *java, "demo.Virtual")
-    assert under(profile, "spin").share(lambda sample: "demo.Virtual.work" in sample.names) > 0.5
     assert_calls_are_in_source(profile)
+    spinning = under(profile, "spin")
+    assert spinning.count > 300
+    require(spinning.share(lambda sample: "demo.Virtual.work" in sample.names) > 0.95,
+            spinning.describe())
 
 
 def test_no_runtimes(warm_oldflame, java):
@@ -186,11 +191,11 @@ def test_garbled_memory_is_survived(jdk, tmp_path):
     library = build(tmp_path / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE", "garbled_reads.c")
     oldflame = Oldflame(tmp_path)
     oldflame.env.update(LD_PRELOAD=str(library), ASAN_OPTIONS="verify_asan_link_order=0")
-    done = oldflame("record", "-v", "-F", 2999, "--symbolize", "remote", "-o", oldflame.output,
+    done = oldflame("record", "-v", "-F", 999, "--symbolize", "remote", "-o", oldflame.output,
                     "--", "env", "-u", "LD_PRELOAD", *jdk.compile_programs(tmp_path))
     assert done.returncode == 0 and not re.search("crash|Sanitizer|runtime error", done.stderr)
     profile = pprof.read(oldflame.output).where(has_java)
-    assert profile.count > 20 and profile.share(lambda s: "[unknown]" in s.names) > 0.2
+    assert profile.count > 500 and profile.share(lambda s: "[unknown]" in s.names) > 0.2
 
 
 @pytest.mark.long
@@ -212,6 +217,5 @@ def test_javac_on_a_large_tree(warm_oldflame, jdk, tmp_path, flags):
     print(f"JDK {jdk.version}: {profile.share(lambda s: s.whole):.2%} of {profile.count} whole, "
           f"{with_java.share(lambda s: s.whole):.2%} of {with_java.count} with Java; "
           f"{sum(wrong.values())} of {checked} calls are not in the source {wrong.most_common(8)}")
-    # A walk stops at code that may have been replaced, and a crowded cache is full of that.
-    assert with_java.share(lambda sample: sample.whole) >= (0.85 if flags else 0.95)
     assert sum(wrong.values()) <= checked / 2000
+    require(with_java.share(lambda sample: sample.whole) >= 0.95, with_java.describe())

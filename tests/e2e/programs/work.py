@@ -79,6 +79,26 @@ def pairs():
             checking(data)
 
 
+def shared_callee(checksum):
+    checksum(DATA)
+
+
+def sum_caller():
+    shared_callee(zlib.adler32)
+
+
+def check_caller():
+    shared_callee(zlib.crc32)
+
+
+def callers():
+    """One function under two callers, each of which shows by the native callee."""
+    while not is_done():
+        for _ in range(100):
+            sum_caller()
+            check_caller()
+
+
 def key(item):
     return zlib.compress(DATA)
 
