@@ -14,7 +14,7 @@ void log_init(void);
 void log_set_level(enum log_level level);
 bool log_shows(enum log_level level);
 
-/* Something failed or was lost. Each format string may print a few lines in ten minutes. */
+/* Something failed or was lost. In ten minutes, at most ten lines of a kind are printed. */
 PRINTF_LIKE(1) void log_warning(const char *format, ...);
 /* Something was given up, but the run still succeeds. Limited like warnings. */
 PRINTF_LIKE(1) void log_note(const char *format, ...);
