@@ -17,6 +17,7 @@ liboldflame_a_SOURCES += \
 	compat/perf/record.c compat/perf/record.h \
 	compat/perf/rings.c compat/perf/rings.h \
 	compat/proc.c compat/proc.h \
+	compat/quantity.c compat/quantity.h \
 	compat/random.h \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \

@@ -1,35 +1,13 @@
 #include "agent/options/option.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
-#include "compat/clock.h"
+#include "compat/quantity.h"
 
-struct unit {
-    const char *suffixes[4];
-    int64_t worth;
-};
-
-/* From small to large, ending with a worth of 0. */
-static const struct unit size_units[] = {
-    {{"", "b"}, 1},
-    {{"K", "kb", "kib"}, KIB},
-    {{"M", "mb", "mib"}, MIB},
-    {{"G", "gb", "gib"}, 1024 * MIB},
-    {{NULL}, 0},
-};
-
-static const struct unit duration_units[] = {
-    {{"ms"}, NS_PER_MS},
-    {{"s", "", "sec"}, NS_PER_SECOND},
-    {{"m", "min"}, 60 * NS_PER_SECOND},
-    {{"h"}, 3600 * NS_PER_SECOND},
-    {{"d"}, 86400 * NS_PER_SECOND},
-    {{NULL}, 0},
-};
+#define MONTHS_IN_YEAR 12
 
 bool parse_switch(const struct option_row *row, const char *text, void *field, struct error *error)
 {
@@ -90,74 +68,55 @@ bool parse_number(const struct option_row *row, const char *text, void *field, s
     return true;
 }
 
-static int64_t unit_worth(const struct unit *units, const char *suffix, size_t length)
+static bool parse_quantity(const struct option_row *row, const char *text, enum quantity_kind kind,
+                           const char *what, int64_t *field, struct error *error)
 {
-    for (; units->worth; units++)
-        for (const char *const *known = units->suffixes; *known; known++)
-            if (strlen(*known) == length && strncasecmp(*known, suffix, length) == 0)
-                return units->worth;
-    return 0;
-}
-
-/* The sum of terms such as "1h" and "30m", or -1. Only a lone term may lack its unit. */
-static double sum_terms(const char *text, const struct unit *units)
-{
-    double sum = 0;
-    const char *at = text;
-    do {
-        char *end;
-        double number = strtod(at, &end);
-        if (end == at || end != at + strspn(at, "0123456789."))
-            return -1;
-        const char *suffix = end + strspn(end, " ");
-        size_t length = 0;
-        while (isalpha((unsigned char)suffix[length]))
-            length++;
-        int64_t worth = unit_worth(units, suffix, length);
-        if (!worth || (!length && (at != text || *suffix)))
-            return -1;
-        sum += number * (double)worth;
-        at = suffix + length + strspn(suffix + length, " ");
-    } while (*at);
-    return sum;
-}
-
-static void describe(int64_t amount, const struct unit *units, struct buffer *out)
-{
-    int64_t shown = 0;
-    const char *suffix = "";
-    for (; amount && units->worth; units++) {
-        if (amount % units->worth == 0) {
-            shown = amount / units->worth;
-            suffix = units->suffixes[0];
-        }
-    }
-    buffer_printf(out, "%" PRId64 "%s", shown, suffix);
-}
-
-static bool parse_amount(const struct option_row *row, const char *text, const struct unit *units,
-                         const char *what, int64_t *field, struct error *error)
-{
-    double amount = sum_terms(text, units);
-    if (amount >= (double)row->least && amount <= (double)row->most) {
-        *field = (int64_t)(amount + 0.5);
+    struct quantity read;
+    if (quantity_parse(kind, text, &read) && read.amount >= (double)row->least &&
+        read.amount <= (double)row->most) {
+        *field = (int64_t)(read.amount + 0.5);
         return true;
     }
     AUTO_BUFFER struct buffer range = {0};
-    describe(row->least, units, &range);
+    quantity_print(kind, row->least, &range);
     buffer_printf(&range, " to ");
-    describe(row->most, units, &range);
+    quantity_print(kind, row->most, &range);
     return FAIL(error, "'%s' will not do; give %s, from %s", text, what, range.data);
 }
 
 bool parse_size(const struct option_row *row, const char *text, void *field, struct error *error)
 {
-    return parse_amount(row, text, size_units, "a size in bytes, K, M or G", field, error);
+    return parse_quantity(row, text, QUANTITY_SIZE, "a size in bytes, K, M or G", field, error);
+}
+
+bool parse_disk_size(const struct option_row *row, const char *text, void *field,
+                     struct error *error)
+{
+    struct quantity read;
+    if (quantity_parse(QUANTITY_SIZE, text, &read) && !read.has_unit && read.amount > 0 &&
+        read.amount < MIB)
+        return FAIL(error, "'%s' has no unit; write %gM for megabytes, or %gB if you mean bytes",
+                    text, read.amount, read.amount);
+    return parse_size(row, text, field, error);
 }
 
 bool parse_duration(const struct option_row *row, const char *text, void *field,
                     struct error *error)
 {
-    return parse_amount(row, text, duration_units, "a duration such as 500ms, 30s, 5m or 2h", field,
-                        error);
+    return parse_quantity(row, text, QUANTITY_DURATION, "a duration such as 500ms, 30s, 5m or 2h",
+                          field, error);
+}
+
+bool parse_age(const struct option_row *row, const char *text, void *field, struct error *error)
+{
+    struct quantity read;
+    bool is_read = quantity_parse(QUANTITY_DURATION, text, &read);
+    if (is_read && !read.has_unit && read.amount > 0)
+        return FAIL(error, "'%s' has no unit; write %sd for days, %sh for hours or %ss for seconds",
+                    text, text, text, text);
+    if (is_read && (read.lone_m == 'M' || (read.lone_m && read.lone_m_number <= MONTHS_IN_YEAR)))
+        return FAIL(error, "'%s' could mean minutes or months; write %gmin or %gmonths", text,
+                    read.lone_m_number, read.lone_m_number);
+    return parse_quantity(row, text, QUANTITY_DURATION, "an age such as 12h, 30 days or 2w", field,
+                          error);
 }

@@ -69,3 +69,6 @@ option_parser parse_choice;    /* an enum: the position in `choices` */
 option_parser parse_number;    /* int64_t */
 option_parser parse_size;      /* int64_t bytes: 512, 64K, 256M, 1G */
 option_parser parse_duration;  /* int64_t nanoseconds: 30, 500ms, 1.5s, 5m, 1h30m, 7d */
+/* For bounds past which files are deleted. These refuse what a user may have meant as far more. */
+option_parser parse_disk_size; /* as parse_size, but not a bare number below 1M */
+option_parser parse_age;       /* as parse_duration, but not a bare number, 1M or 6m */

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "compat/clock.h"
+#include "compat/quantity.h"
 #include "compat/text.h"
 #include "export/backends/url.h"
 
@@ -135,14 +136,10 @@ int64_t backend_timeout(const struct backend *backend)
 {
     if (!backend->timeout)
         return 0;
-    char *unit;
-    double seconds = strtod(backend->timeout, &unit);
-    seconds *= !*unit || !strcasecmp(unit, "s") ? 1
-               : !strcasecmp(unit, "ms")        ? 1e-3
-               : !strcasecmp(unit, "m")         ? 60
-                                                : 0;
-    return seconds >= 1e-3 && seconds <= MAX_TIMEOUT_SECONDS ? (int64_t)(seconds * NS_PER_SECOND)
-                                                             : -1;
+    struct quantity read;
+    bool is_sound = quantity_parse(QUANTITY_DURATION, backend->timeout, &read) &&
+                    read.amount >= NS_PER_MS && read.amount <= MAX_TIMEOUT_SECONDS * NS_PER_SECOND;
+    return is_sound ? (int64_t)read.amount : -1;
 }
 
 static bool check_connection(struct backend *backend, struct error *error)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from shipping import Server, flush, spool, stored
+
 CLEAN = "# Comment\nduration = 30s\nlabel = team=db\nunwind = dwarf\nverbose = yes\n"
 
 
@@ -64,6 +66,27 @@ def test_an_error_names_its_place(text, message, oldflame, tmp_path):
     done = oldflame("config", *write(tmp_path, text))
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("line, choices", [
+    ("history-age = 30", "30d for days"), ("spool-age = 7", "7d for days"),
+    ("history-age = 1M", "1min or 1months"), ("spool-age = 6m", "6min or 6months"),
+    ("history-size = 2048", "2048M for megabytes"), ("spool-size = 4096", "4096M for megabytes"),
+    ("symbol-cache-size = 512", "512M for megabytes")])
+def test_a_bound_that_deletes_files_is_not_guessed(line, choices, cold_oldflame, tmp_path):
+    done = cold_oldflame("config", *write(tmp_path, line))
+    assert done.returncode == 2 and choices in done.stderr
+
+
+@pytest.mark.parametrize("age, kept", [("30 days", 2), ("2w", 1), ("1 month", 2), ("90m", 0)])
+def test_an_age_in_words_keeps_what_it_says(age, kept, cold_oldflame):
+    for days in (1, 20, 40):
+        spool(cold_oldflame, age=days * 86400)
+    (cold_oldflame.state / "spool").rename(cold_oldflame.state / "refused")
+    spool(cold_oldflame)
+    with Server() as server:
+        flush(cold_oldflame, f"http={server.url} timeout=1 minute", "--history-age", age)
+    assert len(stored(cold_oldflame, "refused")) == kept
 
 
 def test_an_error_in_the_environment_names_the_variable(oldflame):

@@ -20,6 +20,29 @@ TEST(durations_are_read_as_people_write_them)
     assert_int_equal(parsed(parse_duration, "1.5 S"), 1500 * NS_PER_MS);
     assert_int_equal(parsed(parse_duration, "250ms"), 250 * NS_PER_MS);
     assert_int_equal(parsed(parse_duration, "1h30m"), 5400 * NS_PER_SECOND);
+    const char *const hours[] = {"1hr",      "1 Hour",       "60mins",         "3600 seconds",
+                                 "0.5h 30M", "59min, 60sec", "59m and 60 secs"};
+    for (size_t i = 0; i < COUNT_OF(hours); i++)
+        assert_int_equal(parsed(parse_duration, hours[i]), 3600 * NS_PER_SECOND);
+}
+
+TEST(ages_are_read_only_if_they_have_one_meaning)
+{
+    static const struct {
+        const char *text;
+        int64_t minutes;
+    } ages[] = {{"30 days", 30 * 1440}, {"2w", 14 * 1440}, {"1 month", 30 * 1440}, {"90m", 90},
+                {"1H5M", 65},           {"5min", 5},       {"1y", 365 * 1440}};
+    const struct option_row row = {.most = INT64_MAX / 2};
+    struct error error;
+    int64_t age;
+    for (size_t i = 0; i < COUNT_OF(ages); i++) {
+        assert_true(parse_age(&row, ages[i].text, &age, &error));
+        assert_int_equal(age, ages[i].minutes * 60 * NS_PER_SECOND);
+    }
+    const char *const vague[] = {"30", "1.5", "604800", "1M", "18 M", "6m", "1y6m"};
+    for (size_t i = 0; i < COUNT_OF(vague); i++)
+        assert_false(parse_age(&row, vague[i], &age, &error));
 }
 
 TEST(senseless_durations_are_refused)
@@ -39,5 +62,6 @@ TEST(sizes_count_in_powers_of_two)
 }
 
 RUN_TESTS(cmocka_unit_test(durations_are_read_as_people_write_them),
+          cmocka_unit_test(ages_are_read_only_if_they_have_one_meaning),
           cmocka_unit_test(senseless_durations_are_refused),
           cmocka_unit_test(sizes_count_in_powers_of_two))
