@@ -52,6 +52,22 @@ long read_number(const char *path, long otherwise)
     return end == text.data ? otherwise : number;
 }
 
+bool is_same_file(int a, int b)
+{
+    struct stat first;
+    struct stat second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+bool make_folder(int folder_fd, const char *name, mode_t mode)
+{
+    mode_t mask = umask(0);
+    bool is_there = mkdirat(folder_fd, name, mode) == 0 || errno == EEXIST;
+    umask(mask);
+    return is_there;
+}
+
 DIR *list_folder(int folder_fd)
 {
     int fd = openat(folder_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -13,6 +13,9 @@ bool read_file(int folder_fd, const char *path, size_t limit, struct buffer *out
 /* The number in a file such as a sysctl, or `otherwise`. */
 long read_number(const char *path, long otherwise);
 
+bool is_same_file(int a, int b);
+/* The umask has no say in the mode. True also if the name is taken already. */
+bool make_folder(int folder_fd, const char *name, mode_t mode);
 /* Lists a folder from its start, and leaves `folder_fd` as it is. */
 DIR *list_folder(int folder_fd);
 /* A file with no name, in memory where the kernel can do that. */

@@ -21,4 +21,5 @@ liboldflame_a_SOURCES += \
 	compat/random.h \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \
-	compat/text.c compat/text.h
+	compat/text.c compat/text.h \
+	compat/trusted_path.c compat/trusted_path.h

@@ -96,8 +96,10 @@ uint64_t store_measure(int folder, entry_list *entries)
         char name[ENTRY_NAME_SIZE];
         entry_name(entry, name);
         struct stat status;
-        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            total += entry->size = (uint64_t)status.st_size;
+        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            continue;
+        total += entry->size = (uint64_t)status.st_size;
+        entry->moved_at = timespec_ns(status.st_ctim);
     }
     return total;
 }
@@ -106,8 +108,7 @@ bool store_write(int folder, const struct entry *entry, const void *bytes, size_
 {
     char name[ENTRY_NAME_SIZE];
     entry_name(entry, name);
-    /* The state directory keeps others out. This lets a new worker user read the old one's. */
-    return write_file_atomically(folder, name, 0644, bytes, size);
+    return write_file_atomically(folder, name, 0600, bytes, size);
 }
 
 int store_open_file(int folder, const char *name)
@@ -115,7 +116,8 @@ int store_open_file(int folder, const char *name)
     AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat file;
     struct stat parent;
-    if (fd < 0 && errno != ELOOP && errno != EACCES)
+    /* These say nothing about the file. */
+    if (fd < 0 && (errno == ENOENT || errno == EMFILE || errno == ENFILE || errno == ENOMEM))
         return -1;
     if (fd >= 0 && fstat(fd, &file) == 0 && fstat(folder, &parent) == 0 && S_ISREG(file.st_mode) &&
         (file.st_uid == parent.st_uid || file.st_mode & S_IROTH))
@@ -167,7 +169,9 @@ uint64_t store_trim(int folder, struct store_bounds bounds, uint64_t incoming,
         first--;
     for (size_t i = 0; i < entries.count; i++) {
         const struct entry *entry = &entries.items[(first + i) % entries.count];
-        bool too_old = entry->time_ns + entry->duration_ns < now - bounds.age;
+        int64_t since =
+            bounds.age_is_since_move ? entry->moved_at : entry->time_ns + entry->duration_ns;
+        bool too_old = since < now - bounds.age;
         if (!too_old && total <= (uint64_t)bounds.size)
             continue;
         total -= entry->size;

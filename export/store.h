@@ -1,4 +1,4 @@
-/* A folder of gzip pprof files: the spool, the history, or the refused profiles.
+/* A folder of gzip pprof files: the spool, the history, or those set aside.
  * All that is known of a file is in its name, so that a change of state is one rename:
  *
  *     START-DURATIONms-CRC32[@BACKEND[+SENT+REFUSED+STRIKES]].v1.pb.gz
@@ -21,7 +21,9 @@ struct entry {
     /* Of a profile that goes in pieces: how many are dealt with, and of those, refused. */
     unsigned pieces_sent, pieces_refused;
     unsigned strikes; /* times that it failed while the server took others */
-    uint64_t size;    /* set by store_measure */
+    /* Set by store_measure. */
+    uint64_t size;
+    int64_t moved_at; /* its ctime, which a rename sets */
 };
 
 typedef ARRAY(struct entry) entry_list;
@@ -41,7 +43,7 @@ uint64_t store_measure(int folder, entry_list *entries);
 
 /* These set errno. */
 bool store_write(int folder, const struct entry *entry, const void *bytes, size_t size);
-/* Fails with EBADMSG if the file is not what was written. */
+/* Fails with EBADMSG if the file cannot be read, or is not what was written. */
 bool store_read(int folder, const struct entry *entry, struct buffer *out);
 bool store_move(int folder, const struct entry *entry, int new_folder, const struct entry *renamed);
 bool store_remove(int folder, const struct entry *entry);
@@ -50,6 +52,7 @@ int store_open_file(int folder, const char *name);
 
 struct store_bounds {
     int64_t size, age;
+    bool age_is_since_move; /* and not since the end of its window */
 };
 
 typedef void drop_listener(void *context, const struct entry *entry, bool too_old);

@@ -33,7 +33,7 @@ struct capture_settings {
     int64_t frequency;
     enum unwind_mode unwind;
     enum syscall_stacks syscall_stacks;
-    bool keeps_times, skips_runtimes;
+    bool keeps_times, skips_runtimes, keeps_history;
     int64_t stack_size, ring_memory;
     int64_t duration, every, random_delay, deadline;
 };

@@ -9,7 +9,8 @@
 
 static bool explain(const char *path, int cause, struct error *error)
 {
-    return FAIL(error, "cannot write %s: %s; choose another place with -o", path, strerror(cause));
+    return FAIL(error, "cannot write %s: %s; choose another place with -o", path,
+                path_strerror(cause));
 }
 
 static bool begin_at(struct output *output, struct place *place)
@@ -21,15 +22,21 @@ static bool begin_at(struct output *output, struct place *place)
     return atomic_file_begin(&output->file, output->folder_fd, 0600);
 }
 
-bool output_begin(struct output *output, const char *path, struct error *error)
+static bool begin(struct output *output, const char *path, struct folder_modes modes,
+                  struct error *error)
 {
     *output = (struct output){.path = copy_string(path), .folder_fd = -1, .file.fd = -1};
     struct place place = {.folder_fd = -1};
     bool has_begun = strcmp(path, "-") == 0
                          ? (output->file.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0
-                         : place_find(path, &place) && begin_at(output, &place);
+                         : place_find(path, modes, &place) && begin_at(output, &place);
     close_fd(&place.folder_fd);
     return has_begun || explain(path, errno, error);
+}
+
+bool output_begin(struct output *output, const char *path, struct error *error)
+{
+    return begin(output, path, PRIVATE_FOLDERS, error);
 }
 
 bool output_commit(struct output *output, int cause, struct error *error)
@@ -56,7 +63,7 @@ bool output_write(const char *path, const struct buffer *bytes, struct error *er
 {
     struct output output;
     bool is_written =
-        output_begin(&output, path, error) &&
+        begin(&output, path, EXISTING_FOLDERS, error) &&
         output_commit(&output, write_all(output.file.fd, bytes->data, bytes->size) ? 0 : errno,
                       error);
     output_close(&output);
@@ -70,12 +77,12 @@ bool output_check(const char *path, struct error *error)
                FAIL(error, "a profile is not for a terminal; redirect stdout, or give -o a file");
     /* Opening a FIFO and closing it again would end its reader's input. */
     struct place place;
-    bool is_stream = place_find(path, &place) && place.is_stream;
+    bool is_stream = place_find(path, EXISTING_FOLDERS, &place) && place.is_stream;
     close_fd(&place.folder_fd);
     if (is_stream)
         return access(path, W_OK) == 0 || explain(path, errno, error);
     struct output trial;
-    bool is_writable = output_begin(&trial, path, error);
+    bool is_writable = begin(&trial, path, EXISTING_FOLDERS, error);
     output_close(&trial);
     return is_writable;
 }

@@ -11,13 +11,14 @@ struct output {
     struct atomic_file file;
 };
 
-/* Write to output->file.fd, then commit. Close it in any case. "-" is stdout. */
+/* Write to output->file.fd, then commit. Close it in any case. "-" is stdout. Missing
+ * folders are made: one may have been removed since output_check. */
 bool output_begin(struct output *output, const char *path, struct error *error);
 /* `cause` is the errno of a failed write, or 0. */
 bool output_commit(struct output *output, int cause, struct error *error);
 void output_close(struct output *output);
 
-/* All three, for bytes that are at hand. */
+/* Begins, commits and closes, in a folder that exists. */
 bool output_write(const char *path, const struct buffer *bytes, struct error *error);
-/* Finds out now whether output_begin would fail later. */
+/* Finds out before a capture whether its folder exists and can be written in. */
 bool output_check(const char *path, struct error *error);

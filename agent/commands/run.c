@@ -42,9 +42,28 @@ static void begin(struct supervisor *supervisor, struct capture *capture, struct
     schedule->due = capture->began + timing_of(supervisor)->duration;
 }
 
+/* While the lock file was gone, another oldflame may have started on the same target. This one then
+ * rests until that one ends, so that no time is counted twice. */
+static bool keep_lock(struct supervisor *supervisor)
+{
+    struct error error;
+    site_reopen(supervisor->site);
+    if (lock_target(supervisor->site, &supervisor->lock_fd, &error))
+        return true;
+    if (supervisor->capture) {
+        log_warning("resting for now: %s", error.text);
+        cut(supervisor, CUT_AND_STOP);
+    }
+    return false;
+}
+
 static void do_what_is_due(struct supervisor *supervisor, struct schedule *schedule)
 {
     const struct capture_settings *timing = timing_of(supervisor);
+    if (!keep_lock(supervisor)) {
+        schedule->due = monotonic_ns() + timing->duration;
+        return;
+    }
     bool must_reopen = supervisor->capture && pacing_review(supervisor);
     if (must_reopen && !timing->every) {
         cut(supervisor, CUT_AND_STOP);

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "agent/privilege/places.h"
 #include "agent/shipping/outbox_parts.h"
 #include "compat/log.h"
 #include "compat/text.h"
@@ -24,7 +24,8 @@ struct health {
     const char *path;
     const struct state *state;
     const struct outbox *outbox;
-    struct metrics news; /* since the ledger was last written */
+    struct buffer saved; /* the ledger as we last wrote it, in case its file is removed */
+    struct metrics news; /* since then */
     ARRAY(struct service_health) services;
 };
 
@@ -36,20 +37,25 @@ static const struct option_row rows[] = {
 
 const struct option_group health_options = {"Metrics", rows, COUNT_OF(rows)};
 
-static int open_folder_of(const char *path)
+/* The caller closes place->folder_fd, even on failure. */
+static bool find_file(const char *path, struct folder_modes modes, struct place *place)
 {
-    AUTO_FREE char *copy = copy_string(path);
-    return open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (!place_find(path, modes, place))
+        return false;
+    errno = EINVAL;
+    return !place->is_stream;
 }
 
 struct health *health_create(const struct health_settings *settings, const struct state *state,
                              struct outbox *outbox, struct error *error)
 {
     const char *path = settings->metrics_file;
-    AUTO_CLOSE int folder = path ? open_folder_of(path) : -1;
-    if (path && folder < 0) {
+    struct place place = {.folder_fd = -1};
+    bool is_usable = !path || find_file(path, EXISTING_FOLDERS, &place);
+    close_fd(&place.folder_fd);
+    if (!is_usable) {
         error_set(error, "cannot write %s: %s; create its folder, or change --metrics-file", path,
-                  strerror(errno));
+                  place.is_stream ? "it is not a regular file" : path_strerror(errno));
         return NULL;
     }
     struct health *health = NEW(struct health);
@@ -61,6 +67,7 @@ void health_destroy(struct health *health)
 {
     if (!health)
         return;
+    buffer_free(&health->saved);
     metrics_free(&health->news);
     ARRAY_FREE(health->services);
     free(health);
@@ -147,8 +154,6 @@ static void measure_processes(struct health *health, pid_t sampler)
 
 static void add_tally(struct health *health, const struct tally *tally)
 {
-    RECORD(health, 1, "windows_total", "Windows or captures that ended.");
-    RECORD(health, time(NULL), "last_window_timestamp_seconds", "When the last window ended.");
     RECORD(health, tally->kept, "samples_total", "Samples that are in a profile.");
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         RECORD(health, tally->lost[reason], "lost_samples_total",
@@ -181,8 +186,12 @@ void health_add_window(struct health *health, const struct tally *tally,
     if (!health->path)
         return;
     add_tally(health, tally);
+    RECORD(health, window != NULL, "windows_total", "Windows or captures that were stored.");
+    RECORD(health, window == NULL, "lost_windows_total",
+           "Windows or captures that are in no profile.");
     if (!window)
         return;
+    RECORD(health, time(NULL), "last_window_timestamp_seconds", "When the last window was stored.");
     /* The sampler closes its last window itself, and is gone before /proc can be asked. */
     if (window->parent == getpid())
         record_sampler(health, window->pid, (struct usage){(int64_t)window->cpu_ns});
@@ -224,6 +233,7 @@ static void count_shipping(struct health *health, const char *backend, uint64_t 
         [EVENT_DAMAGED] = "damaged",
         [EVENT_DROPPED_FOR_SIZE] = "dropped_for_size",
         [EVENT_DROPPED_FOR_AGE] = "dropped_for_age",
+        [EVENT_NOT_STORED] = "not_stored",
         [EVENT_SYMBOLS_DELIVERED] = "delivered",
         [EVENT_SYMBOLS_REFUSED] = "refused",
     };
@@ -233,7 +243,8 @@ static void count_shipping(struct health *health, const char *backend, uint64_t 
             continue;
         const char *name = backend ? backend : LABEL_OTHER;
         if (event < EVENT_FAILED_ATTEMPT)
-            RECORD(health, count, "deliveries_total", "Profiles that left the spool, and how.",
+            RECORD(health, count, "deliveries_total",
+                   "Profiles for the backend, by what became of them.",
                    {{"backend", name}, {"result", results[event]}});
         else if (event > EVENT_FAILED_ATTEMPT)
             RECORD(health, count, "symbol_uploads_total", "Symbol files that left the queue.",
@@ -282,13 +293,18 @@ static void update_ledger(struct health *health, bool is_locked, struct metrics 
 {
     int folder = health->state->fd;
     AUTO_BUFFER struct buffer text = {0};
-    if (read_file(folder, LEDGER, MAX_LEDGER_SIZE, &text))
-        metrics_load(ledger, text.data, time(NULL) - FORGET_AFTER_SECONDS);
+    if (!read_file(folder, LEDGER, MAX_LEDGER_SIZE, &text)) {
+        text.size = 0;
+        buffer_printf(&text, "%s", health->saved.size ? health->saved.data : "");
+    }
+    metrics_load(ledger, text.data, time(NULL) - FORGET_AFTER_SECONDS);
     metrics_merge(ledger, &health->news);
     merge_services(health, ledger);
     text.size = 0;
     metrics_save(ledger, &text);
     if (is_locked && write_file_atomically(folder, LEDGER, 0600, text.data, text.size)) {
+        health->saved.size = 0;
+        buffer_append(&health->saved, text.data, text.size);
         metrics_free(&health->news);
         ARRAY_FREE(health->services);
     }
@@ -311,8 +327,11 @@ void health_write(struct health *health, pid_t sampler)
     AUTO_BUFFER struct buffer text = {0};
     metrics_print(&all, &text);
     metrics_free(&all);
-    AUTO_CLOSE int folder = open_folder_of(health->path);
-    if (folder < 0 ||
-        !write_file_atomically(folder, path_basename(health->path), 0644, text.data, text.size))
-        log_warning("cannot write %s: %s; check --metrics-file", health->path, strerror(errno));
+    /* node_exporter runs as a user of its own, so a folder that was removed comes back readable. */
+    struct place place;
+    if (!find_file(health->path, (struct folder_modes){0755, 0755}, &place) ||
+        !write_file_atomically(place.folder_fd, place.name, 0644, text.data, text.size))
+        log_warning("cannot write %s: %s; check --metrics-file", health->path,
+                    path_strerror(errno));
+    close_fd(&place.folder_fd);
 }

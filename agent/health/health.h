@@ -36,7 +36,7 @@ struct health *health_create(const struct health_settings *settings, const struc
 /* What was added since the last health_write is lost. */
 void health_destroy(struct health *health);
 
-/* `window` may be NULL, and need not be trusted. */
+/* `window` is NULL for one that was lost, and need not be trusted. */
 void health_add_window(struct health *health, const struct tally *tally,
                        const struct window_health *window);
 /* Adds to the counter oldflame_NAME_total. `label` may be NULL. */

@@ -78,6 +78,13 @@ size_t naming_descriptors(const struct naming *naming, int *fds, size_t capacity
     return count;
 }
 
+size_t naming_folders(const struct naming *naming, struct state_folder folders[2])
+{
+    folders[0] = (struct state_folder){CACHE_FOLDER, naming->cache.folder_fd};
+    folders[1] = (struct state_folder){WANTED_FOLDER, naming->wanted_fd};
+    return naming->wanted_fd >= 0 ? 2 : naming->cache.folder_fd >= 0;
+}
+
 int naming_open_debug_file(const struct naming *naming, const struct naming_files *files,
                            uint32_t mapping, const char *path)
 {

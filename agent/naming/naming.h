@@ -42,6 +42,8 @@ struct naming *naming_open(const struct naming_settings *settings, const struct 
 void naming_close(struct naming *naming);
 /* Lists what a worker must keep open, and returns how many. */
 size_t naming_descriptors(const struct naming *naming, int *fds, size_t capacity);
+/* The same with their names, for reopening them. */
+size_t naming_folders(const struct naming *naming, struct state_folder folders[2]);
 /* Starts a worker that downloads the debug files which earlier windows lacked. Returns 0 if there
  * are none. Run one at a time. It fails, having said why, if a server did not answer. */
 pid_t naming_start_fetcher(struct naming *naming);

@@ -13,6 +13,7 @@
 
 #include "agent/privilege/worker.h"
 #include "compat/channel.h"
+#include "compat/file.h"
 #include "compat/text.h"
 
 static int refuse(int cause)
@@ -41,14 +42,6 @@ int open_regular(int folder_fd, const char *path)
     return open_checked(folder_fd, path, true);
 }
 
-static bool is_same_folder(int a, int b)
-{
-    struct stat first;
-    struct stat second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static bool enter(int *folder, int from, const char *name)
 {
     int next = openat(from, name, FOR_LOOKUP | O_NOFOLLOW);
@@ -68,7 +61,7 @@ int open_in_root(int root_fd, const char *path)
     char *rest = remaining;
     for (int links = 0; rest;) {
         const char *name = strsep(&rest, "/");
-        if (!*name || (strcmp(name, "..") == 0 && is_same_folder(folder, root_fd)))
+        if (!*name || (strcmp(name, "..") == 0 && is_same_file(folder, root_fd)))
             continue;
         ssize_t length = readlinkat(folder, name, target, sizeof target);
         if (length < 0 && !rest)

@@ -2,11 +2,7 @@
 #pragma once
 
 #include "compat/error.h"
-
-#define MAX_LINKS 40
-/* For open(): a folder that we need only pass through. The number is O_PATH, which RHEL 6 ignores.
- */
-#define FOR_LOOKUP (010000000 | O_DIRECTORY | O_CLOEXEC)
+#include "compat/trusted_path.h"
 
 /* A regular file, never a device or FIFO. Follows links, so give it only /proc's own. */
 int open_regular(int folder_fd, const char *path);

@@ -1,15 +1,10 @@
-/* Finding, with privilege, where to write, along a path on which other users may have put links.
- * These set errno. */
+/* Finding, with privilege, where to write a file, along a path on which other users may have put
+ * links. These set errno, for path_strerror. */
 #pragma once
 
 #include <limits.h>
-#include <sys/stat.h>
 
-#include "compat/base.h"
-
-/* Follows another user's link only to a folder of that user. With a `mode`, makes what is missing
- * and gives the last folder that mode. */
-int open_trusted_folder(const char *path, mode_t mode);
+#include "compat/trusted_path.h"
 
 struct place {
     int folder_fd;
@@ -21,5 +16,5 @@ struct place {
 };
 
 /* Fails for a folder. The caller closes folder_fd, even on failure. */
-bool place_find(const char *path, struct place *place);
+bool place_find(const char *path, struct folder_modes modes, struct place *place);
 int place_open_stream(const struct place *place);

@@ -1,5 +1,5 @@
-/* The state directory. Only its owner can enter it; workers reach their own folders in it through
- * descriptors, so other processes of the worker user cannot. */
+/* The state directory. Its folders belong to the worker user, but only the supervisor can reach
+ * them by path. Workers get descriptors, so other processes of their user are kept out. */
 #pragma once
 
 #include "agent/privilege/worker.h"
@@ -8,6 +8,13 @@ struct state {
     char *path;
     int fd; /* -1 if it could not be opened */
     struct worker_user user;
+    bool is_open_to_others; /* it holds other files too, so we did not change its mode */
+};
+
+/* An open folder of the state directory. */
+struct state_folder {
+    const char *name;
+    int fd;
 };
 
 /* /var/lib/oldflame for root, else oldflame under XDG_STATE_HOME. The caller frees it. */
@@ -15,8 +22,14 @@ char *state_default_path(void);
 /* Creates the directory if need be. With `path` NULL, the default one. Close it even on failure. */
 bool state_open(struct state *state, const char *path, const struct worker_user *user,
                 struct error *error);
+/* Opens the path again, in case the directory was removed or replaced. On failure the old one stays
+ * open. */
+bool state_reopen(struct state *state, struct error *error);
 void state_close(struct state *state);
-/* Opens a folder in it that belongs to the worker user, creating it if need be; or returns -1. */
+
+/* Whether oldflame keeps a folder of this name there. */
+bool is_state_folder_name(const char *name);
+/* Opens one of those, creating it if need be, and gives it to the worker user; or returns -1. */
 int state_open_folder(const struct state *state, const char *name, struct error *error);
 /* Opens a file in it to take an flock on, or returns -1. */
 int state_open_lock(const struct state *state, const char *name);

@@ -9,6 +9,7 @@
 #include "compat/channel.h"
 #include "compat/file.h"
 #include "compat/log.h"
+#include "compat/text.h"
 #include "export/formats/pprof.h"
 #include "export/report/formats.h"
 
@@ -50,7 +51,28 @@ static void note_hang(void *context, uint32_t mapping)
         hangs_add(closer->access.hangs, module_file_id(module));
 }
 
-static void store(const struct site *site, const struct profile *profile, int output,
+/* The descriptors that we inherited are as old as the sampler, and only the supervisor can reach
+ * the folders by path. If it cannot, the old descriptor may still work. */
+static void reopen_folder(void *channel, struct state_folder folder)
+{
+    struct report request = {.kind = REPORT_WANTS_FOLDER};
+    text_copy(request.folder_name, sizeof request.folder_name, folder.name);
+    AUTO_CLOSE int fd = -1;
+    char byte;
+    if (channel_send(*(int *)channel, &request, sizeof request, -1))
+        channel_receive(*(int *)channel, &byte, sizeof byte, &fd);
+    if (fd >= 0)
+        dup2(fd, folder.fd);
+}
+
+static void reopen_folders(const struct site *site, int channel)
+{
+    struct state_folder folders[SITE_MAX_DESCRIPTORS];
+    for (size_t i = site_folders(site, folders); i-- > 0;)
+        reopen_folder(&channel, folders[i]);
+}
+
+static void store(const struct site *site, const struct profile *profile, int output, int channel,
                   struct report *report)
 {
     AUTO_BUFFER struct buffer bytes = {0};
@@ -63,11 +85,8 @@ static void store(const struct site *site, const struct profile *profile, int ou
     const struct buffer *written = page.size ? &page : &bytes;
     if (output >= 0 && !write_all(output, written->data, written->size))
         report->output_errno = errno;
-    struct error error;
-    report->is_in_outbox = outbox_put(site->outbox, bytes.data, bytes.size, profile->time_ns,
-                                      profile->duration_ns, &error);
-    if (!report->is_in_outbox)
-        log_warning("%s", error.text);
+    report->copies = outbox_put(site->outbox, &bytes, profile->time_ns, profile->duration_ns,
+                                reopen_folder, &channel);
 }
 
 void close_window(const struct sampler_job *job, struct intake *intake,
@@ -96,6 +115,7 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     modules_rest(closer.modules);
     malloc_trim(0);
 
+    reopen_folders(site, channel);
     naming_name(site->naming, &profile, &files, order->naming_deadline, &report.naming);
     if (job->events->kind == EVENT_OFF_CPU)
         label_preemptions(&profile);
@@ -104,7 +124,7 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     if (job->shows_summary)
         print_summary(&profile, &report.tally,
                       job->events->kind == EVENT_CPU ? order->target_cpu_ns : 0, &walk_ends);
-    store(site, &profile, output, &report);
+    store(site, &profile, output, channel, &report);
     close_fd(&output);
     channel_send(channel, &report, sizeof report, -1);
 

@@ -39,6 +39,7 @@ struct cut_order {
 enum report_kind {
     REPORT_WANTS_OPENER, /* comes with the channel to serve */
     REPORT_CUT,          /* the rings are free for another sampler */
+    REPORT_WANTS_FOLDER, /* answered with a byte, and the folder if it could be opened */
     REPORT_STORED,
     REPORT_WANTS_STACKS, /* these two switch the stacks of --event off-cpu */
     REPORT_HAS_ENOUGH_STACKS,
@@ -48,7 +49,8 @@ enum report_kind {
 struct report {
     uint32_t kind;
     int32_t output_errno;
-    uint32_t is_in_outbox;
+    char folder_name[16];
+    struct stored_copies copies;
     struct tally tally;
     struct naming_tally naming;
     struct window_health health;

@@ -1,4 +1,5 @@
 liboldflame_a_SOURCES += \
+	agent/shipping/dir_writer.c agent/shipping/dir_writer.h \
 	agent/shipping/dispatch.c agent/shipping/dispatch.h \
 	agent/shipping/outbox.c agent/shipping/outbox.h \
 	agent/shipping/outbox_parts.h \

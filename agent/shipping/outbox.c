@@ -8,8 +8,11 @@
 
 /* The bounds are applied in steps of a hundredth. */
 #define TRIM_STEPS 100
+/* `rm -r` takes the file that is being written, and then the folder. */
+#define WRITE_ATTEMPTS 3
 
-const char *const outbox_folder_names[FOLDER_COUNT] = {"spool", "refused", "history", "uploads"};
+const char *const outbox_folder_names[FOLDER_COUNT] = {"spool", "refused", "damaged", "history",
+                                                       "uploads"};
 
 struct outbox *outbox_open(const struct shipping_settings *settings, const struct state *state,
                            bool keep_history, struct error *error)
@@ -24,6 +27,7 @@ struct outbox *outbox_open(const struct shipping_settings *settings, const struc
     const bool used[FOLDER_COUNT] = {
         [FOLDER_SPOOL] = outbox->backend_count,
         [FOLDER_REFUSED] = outbox->backend_count,
+        [FOLDER_DAMAGED] = outbox->backend_count,
         [FOLDER_HISTORY] = !outbox->backend_count && keep_history,
         [FOLDER_SYMBOLS] = opened && outbox_takes_symbols(outbox),
     };
@@ -51,12 +55,13 @@ void outbox_close(struct outbox *outbox)
     free(outbox);
 }
 
-size_t outbox_descriptors(const struct outbox *outbox, int *fds, size_t capacity)
+size_t outbox_folders(const struct outbox *outbox, struct state_folder folders[OUTBOX_MAX_FOLDERS])
 {
+    _Static_assert(FOLDER_COUNT == OUTBOX_MAX_FOLDERS, "callers make room for all folders");
     size_t count = 0;
-    for (int i = 0; i < FOLDER_COUNT && count < capacity; i++)
+    for (int i = 0; i < FOLDER_COUNT; i++)
         if (outbox->folders[i] >= 0)
-            fds[count++] = outbox->folders[i];
+            folders[count++] = (struct state_folder){outbox_folder_names[i], outbox->folders[i]};
     return count;
 }
 
@@ -71,6 +76,15 @@ size_t outbox_find_backend(const struct outbox *outbox, const char *name)
 void outbox_count(const struct outbox *outbox, size_t backend, enum shipping_event event)
 {
     __atomic_fetch_add(&outbox->counts->events[backend][event], 1, __ATOMIC_RELAXED);
+}
+
+void outbox_trim_set_aside(const struct outbox *outbox)
+{
+    /* Or a profile that waited long in the spool would go as soon as it was set aside. */
+    struct store_bounds bounds = outbox->settings->history;
+    bounds.age_is_since_move = true;
+    store_trim(outbox->folders[FOLDER_REFUSED], bounds, 0, NULL, NULL);
+    store_trim(outbox->folders[FOLDER_DAMAGED], bounds, 0, NULL, NULL);
 }
 
 static void report_drop(void *context, const struct entry *entry, bool too_old)
@@ -115,31 +129,44 @@ static void apply_bounds(struct outbox *outbox, enum outbox_folder place,
             store_trim(outbox->folders[place], bounds, incoming + slack, report_drop, outbox);
         counts->next_trim = monotonic_ns() + bounds.age / TRIM_STEPS;
         if (place == FOLDER_SPOOL)
-            store_trim(outbox->folders[FOLDER_REFUSED], outbox->settings->history, 0, NULL, NULL);
+            outbox_trim_set_aside(outbox);
     }
     counts->stored_bytes += incoming;
 }
 
-bool outbox_put(struct outbox *outbox, const void *pprof, size_t size, int64_t time_ns,
-                int64_t duration_ns, struct error *error)
+struct stored_copies outbox_put(struct outbox *outbox, const struct buffer *pprof, int64_t time_ns,
+                                int64_t duration_ns, folder_reopener *reopen, void *context)
 {
     enum outbox_folder place = outbox->backend_count ? FOLDER_SPOOL : FOLDER_HISTORY;
-    int folder = outbox->folders[place];
-    if (folder < 0)
-        return true;
+    struct state_folder folder = {outbox_folder_names[place], outbox->folders[place]};
+    struct stored_copies result = {0};
+    if (folder.fd < 0)
+        return result;
     struct store_bounds bounds =
         place == FOLDER_SPOOL ? outbox->settings->spool : outbox->settings->history;
     size_t copies = GREATER(outbox->backend_count, 1);
-    apply_bounds(outbox, place, bounds, size * copies);
-    struct entry entry = entry_for(pprof, size, time_ns, duration_ns);
-    bool stored = true;
+    reopen(context, folder);
+    apply_bounds(outbox, place, bounds, pprof->size * copies);
+    struct entry entry = entry_for(pprof->data, pprof->size, time_ns, duration_ns);
     for (size_t i = 0; i < copies; i++) {
         text_copy(entry.backend, sizeof entry.backend, outbox->backends[i].name);
-        if (!write_making_room(outbox, folder, bounds, &entry, pprof, size))
-            stored = FAIL(error,
-                          "cannot store the profile in %s/%s: %s; make room there, or choose "
-                          "another --state-dir",
-                          outbox->state->path, outbox_folder_names[place], strerror(errno));
+        bool is_stored;
+        for (int attempt = 1;; attempt++) {
+            is_stored =
+                write_making_room(outbox, folder.fd, bounds, &entry, pprof->data, pprof->size);
+            if (is_stored || errno != ENOENT || attempt == WRITE_ATTEMPTS)
+                break;
+            reopen(context, folder);
+        }
+        result.stored += is_stored;
+        result.failed += !is_stored;
+        if (is_stored)
+            continue;
+        log_warning("cannot store the profile in %s/%s: %s; make room there, or choose "
+                    "another --state-dir",
+                    outbox->state->path, folder.name, strerror(errno));
+        if (outbox->backend_count)
+            outbox_count(outbox, i, EVENT_NOT_STORED);
     }
-    return stored;
+    return result;
 }

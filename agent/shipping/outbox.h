@@ -6,7 +6,7 @@
 #include "agent/shipping/settings.h"
 #include "compat/file.h"
 
-#define OUTBOX_MAX_DESCRIPTORS 4
+#define OUTBOX_MAX_FOLDERS 5
 
 struct outbox;
 
@@ -16,11 +16,19 @@ struct outbox *outbox_open(const struct shipping_settings *settings, const struc
                            bool keep_history, struct error *error);
 void outbox_close(struct outbox *outbox);
 /* Those that a worker must keep open. Returns how many were written. */
-size_t outbox_descriptors(const struct outbox *outbox, int *fds, size_t capacity);
+size_t outbox_folders(const struct outbox *outbox, struct state_folder folders[OUTBOX_MAX_FOLDERS]);
 
-/* Stores a gzip pprof for each backend, or in the history, and applies the bounds. */
-bool outbox_put(struct outbox *outbox, const void *pprof, size_t size, int64_t time_ns,
-                int64_t duration_ns, struct error *error);
+/* Points the descriptor at the folder that has its name now, making that if it was removed. */
+typedef void folder_reopener(void *context, struct state_folder folder);
+
+struct stored_copies {
+    uint32_t stored, failed;
+};
+
+/* Stores a gzip pprof for each backend, or in the history, and applies the bounds. Warns of
+ * each copy that it cannot store. */
+struct stored_copies outbox_put(struct outbox *outbox, const struct buffer *pprof, int64_t time_ns,
+                                int64_t duration_ns, folder_reopener *reopen, void *context);
 
 /* Whether any backend takes symbol files at all. */
 bool outbox_takes_symbols(const struct outbox *outbox);

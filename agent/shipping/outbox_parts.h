@@ -7,6 +7,7 @@
 enum outbox_folder {
     FOLDER_SPOOL,
     FOLDER_REFUSED,
+    FOLDER_DAMAGED,
     FOLDER_HISTORY,
     FOLDER_SYMBOLS,
     FOLDER_COUNT,
@@ -20,6 +21,7 @@ enum shipping_event {
     EVENT_DAMAGED,
     EVENT_DROPPED_FOR_SIZE,
     EVENT_DROPPED_FOR_AGE,
+    EVENT_NOT_STORED,
     EVENT_FAILED_ATTEMPT,
     EVENT_SYMBOLS_DELIVERED,
     EVENT_SYMBOLS_REFUSED,
@@ -47,4 +49,6 @@ struct outbox {
 
 /* The position of the backend with this name, or backend_count. */
 size_t outbox_find_backend(const struct outbox *outbox, const char *name);
+/* Applies the history's bounds to the refused and to the damaged profiles. */
+void outbox_trim_set_aside(const struct outbox *outbox);
 void outbox_count(const struct outbox *outbox, size_t backend, enum shipping_event event);

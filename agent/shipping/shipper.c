@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "agent/commands/exit_status.h"
+#include "agent/shipping/dir_writer.h"
 #include "agent/shipping/symbol_queue.h"
 #include "compat/log.h"
 #include "export/backends/credentials.h"
@@ -18,6 +19,7 @@ struct shipper {
     size_t backend;
     struct shipper_slate *slate;
     struct courier courier;
+    int dir_writer; /* a channel, for a `dir` backend; else -1 */
     unsigned requests_taken;
     bool may_pause; /* the server took something since the last pause */
 };
@@ -44,7 +46,10 @@ static enum outcome send_parcel(struct shipper *shipper, const struct parcel *pa
     struct courier *courier = &shipper->courier;
     while (!must_stop(shipper)) {
         courier->retry_after = 0;
-        enum outcome outcome = courier->backend->kind->send(courier, parcel);
+        enum outcome outcome = shipper->dir_writer >= 0
+                                   ? dir_writer_put_profile(shipper->dir_writer, spool_of(shipper),
+                                                            parcel->entry, &courier->error)
+                                   : courier->backend->kind->send(courier, parcel);
         if (outcome == OUTCOME_TAKEN) {
             shipper->requests_taken++;
             shipper->slate->made_progress = shipper->may_pause = true;
@@ -86,25 +91,34 @@ static enum outcome send_slices(struct shipper *shipper, struct entry *entry, st
     return progress.pieces_refused ? OUTCOME_REFUSED : OUTCOME_TAKEN;
 }
 
+/* If even the move fails, it stays in the spool: a profile is never deleted for being unsendable.
+ */
 static void set_aside(struct shipper *shipper, const struct entry *entry, enum shipping_event event)
 {
     const struct outbox *outbox = shipper->outbox;
-    int refused = outbox->folders[FOLDER_REFUSED];
+    enum outbox_folder folder = event == EVENT_DAMAGED ? FOLDER_DAMAGED : FOLDER_REFUSED;
     struct entry kept = *entry;
     kept.pieces_sent = kept.pieces_refused = kept.strikes = 0;
-    if (event == EVENT_DAMAGED || !store_move(spool_of(shipper), entry, refused, &kept))
-        store_remove(spool_of(shipper), entry);
-    outbox_count(outbox, shipper->backend, event);
-    shipper->slate->lost_profiles = shipper->slate->made_progress = true;
     char name[ENTRY_NAME_SIZE];
     entry_name(&kept, name);
+    AUTO_FREE char *path =
+        format_string("%s/%s/%s", outbox->state->path, outbox_folder_names[folder], name);
+    shipper->slate->lost_profiles = true;
+    if (!store_move(spool_of(shipper), entry, outbox->folders[folder], &kept)) {
+        log_warning("cannot set a profile aside as %s: %s; make room, and keep that folder on the "
+                    "spool's file system",
+                    path, strerror(errno));
+        return;
+    }
+    outbox_count(outbox, shipper->backend, event);
+    shipper->slate->made_progress = true;
     if (event == EVENT_DAMAGED)
-        log_warning("removed %s from the spool, as it is damaged; check the disk of %s", name,
-                    outbox->state->path);
+        log_warning("a profile cannot be sent, as it is damaged or unreadable; check the disk. It "
+                    "is kept as %s",
+                    path);
     else
-        log_warning("%s refused a profile: %s. It is kept as %s/%s/%s", name_of(shipper),
-                    shipper->courier.error.text, outbox->state->path,
-                    outbox_folder_names[FOLDER_REFUSED], name);
+        log_warning("%s refused a profile: %s. It is kept as %s", name_of(shipper),
+                    shipper->courier.error.text, path);
 }
 
 /* False if the content is not a profile. */
@@ -192,8 +206,7 @@ static bool ship_profiles(struct shipper *shipper)
         }
     }
     ARRAY_FREE(queue);
-    store_trim(shipper->outbox->folders[FOLDER_REFUSED], shipper->outbox->settings->history, 0,
-               NULL, NULL);
+    outbox_trim_set_aside(shipper->outbox);
     return emptied;
 }
 
@@ -205,7 +218,9 @@ static enum outcome ship_symbol_file(struct shipper *shipper, const char *build_
         return OUTCOME_TAKEN;
     struct symbol_file file = {build_id, fd, (uint64_t)lseek(fd, 0, SEEK_END)};
     lseek(fd, 0, SEEK_SET);
-    enum outcome outcome = courier->backend->kind->send_symbols(courier, &file);
+    enum outcome outcome = shipper->dir_writer >= 0
+                               ? dir_writer_put_symbols(shipper->dir_writer, &file, &courier->error)
+                               : courier->backend->kind->send_symbols(courier, &file);
     if (outcome != OUTCOME_TAKEN && outcome != OUTCOME_REFUSED)
         return outcome;
     if (outcome == OUTCOME_REFUSED)
@@ -237,36 +252,55 @@ static bool ship_symbols(struct shipper *shipper)
     return !claimed && !failed;
 }
 
-/* Runs that share a state directory take turns, so that nothing is sent twice. */
-static int lock_queue(struct shipper *shipper, enum cargo cargo)
+static bool fail_to_lock(struct shipper *shipper)
 {
-    const struct state *state = shipper->outbox->state;
+    return FAIL(&shipper->courier.error,
+                "cannot lock the queue in %s: %s; choose a local --state-dir",
+                shipper->outbox->state->path, strerror(errno));
+}
+
+/* Opens the queue's lock file, and closes all that a shipper has no use for. */
+static int open_lock_and_close_the_rest(struct shipper *shipper, enum cargo cargo)
+{
     AUTO_FREE char *name =
         format_string("%s.%s.lock", name_of(shipper), cargo == CARGO_SYMBOLS ? "symbols" : "spool");
-    AUTO_CLOSE int fd = state_open_lock(state, name);
-    if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) == 0)
-        return take_fd(&fd);
-    error_set(&shipper->courier.error, "cannot lock %s/%s: %s; choose a local --state-dir",
-              state->path, name, strerror(errno));
-    return -1;
+    int kept[FOLDER_COUNT + 1];
+    memcpy(kept, shipper->outbox->folders, sizeof shipper->outbox->folders);
+    int lock = kept[FOLDER_COUNT] = state_open_lock(shipper->outbox->state, name);
+    if (lock < 0)
+        fail_to_lock(shipper);
+    worker_keep_only(kept, COUNT_OF(kept));
+    return lock;
+}
+
+/* Does the little that needs privilege, and gives that up. */
+static bool prepare(struct shipper *shipper, struct credentials *credentials)
+{
+    struct courier *courier = &shipper->courier;
+    const struct worker_user *user = &shipper->outbox->state->user;
+    if (courier->backend->kind->is_local) {
+        shipper->dir_writer = dir_writer_fork_shipper(courier);
+        if (shipper->dir_writer < 0)
+            return false;
+        worker_confine(user, WORKER_PARSER);
+        return true;
+    }
+    if (!credentials_load(courier->backend, credentials, &courier->error))
+        return false;
+    worker_confine(user, WORKER_NETWORK);
+    courier->http = http_open(&credentials->options);
+    return true;
 }
 
 static bool ship(struct shipper *shipper, enum cargo cargo)
 {
-    const struct outbox *outbox = shipper->outbox;
-    struct courier *courier = &shipper->courier;
-    int kept[OUTBOX_MAX_DESCRIPTORS + 1] = {outbox->state->fd};
-    worker_keep_only(kept, 1 + outbox_descriptors(outbox, kept + 1, OUTBOX_MAX_DESCRIPTORS));
-    AUTO_CLOSE int lock = lock_queue(shipper, cargo);
-    close(outbox->state->fd);
+    AUTO_CLOSE int lock = open_lock_and_close_the_rest(shipper, cargo);
     struct credentials credentials = {0};
-    bool emptied = lock >= 0 && credentials_load(courier->backend, &credentials, &courier->error);
-    if (emptied && !courier->backend->kind->is_local) {
-        worker_confine(&outbox->state->user, WORKER_NETWORK);
-        courier->http = http_open(&credentials.options);
-    }
-    emptied = emptied && (cargo == CARGO_SYMBOLS ? ship_symbols(shipper) : ship_profiles(shipper));
-    http_close(courier->http);
+    /* Runs that share a state directory take turns, so that nothing is sent twice. */
+    bool emptied = lock >= 0 && prepare(shipper, &credentials) &&
+                   (TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0 || fail_to_lock(shipper)) &&
+                   (cargo == CARGO_SYMBOLS ? ship_symbols(shipper) : ship_profiles(shipper));
+    http_close(shipper->courier.http);
     credentials_free(&credentials);
     return emptied;
 }
@@ -301,10 +335,11 @@ pid_t shipper_start(const struct outbox *outbox, size_t backend, enum cargo carg
                     struct shipper_slate *slate)
 {
     *slate = (struct shipper_slate){0};
-    pid_t child = worker_fork("oldflame-ship");
+    pid_t child =
+        worker_fork(outbox->backends[backend].kind->is_local ? "oldflame-write" : "oldflame-ship");
     if (child != 0)
         return child;
-    struct shipper shipper = {outbox, backend, slate,
+    struct shipper shipper = {outbox, backend, slate, .dir_writer = -1,
                               .courier = {.backend = &outbox->backends[backend],
                                           .upload_rate = outbox->settings->upload_rate}};
     bool emptied = ship(&shipper, cargo);

@@ -59,7 +59,7 @@ static bool has_mark(const struct outbox *outbox, struct file_name name)
 static void leave_mark(const struct outbox *outbox, struct file_name name)
 {
     unlinkat(folder_of(outbox), name.text, 0);
-    int mark = openat(folder_of(outbox), name.text, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    int mark = openat(folder_of(outbox), name.text, O_WRONLY | O_CREAT | O_EXCL, 0600);
     close_fd(&mark);
 }
 
@@ -174,7 +174,7 @@ static bool fail_to_store(const struct outbox *outbox, struct error *error)
 
 bool outbox_begin_symbols(struct outbox *outbox, struct atomic_file *file, struct error *error)
 {
-    return atomic_file_begin(file, folder_of(outbox), 0644) || fail_to_store(outbox, error);
+    return atomic_file_begin(file, folder_of(outbox), 0600) || fail_to_store(outbox, error);
 }
 
 bool outbox_commit_symbols(struct outbox *outbox, struct atomic_file *file, const char *build_id,

@@ -1,5 +1,7 @@
 #include "agent/supervisor/site.h"
 
+#include <fcntl.h>
+
 #include "agent/commands/output.h"
 #include "compat/log.h"
 
@@ -21,14 +23,16 @@ static bool open_parts(struct site *site, struct error *error)
 {
     const struct settings *settings = site->settings;
     bool has_backend = settings->shipping.backend_count > 0;
-    bool is_homeless = !has_backend && !settings->general.output;
-    bool keeps_history = is_homeless && settings->command == FOR_RUN;
-    site->output = is_homeless && !keeps_history ? "oldflame.pb.gz" : settings->general.output;
-    bool needs_state = has_backend || keeps_history || settings->health.metrics_file;
+    bool has_destination = has_backend || settings->general.output;
+    site->keeps_history =
+        !has_destination && (settings->command == FOR_RUN || settings->capture.keeps_history);
+    site->output =
+        !has_destination && !site->keeps_history ? "oldflame.pb.gz" : settings->general.output;
+    bool needs_state = has_backend || site->keeps_history || settings->health.metrics_file;
     if ((site->output && !output_check(site->output, error)) ||
         !open_state_for(settings, needs_state, &site->state, error))
         return false;
-    site->outbox = outbox_open(&settings->shipping, &site->state, keeps_history, error);
+    site->outbox = outbox_open(&settings->shipping, &site->state, site->keeps_history, error);
     if (!site->outbox)
         return false;
     site->dispatch = dispatch_create(site->outbox);
@@ -64,8 +68,39 @@ void site_close(struct site *site)
     free(site);
 }
 
+size_t site_folders(const struct site *site, struct state_folder folders[SITE_MAX_DESCRIPTORS])
+{
+    size_t count = outbox_folders(site->outbox, folders);
+    return count + naming_folders(site->naming, folders + count);
+}
+
 size_t site_descriptors(const struct site *site, int *fds)
 {
-    size_t count = outbox_descriptors(site->outbox, fds, SITE_MAX_DESCRIPTORS);
-    return count + naming_descriptors(site->naming, fds + count, SITE_MAX_DESCRIPTORS - count);
+    struct state_folder folders[SITE_MAX_DESCRIPTORS];
+    size_t count = site_folders(site, folders);
+    for (size_t i = 0; i < count; i++)
+        fds[i] = folders[i].fd;
+    return count;
+}
+
+int site_open_folder(struct site *site, const char *name)
+{
+    if (site->state.fd < 0 || !is_state_folder_name(name))
+        return -1;
+    struct error error;
+    int fd =
+        state_reopen(&site->state, &error) ? state_open_folder(&site->state, name, &error) : -1;
+    if (fd < 0)
+        log_warning("%s", error.text);
+    return fd;
+}
+
+void site_reopen(struct site *site)
+{
+    struct state_folder folders[SITE_MAX_DESCRIPTORS];
+    for (size_t i = site_folders(site, folders); i-- > 0;) {
+        AUTO_CLOSE int fd = site_open_folder(site, folders[i].name);
+        if (fd >= 0)
+            dup3(fd, folders[i].fd, O_CLOEXEC);
+    }
 }

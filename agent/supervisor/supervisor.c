@@ -14,6 +14,8 @@
 #include "compat/log.h"
 
 #define EXIT_WAIT (500 * NS_PER_MS)
+/* More than a closer asks for, and too few to fill the channel of one that does not read. */
+#define MAX_FOLDERS_GIVEN 64
 
 static bool take_signals(struct supervisor *supervisor, struct error *error)
 {
@@ -83,15 +85,16 @@ static void finish_window(struct supervisor *supervisor, struct closing *closing
         log_warning("%s", error.text);
         closing->has_failed = true;
     }
+    bool is_in_output = closing->output.path && !closing->has_failed;
     output_close(&closing->output);
     closing->is_stored = true;
     tally_add(&supervisor->stored, &report->tally);
-    bool is_shipped = report->is_in_outbox && site->settings->shipping.backend_count;
-    if (site->output ? closing->has_failed && !is_shipped : !report->is_in_outbox)
-        lose_window(supervisor, closing, LOSS_NOT_STORED);
-    else
+    if (is_in_output || report->copies.stored)
         health_add_window(site->health, &report->tally, &report->health);
-    supervisor->has_failed |= closing->has_failed || !report->is_in_outbox;
+    else
+        lose_window(supervisor, closing, LOSS_NOT_STORED);
+    supervisor->has_failed |= closing->has_failed || report->copies.failed;
+    site_reopen(site); /* for the shippers and the metrics */
     count_naming(site->health, &report->naming);
     write_health(supervisor);
 }
@@ -173,6 +176,16 @@ static void forget_opener(struct supervisor *supervisor, pid_t child)
             closing->opener = 0;
 }
 
+static bool give_folder(struct supervisor *supervisor, struct closing *closing,
+                        struct report *request)
+{
+    if (++closing->folders_given > MAX_FOLDERS_GIVEN)
+        return false;
+    request->folder_name[sizeof request->folder_name - 1] = '\0';
+    AUTO_CLOSE int fd = site_open_folder(supervisor->site, request->folder_name);
+    return channel_send(closing->channel, "", 1, fd);
+}
+
 /* `closing` is NULL for the sampler's own channel. Returns false once the worker has closed it. */
 static bool take_report(struct supervisor *supervisor, int channel, struct closing *closing)
 {
@@ -185,6 +198,8 @@ static bool take_report(struct supervisor *supervisor, int channel, struct closi
     } else if (report.kind == REPORT_WANTS_STACKS || report.kind == REPORT_HAS_ENOUGH_STACKS) {
         if (!closing && supervisor->capture->events.stacks)
             events_switch(supervisor->capture->events.stacks, report.kind == REPORT_WANTS_STACKS);
+    } else if (closing && report.kind == REPORT_WANTS_FOLDER) {
+        return give_folder(supervisor, closing, &report);
     } else if (closing && report.kind == REPORT_CUT) {
         supervisor->last_cut = GREATER(supervisor->last_cut, closing->number);
         closing->tally = report.tally;

@@ -26,6 +26,7 @@ struct closing {
     struct output output;
     struct tally tally;
     uint64_t number; /* rises from window to window */
+    unsigned folders_given;
     bool is_stored, has_failed;
 };
 

@@ -1,9 +1,11 @@
-/* Files in a folder. This runs with the supervisor's privilege, so it only copies bytes. */
+/* Files in a folder. This runs with the supervisor's privilege, for a shipper that has none, so it
+ * only copies bytes. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "compat/file.h"
+#include "compat/trusted_path.h"
 #include "export/backends/backend.h"
 
 #define COPY_SIZE (64 * KIB)
@@ -20,29 +22,23 @@ static bool configure(struct backend *backend, struct error *error)
     return true;
 }
 
-/* Opens a path below `parent`, which it closes, and makes the folders that are missing. */
-static int make_folders(int parent, const char *path, int flags)
-{
-    AUTO_FREE char *copy = copy_string(path);
-    for (char *rest = copy; rest && parent >= 0;) {
-        const char *name = strsep(&rest, "/");
-        if (!*name)
-            continue;
-        AUTO_CLOSE int above = parent;
-        int cause = mkdirat(above, name, 0755) == 0 ? 0 : errno;
-        parent = openat(above, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags);
-        if (parent < 0 && errno == ENOENT && cause)
-            errno = cause;
-    }
-    return parent;
-}
-
 static int open_root(const struct backend *backend)
 {
-    int fd = open(backend->url, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0 || errno != ENOENT)
-        return fd;
-    return make_folders(open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC), backend->url, 0);
+    return open_trusted_folder(AT_FDCWD, backend->url, PRIVATE_FOLDERS);
+}
+
+/* Files are private, unless our own folder says with its set-group-ID bit that it is a group's. */
+static bool is_for_group(int folder)
+{
+    const mode_t bits = S_ISGID | S_IRGRP;
+    struct stat status;
+    return fstat(folder, &status) == 0 && is_trusted_user(status.st_uid) &&
+           (status.st_mode & bits) == bits;
+}
+
+static mode_t file_mode_in(int folder)
+{
+    return is_for_group(folder) ? 0640 : 0600;
 }
 
 static enum outcome judge(struct courier *courier, bool written)
@@ -50,7 +46,7 @@ static enum outcome judge(struct courier *courier, bool written)
     if (written)
         return OUTCOME_TAKEN;
     error_set(&courier->error, "cannot write in %s: %s; check the folder and its disk",
-              courier->backend->url, strerror(errno));
+              courier->backend->url, path_strerror(errno));
     return OUTCOME_UNAVAILABLE;
 }
 
@@ -60,14 +56,14 @@ static enum outcome send_profile(struct courier *courier, const struct parcel *p
     entry_plain_name(parcel->entry, name);
     AUTO_CLOSE int folder = open_root(courier->backend);
     return judge(courier,
-                 folder >= 0 && write_file_atomically(folder, name, 0644, parcel->pprof->data,
-                                                      parcel->pprof->size));
+                 folder >= 0 && write_file_atomically(folder, name, file_mode_in(folder),
+                                                      parcel->pprof->data, parcel->pprof->size));
 }
 
 static bool copy_file(int from, int folder, const char *name)
 {
     struct atomic_file copy;
-    if (!atomic_file_begin(&copy, folder, 0644))
+    if (!atomic_file_begin(&copy, folder, file_mode_in(folder)))
         return false;
     AUTO_FREE char *bytes = allocate(COPY_SIZE, 1);
     ssize_t got;
@@ -82,10 +78,16 @@ static bool copy_file(int from, int folder, const char *name)
 static enum outcome send_symbols(struct courier *courier, struct symbol_file *file)
 {
     AUTO_FREE char *path = format_string("buildid/%s", file->build_id);
-    /* Others may write in a shared folder, and must not steer us out of it. */
-    AUTO_CLOSE int folder = make_folders(open_root(courier->backend), path, O_NOFOLLOW);
-    return judge(courier, folder >= 0 && (faccessat(folder, "debuginfo", F_OK, 0) == 0 ||
-                                          copy_file(file->fd, folder, "debuginfo")));
+    AUTO_CLOSE int root = open_root(courier->backend);
+    if (root < 0)
+        return judge(courier, false);
+    mode_t mode = is_for_group(root) ? 0750 : 0700;
+    AUTO_CLOSE int folder = open_trusted_folder(root, path, (struct folder_modes){mode, mode});
+    struct stat there;
+    return judge(courier,
+                 folder >= 0 && ((fstatat(folder, "debuginfo", &there, AT_SYMLINK_NOFOLLOW) == 0 &&
+                                  S_ISREG(there.st_mode)) ||
+                                 copy_file(file->fd, folder, "debuginfo")));
 }
 
 static enum outcome check(struct courier *courier)

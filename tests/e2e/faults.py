@@ -98,8 +98,10 @@ class Agent:
         return stored(self.oldflame, "history")
 
     def await_windows(self, count=1):
-        goal = self.accounts["windows_total"] + count
-        wait_until(lambda: self.accounts["windows_total"] >= goal, "windows")
+        def ended():
+            return self.accounts["windows_total"] + self.accounts["lost_windows_total"]
+        goal = ended() + count
+        wait_until(lambda: ended() >= goal, "windows")
 
     def await_chain(self, *chain, seconds=60, **labels):
         """Waits for a new window that has these frames in a whole stack."""

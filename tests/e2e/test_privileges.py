@@ -1,6 +1,7 @@
 """Who keeps privilege, as /proc shows it; workers that die; and paths that other users control."""
 
 import contextlib
+import fcntl
 import os
 import re
 import shutil
@@ -15,7 +16,7 @@ import pprof
 from attach import await_sampling, children_of, finish, release, steered
 from harness import build, needs_root, run, started, wait_until
 from hosts import CAPABILITIES, OTHER_USER, USER, as_user, chain_share, home_in
-from shipping import Server, stored
+from shipping import Server, spool, stored
 from symbols import split_off
 
 pytest_plugins = ["host_fixtures"]
@@ -187,13 +188,76 @@ def test_what_another_user_put_at_the_output_is_replaced(planted, warm_oldflame,
     assert stat.S_ISREG((shared / "out").lstat().st_mode)
 
 
-def test_another_users_link_to_a_folder_leads_only_to_their_own(warm_oldflame, shared):
-    plant_link(shared / "astray", "../roots")
-    done = warm_oldflame("record", "-o", shared / "astray/precious", "--", "true")
-    assert done.returncode == 1 and "Permission denied" in done.stderr
-    plant_link(shared / "here", ".")
-    assert warm_oldflame("record", "-o", shared / "here/out", "--", "true").returncode == 0
-    assert (shared / "out").exists()
+PLACES = {"output": "--output={}/precious", "metrics": "--metrics-file={}/precious",
+          "dir": "--backend=dir={}", "new dir": "--backend=dir={}/new/er",
+          "state": "--state-dir={}/state"}
+
+
+def record_in(oldflame, place, folder):
+    backend = [f"--backend=dir={oldflame.folder}/sent"] if place == "state" else []
+    return oldflame("record", "--symbolize=remote", "--symbolize-time=1ms", *backend,
+                    PLACES[place].format(folder), "--", "true")
+
+
+@pytest.mark.parametrize("way", ["to root's folder", "to their own", "behind root's link",
+                                 "a second name of root's link"])
+@pytest.mark.parametrize("place", PLACES)
+def test_root_follows_no_link_that_another_user_could_have_put(place, way, oldflame, shared):
+    (shared / "own").mkdir()
+    os.chown(shared / "own", USER, USER)
+    start, roots_link = shared / "link", shared.parent / "link"
+    if way == "a second name of root's link":
+        roots_link.symlink_to(shared.parent / "roots")
+        os.link(roots_link, start, follow_symlinks=False)
+    else:
+        plant_link(start, "own" if way == "to their own" else "../roots")
+    if way == "behind root's link":
+        roots_link.symlink_to(start)
+        start = roots_link
+    done = record_in(oldflame, place, start)
+    assert done.returncode in (1, 75) and "another user's link" in done.stderr
+    assert not list((shared / "own").iterdir())
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_roots_own_links_are_followed(place, oldflame, shared, tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "second").symlink_to("real")
+    (shared / "first").symlink_to(f"/proc/self/root{tmp_path}/second")
+    done = record_in(oldflame, place, shared / "first")
+    assert (done.returncode, done.stderr) == (0, "") and list((tmp_path / "real").iterdir())
+
+
+def test_the_metrics_file_is_written_through_roots_link_only(oldflame, shared, tmp_path):
+    plant_link(shared / "theirs.prom", "../roots/precious")
+    (shared / "roots.prom").symlink_to("../real.prom")
+    for name in ("theirs.prom", "roots.prom"):
+        oldflame.record("--metrics-file", shared / name, "--", "true")
+    assert not (shared / "theirs.prom").is_symlink()
+    assert "oldflame_windows_total 2" in (tmp_path / "real.prom").read_text()
+
+
+@pytest.mark.parametrize("kind", ["dir", "http"])
+def test_no_shipper_is_root(kind, oldflame, tmp_path):
+    """It is held up by the lock of its queue. Only root can use the folder and the token."""
+    profile = spool(oldflame)
+    (tmp_path / "out").mkdir(0o700)
+    (tmp_path / "token").write_text("a-token")
+    (tmp_path / "token").chmod(0o600)
+    with Server() as server, (oldflame.state / "b.spool.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        backend = "dir=out" if kind == "dir" else f"http={server.url} bearer-token-file=token"
+        with oldflame.start("flush", f"--backend={backend} name=b") as agent:
+            def waiting_shipper():
+                writer = children_of(agent.pid).get("oldflame-write", agent.pid)
+                pid = children_of(writer).get("oldflame-ship")
+                return pid and re.search(rf"-> FLOCK .* {pid} ", Path("/proc/locks").read_text()) \
+                    and pid
+            assert_confined(wait_until(waiting_shipper, "a shipper"))
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            assert agent.wait(timeout=60) == 0
+    assert server.bodies + [path.read_bytes() for path in tmp_path.glob("out/*")] == [profile]
+    assert all(request.headers["Authorization"] == "Bearer a-token" for request in server.requests)
 
 
 @pytest.mark.parametrize("state, complaint", [

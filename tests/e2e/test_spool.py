@@ -106,6 +106,34 @@ def test_damaged_entries_stop_nothing(oldflame, tmp_path, kind):
     assert messages.count("it is damaged") == 4
     assert len(server.requests) + len(list(tmp_path.glob("out/*"))) == 1
     assert stored(oldflame, "spool") == [later_format]
+    assert [path.name for path in stored(oldflame, "damaged")] == [
+        path.name for path in (cut, flipped, link, pipe)]
+
+
+def test_damaged_entries_are_kept_within_the_historys_bounds(oldflame):
+    """Their age counts from when they were set aside."""
+    for days in (12, 11, 10):
+        spool(oldflame, age=days * 86400, content=bytes([days]) * 1000)
+    for path in stored(oldflame, "spool"):
+        path.write_bytes(path.read_bytes()[1:])
+    messages = flush(oldflame, "dir=out", "--history-size=2K", status=1)
+    kept = stored(oldflame, "damaged")
+    assert [path.read_bytes() for path in kept] == [b"\x0b" * 999, b"\x0a" * 999]
+    assert str(kept[0]) in messages
+
+
+def test_an_old_profile_is_still_there_after_it_is_refused(oldflame):
+    profile = spool(oldflame, age=10 * 86400)
+    with Server(lambda request: 400) as server:
+        flush(oldflame, f"http={server.url}", status=1)
+    assert [path.read_bytes() for path in stored(oldflame, "refused")] == [profile]
+
+
+def test_a_profile_that_cannot_be_set_aside_stays_in_the_spool(oldflame):
+    profile = spool(oldflame)
+    with Server(lambda request: (oldflame.state / "refused").rmdir() or 400) as server:
+        assert "cannot set a profile aside" in flush(oldflame, f"http={server.url}", status=1)
+    assert [path.read_bytes() for path in stored(oldflame, "spool")] == [profile]
 
 
 def test_flushes_at_once_send_each_profile_once(oldflame):

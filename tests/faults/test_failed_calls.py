@@ -67,7 +67,7 @@ def test_record(kind, oldflame, tmp_path):
     for done in sweep(oldflame, kind, prepare, arguments, lambda: accounts["naming_crashes_total"]):
         kept = [*(tmp_path / "out").rglob("*.pb.gz"), *stored(oldflame, "spool")][:1]
         assert kept or done.returncode == 1, done
-        if accounts["windows_total"]:
+        if accounts["windows_total"] or accounts["lost_windows_total"]:
             accounts.check(pprof.read(*kept).count if kept else 0)
         else:
             assert done.stderr

@@ -22,7 +22,7 @@ KNOWN_TO_SYSTEMD_219 = {
     "After", "CapabilityBoundingSet", "Description", "Documentation", "ExecReload", "ExecStart",
     "KillMode", "NoNewPrivileges", "OnCalendar", "PrivateDevices", "ProtectHome", "ProtectSystem",
     "Restart", "RestartPreventExitStatus", "RestartSec", "RestrictAddressFamilies",
-    "SuccessExitStatus", "SystemCallArchitectures", "Type", "UMask", "WantedBy", "WorkingDirectory",
+    "SuccessExitStatus", "SystemCallArchitectures", "Type", "UMask", "WantedBy",
 }
 # A throwaway copy of this host: its files under an overlay, no other process and no network.
 SANDBOX = """
@@ -131,10 +131,11 @@ def test_the_deb_installs_runs_and_purges(tmp_path):
         command=$(sed -n s/ExecStart=//p $unit)
         as_timer="setpriv --no-new-privs --bounding-set=-all$allowed $command"
         ./chain 100000 &
-        $as_timer --random-delay 0 -d 1 -F 999 -o timer.pb.gz
+        $as_timer --random-delay 0 -d 1 -F 999
+        mv /var/lib/oldflame/history/*.pb.gz timer.pb.gz
         sh -c "$(sed -n 's/^[^#].* root //p' /usr/share/doc/oldflame/oldflame.cron) \
             --random-delay 0 -d 1 -F 999" >cron.log 2>&1
-        cp /var/lib/oldflame/oldflame.pb.gz cron.pb.gz
+        cp /var/lib/oldflame/history/*.pb.gz cron.pb.gz
 
         echo 'frequency = fast' >>/etc/oldflame.conf
         /etc/init.d/oldflame start && exit 1 || test $? = 6
