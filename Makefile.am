@@ -27,6 +27,7 @@ include compat/local.mk
 include export/local.mk
 include symbolize/local.mk
 include unwind/local.mk
+include runtimes/local.mk
 include agent/local.mk
 include docs/local.mk
 include packaging/local.mk

@@ -3,4 +3,5 @@ liboldflame_a_SOURCES += \
 	agent/doctor/doctor.c agent/doctor/doctor.h \
 	agent/doctor/examinations.h \
 	agent/doctor/findings.c agent/doctor/findings.h \
+	agent/doctor/runtimes.c \
 	agent/doctor/sampling.c

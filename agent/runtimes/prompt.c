@@ -115,7 +115,7 @@ int64_t prompt_follow(struct prompt *prompt, int64_t max_delay)
 }
 
 /* A thread of higher priority does not make way for us, and then any other CPU is better. */
-static bool is_waiting_futile(struct runtimes *runtimes)
+static bool is_waiting_futile(struct runtime_host *runtimes)
 {
     if (runtimes->awaited < SAMPLES_TO_JUDGE && runtimes->longest_wait < STARVATION)
         return false;
@@ -126,7 +126,7 @@ static bool is_waiting_futile(struct runtimes *runtimes)
     return is_futile;
 }
 
-static int next_cpu(const struct prompt *prompt, const struct runtimes *runtimes, int64_t now)
+static int next_cpu(const struct prompt *prompt, const struct runtime_host *runtimes, int64_t now)
 {
     int64_t soonest = NEVER;
     int best = prompt->cpu;
@@ -144,7 +144,7 @@ static int next_cpu(const struct prompt *prompt, const struct runtimes *runtimes
 
 /* Woken on another CPU, we would read a thread that has run on for some hundred calls. On its own,
  * it waits while we do. The timers are periodic, so each CPU's next sample can be foreseen. */
-void prompt_await(struct prompt *prompt, struct runtimes *runtimes)
+void prompt_await(struct prompt *prompt, struct runtime_host *runtimes)
 {
     /* A thread that has just left its CPU stands still anyway. */
     if (prompt->events->kind == EVENT_SWITCH_STACKS)

@@ -7,7 +7,7 @@
 #include <sched.h>
 
 #include "agent/capture/events.h"
-#include "agent/runtimes/runtimes.h"
+#include "agent/sampler/runtime_host.h"
 
 struct prompt {
     number_list event_fds; /* the sampler must keep these open */
@@ -27,7 +27,7 @@ void prompt_close(struct prompt *prompt);
 
 /* Call when `fd` is readable, before the drain. */
 void prompt_acknowledge(struct prompt *prompt);
-/* Takes runtimes_max_delay, and returns how long the sampler may sleep. */
+/* Takes runtime_host_max_delay, and returns how long the sampler may sleep. */
 int64_t prompt_follow(struct prompt *prompt, int64_t max_delay);
 /* Moves the sampler to the CPU whose sample is due next. */
-void prompt_await(struct prompt *prompt, struct runtimes *runtimes);
+void prompt_await(struct prompt *prompt, struct runtime_host *runtimes);

@@ -32,6 +32,25 @@ static uint32_t mapping_of(struct converter *converter, uint32_t file)
     return converter->mapping_of_file[file] - 1;
 }
 
+/* Gives a location the function and line of the named frame that has this address. */
+static void name_location(const struct converter *converter, uint64_t address, uint32_t location)
+{
+    struct profile *profile = converter->profile;
+    const struct string_table *strings = &converter->names->strings;
+    const struct named_function *named = frame_names_get(converter->names, address);
+    if (!named) {
+        profile_set_name(profile, location, "[unknown]");
+        profile->locations.items[location].is_placeholder = true;
+        return;
+    }
+    struct profile_function function = {.start_line = named->start_line};
+    function.name = function.system_name =
+        profile_string(profile, string_table_get(strings, named->name));
+    function.filename = profile_string(profile, string_table_get(strings, named->file));
+    struct profile_line line = {profile_function(profile, function), named_frame_line(address)};
+    profile_set_lines(profile, location, &line, 1);
+}
+
 static uint32_t find_location(struct converter *converter, const struct stack_node *node)
 {
     struct profile *profile = converter->profile;
@@ -50,7 +69,7 @@ static uint32_t find_location(struct converter *converter, const struct stack_no
     }
     uint32_t location = profile_add_location(profile, mapping, node->address);
     if (named_mapping(node->file))
-        frame_names_locate(converter->names, node->address, profile, location);
+        name_location(converter, node->address, location);
     index_insert(&converter->location_index, hash, location);
     return location;
 }

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "agent/capture/event_kinds.h"
-#include "agent/runtimes/names.h"
 #include "agent/sampler/window.h"
+#include "export/profile.h"
+#include "runtimes/names.h"
 
 typedef ARRAY(uint32_t) file_list;
 

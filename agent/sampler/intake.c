@@ -16,7 +16,7 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     tracker_init(&intake->tracker, access, job->site->naming, &intake->rings);
     intake->tracker.unwinder.uses_frame_pointers = settings->capture.unwind != UNWIND_DWARF;
     if (!settings->capture.skips_runtimes)
-        runtimes_init(&intake->runtimes, &intake->tracker);
+        runtime_host_init(&intake->runtimes, &intake->tracker);
     intake->describer = (struct describer){access, &settings->labels,
                                            job->events->needs_filter ? job->target : NULL};
     intake->deep = deep_create(&intake->tracker, &intake->window, job->events->period_ns);
@@ -41,7 +41,7 @@ void intake_destroy(struct intake *intake)
     waits_destroy(intake->waits);
     window_free(&intake->window);
     tracker_free(&intake->tracker);
-    runtimes_free(&intake->runtimes);
+    runtime_host_free(&intake->runtimes);
     rings_free(&intake->rings);
     free(intake);
 }
@@ -92,7 +92,7 @@ static void walk_user_side(void *argument)
     struct walk *walk = &side->intake->walk;
     const struct walk_position *start = &side->start;
     struct memory stack = {0};
-    runtimes_enter(&side->intake->runtimes, side->time);
+    runtime_host_enter(&side->intake->runtimes, side->time);
     if (start->machine && side->intake->quirks.has_stale_sp && stops_for_stale_sp(side))
         return;
     if (start->machine) {
@@ -106,8 +106,8 @@ static void walk_user_side(void *argument)
         walk_chain(unwinder, side->chain, walk);
     }
     if (side->intake->tracker.walked->process->hosted)
-        side->is_inferred =
-            runtimes_finish(&side->intake->runtimes, &(struct runtime_sample){start, stack, walk});
+        side->is_inferred = runtime_host_finish(&side->intake->runtimes,
+                                                &(struct runtime_sample){start, stack, walk});
 }
 
 /* Returns the user-mode pc, or 0 if the task has none: a kernel thread, or one late in exit. */
@@ -265,7 +265,6 @@ static void take_record(void *context, const struct perf_record *record)
     }
     intake->window.tally.throttles += record->type == RECORD_THROTTLE;
     tracker_follow(&intake->tracker, record);
-    spans_follow(&intake->spans, record);
 }
 
 static size_t count_files(const struct modules *modules)
@@ -299,7 +298,7 @@ uint64_t intake_drain(struct intake *intake)
 void intake_settle(struct intake *intake)
 {
     deep_settle(intake->deep);
-    runtimes_settle(&intake->runtimes);
+    runtime_host_settle(&intake->runtimes);
     if (intake->waits)
         waits_settle(intake->waits, &intake->tracker.tasks, intake->tracker.now);
 }
@@ -307,7 +306,7 @@ void intake_settle(struct intake *intake)
 void intake_next_window(struct intake *intake)
 {
     uint32_t generation = intake->runtimes.names.generation;
-    runtimes_next_window(&intake->runtimes);
+    runtime_host_next_window(&intake->runtimes);
     modules_next_window(&intake->tracker.modules);
     if (intake->waits)
         waits_next_window(intake->waits, &intake->tracker.modules,

@@ -1,16 +1,16 @@
 /* From records to counted stacks: the path that every sample takes. */
 #pragma once
 
-#include "agent/runtimes/runtimes.h"
 #include "agent/sampler/deep.h"
 #include "agent/sampler/job.h"
+#include "agent/sampler/runtime_host.h"
 #include "agent/sampler/waits.h"
 #include "agent/spans/spans.h"
 
 struct intake {
     struct rings rings;
     struct tracker tracker;
-    struct runtimes runtimes;
+    struct runtime_host runtimes;
     struct describer describer;
     struct spans spans;
     struct window window;

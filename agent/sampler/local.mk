@@ -4,6 +4,7 @@ liboldflame_a_SOURCES += \
 	agent/sampler/deep.c agent/sampler/deep.h \
 	agent/sampler/intake.c agent/sampler/intake.h \
 	agent/sampler/job.h \
+	agent/sampler/runtime_host.c agent/sampler/runtime_host.h \
 	agent/sampler/sampler.c agent/sampler/sampler.h \
 	agent/sampler/summary.c agent/sampler/summary.h \
 	agent/sampler/waits.c agent/sampler/waits.h \

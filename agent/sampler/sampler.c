@@ -180,7 +180,8 @@ static int64_t next_drain(struct sampler *sampler)
                                                                            : RUN_LATENCY;
     /* Early enough that a delay of twice the pause loses nothing. */
     latency = LESSER(latency, events_time_to_fill(sampler->job.events) / 3);
-    int64_t asked = prompt_follow(&sampler->prompt, runtimes_max_delay(&sampler->intake->runtimes));
+    int64_t asked =
+        prompt_follow(&sampler->prompt, runtime_host_max_delay(&sampler->intake->runtimes));
     prompt_await(&sampler->prompt, &sampler->intake->runtimes);
     return LESSER(tracker->now + LESSER(latency, asked), deep_next_look(sampler->intake->deep));
 }

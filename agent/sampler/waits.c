@@ -224,7 +224,7 @@ static void carry_over(struct waits *waits, const struct window *old, struct sta
         if (module)
             module->last_window = modules->window;
         if (!keeps_named_frames && named_mapping(frame->file))
-            *frame = named_frame(frame->file, NO_FUNCTION, 0);
+            frame->address = 0; /* no function */
     }
     stack->node = window_extend(waits->window, ROOT_NODE, frames, count);
 }

@@ -3,9 +3,9 @@
  * about the same length, and are labelled as inferred. */
 #pragma once
 
-#include "agent/runtimes/names.h"
 #include "agent/sampler/job.h"
 #include "agent/sampler/window.h"
+#include "runtimes/names.h"
 
 struct waits;
 

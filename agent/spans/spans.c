@@ -24,13 +24,6 @@ struct traced {
     uint32_t losses_seen;
 };
 
-void spans_init(struct spans *spans, struct tracker *tracker, const struct describer *describer,
-                struct sample_clock *clock, bool keeps_times)
-{
-    *spans =
-        (struct spans){tracker, describer, clock, own_namespace("/proc/self/ns/pid"), keeps_times};
-}
-
 static void drop_log(struct traced *traced)
 {
     if (!traced->has_log)
@@ -49,10 +42,10 @@ static void stop_tracing(struct process *process)
     process->traced = NULL;
 }
 
-void spans_forget(struct process *process)
+static void forget_process(void *context, struct process *process)
 {
+    (void)context;
     stop_tracing(process);
-    process_context_forget(&process->context);
     process->files_seen_by_spans = 0;
 }
 
@@ -130,43 +123,59 @@ static bool hold_log(struct traced *traced, pid_t tid)
 }
 
 /* RHEL 6 reports an exec as no more than a change of name. */
-static void doubt_program(const struct tracker *tracker, pid_t pid)
+static void doubt_program(void *context, struct process *process)
 {
-    const struct task *task = tasks_find(&tracker->tasks, pid);
-    if (!(tracker->rings->attr.flags & ATTR_COMM_EXEC) && task && task->process->traced)
-        drop_log(task->process->traced);
+    const struct spans *spans = context;
+    if (!(spans->tracker->rings->attr.flags & ATTR_COMM_EXEC) && process->traced)
+        drop_log(process->traced);
 }
 
-void spans_follow(struct spans *spans, const struct perf_record *record)
+/* Takes hold of a new log while its process lives. `fork_time` is NULL unless it was just forked.
+ */
+static void start_tracing(struct spans *spans, struct task *task, const uint64_t *fork_time)
 {
-    if (!spans->clock)
-        return;
-    if (record->type == RECORD_COMM && record->pid == record->tid)
-        doubt_program(spans->tracker, record->pid);
-    bool is_fork = record->type == RECORD_FORK && record->pid == record->tid;
-    if (!is_fork && !(record->type == RECORD_MMAP && is_library(record->mapping.path)))
-        return;
     struct tracker *tracker = spans->tracker;
-    struct task *task = tasks_find(&tracker->tasks, record->tid);
-    if (!task)
-        return;
     struct process *process = task->process;
-    /* A parent that has been searched tells whether the child need be. */
-    if (is_fork && process->parent && !process->parent->traced &&
-        process->parent->files_seen_by_spans == process->space->files_mapped) {
-        process->files_seen_by_spans = process->space->files_mapped;
-        return;
-    }
     stop_tracing(process);
     notice_library(spans, process);
     struct moment moment;
     if (!process->traced)
         return;
-    if (is_fork && sample_clock_convert(spans->clock, record->time, &moment))
+    if (fork_time && sample_clock_convert(spans->clock, *fork_time, &moment))
         process->traced->forked_at = moment.time - moment.doubt;
     if (task_exists(task->tid) &&
         describe_task(spans->describer, &tracker->tasks, task, tracker->now))
         hold_log(process->traced, task->tid);
+}
+
+static void follow_fork(void *spans, struct task *child, uint64_t time)
+{
+    struct process *process = child->process;
+    /* A parent that has been searched tells whether the child need be. */
+    if (process->parent && !process->parent->traced &&
+        process->parent->files_seen_by_spans == process->space->files_mapped)
+        process->files_seen_by_spans = process->space->files_mapped;
+    else
+        start_tracing(spans, child, &time);
+}
+
+static void follow_map(void *spans, struct task *task, const char *path)
+{
+    if (is_library(path))
+        start_tracing(spans, task, NULL);
+}
+
+void spans_init(struct spans *spans, struct tracker *tracker, const struct describer *describer,
+                struct sample_clock *clock, bool keeps_times)
+{
+    *spans =
+        (struct spans){tracker, describer, clock, own_namespace("/proc/self/ns/pid"), keeps_times};
+    tracker_add_observer(tracker, (struct process_observer){.context = spans,
+                                                            .on_fork = follow_fork,
+                                                            .on_exec = forget_process,
+                                                            .on_rename = doubt_program,
+                                                            .on_map = follow_map,
+                                                            .on_exit = forget_process});
 }
 
 /* In another PID namespace a thread has another number, which RHEL 7 does not disclose. The address

@@ -3,16 +3,13 @@
 
 #include "agent/naming/naming.h"
 #include "agent/tracking/module.h"
+#include "runtimes/names.h"
 
-/* The numbers in frames that stand for no module. */
+/* The numbers in frames that stand for no module, besides those of runtimes/names.h. */
 enum {
-    FILE_KERNEL,
-    FILE_ANONYMOUS,
+    FILE_KERNEL = FIRST_OTHER_FILE,
     FILE_TRUNCATED,
     FILE_OUTSIDE,
-    FILE_JVM, /* these three hold frames that a runtime has named */
-    FILE_CPYTHON,
-    FILE_JIT,
     FIRST_MODULE
 };
 

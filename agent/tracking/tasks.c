@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "agent/runtimes/runtimes.h"
-#include "agent/spans/spans.h"
 #include "compat/text.h"
 
 /* A daemon that replaces itself by forking would otherwise keep all its forebears. */
@@ -23,8 +21,8 @@ static void process_release(struct process *process)
 {
     while (process && --process->users == 0) {
         struct process *parent = process->parent;
-        runtimes_forget(process);
-        spans_forget(process);
+        NOTIFY_OBSERVERS(*process->observers, on_exit, process);
+        process_context_forget(&process->context);
         space_release(process->space);
         origin_release(process->origin);
         free(process->executable);
@@ -64,6 +62,7 @@ static void remove_task(struct tasks *tasks, struct task *task)
 static struct task *add_task(struct tasks *tasks, pid_t tid, struct process *process)
 {
     process->users++;
+    process->observers = &tasks->observers;
     struct task *earlier = tasks_find(tasks, tid);
     if (earlier)
         remove_task(tasks, earlier);
@@ -82,6 +81,7 @@ void tasks_free(struct tasks *tasks)
     }
     ARRAY_FREE(tasks->all);
     ARRAY_FREE(tasks->exited);
+    ARRAY_FREE(tasks->observers);
     index_free(&tasks->index);
 }
 
@@ -151,8 +151,8 @@ void tasks_rename(struct tasks *tasks, const struct perf_record *record)
         return;
     /* After an exec from a thread, that thread has the number of the leader that exited. */
     task->has_exited = false;
-    runtimes_forget(process);
-    spans_forget(process);
+    NOTIFY_OBSERVERS(tasks->observers, on_exec, process);
+    process_context_forget(&process->context);
     space_release(process->space);
     process->space = space_create(true);
     process->is_in_exec = true;

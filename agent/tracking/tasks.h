@@ -3,6 +3,7 @@
 
 #include "agent/labels/labels.h"
 #include "agent/spans/process_context.h"
+#include "agent/tracking/observer.h"
 #include "agent/tracking/space.h"
 
 /* Where a process runs and for whom. Children that we never saw alive borrow their parent's. */
@@ -19,13 +20,15 @@ struct process {
     uint32_t ancestors;
     struct space *space;
     uint32_t losses_seen;
-    uint32_t files_seen;   /* when its space was last searched for runtimes */
-    struct hosted *hosted; /* its runtimes, or NULL */
-    bool is_in_exec;       /* its new program has yet to be sampled in user code */
-    bool is_target;        /* named by -p, or started by one that is */
-    uint32_t files_seen_by_spans;
-    struct traced *traced; /* NULL unless it has liboldflame-span */
+    bool is_in_exec; /* its new program has yet to be sampled in user code */
+    bool is_target;  /* named by -p, or started by one that is */
     struct process_context context;
+
+    const observer_list *observers;
+    /* The observers' own, and zeros at first. A number is space->files_mapped as last searched. */
+    struct hosted_process *hosted;
+    struct traced *traced;
+    uint32_t files_seen_by_runtimes, files_seen_by_spans;
 
     char name[TASK_NAME_SIZE];
     char *executable;
@@ -51,6 +54,7 @@ struct tasks {
     ARRAY(struct task *) all;
     struct index index;
     number_list exited;
+    observer_list observers;
 };
 
 void tasks_free(struct tasks *tasks);

@@ -1,6 +1,5 @@
 #include "agent/tracking/tracker.h"
 
-#include "agent/runtimes/runtimes.h"
 #include "agent/tracking/guard.h"
 #include "compat/clock.h"
 #include "compat/file.h"
@@ -60,7 +59,7 @@ static bool read_maps(struct tracker *tracker, struct space *space, pid_t pid, p
     return !future.is_replaced;
 }
 
-static void read_space(struct tracker *tracker, const struct task *task)
+void tracker_read_space(struct tracker *tracker, const struct task *task)
 {
     const struct process *process = task->process;
     const struct process *parent = process->parent;
@@ -117,7 +116,7 @@ static const struct code_range *find_code(void *context, uint64_t address)
     const struct space *space = tracker->walked->process->space;
     struct mapping *mapping = space_find(space, address);
     if (!mapping && !space->is_complete) {
-        read_space(tracker, tracker->walked);
+        tracker_read_space(tracker, tracker->walked);
         mapping = space_find(space, address);
     }
     if (!mapping)
@@ -138,9 +137,7 @@ static void repair(struct tracker *tracker, struct task *task)
     process->losses_seen = tracker->losses;
     struct space *before = process->space;
     process->space = space_create(false);
-    if (process->hosted)
-        read_space(tracker, task);
-    runtimes_recheck(process, before);
+    NOTIFY_OBSERVERS(tracker->tasks.observers, on_loss, task, before);
     space_release(before);
     if (task_exists(task->tid)) {
         task->is_named = false;
@@ -158,7 +155,7 @@ bool tracker_select(struct tracker *tracker, struct task *task, uint64_t pc)
     if (space_find(process->space, pc))
         return true;
     if (!process->is_in_exec || !process->space->is_complete)
-        read_space(tracker, task);
+        tracker_read_space(tracker, task);
     return space_find(process->space, pc) != NULL;
 }
 
@@ -200,6 +197,24 @@ static void follow_mapping(struct tracker *tracker, const struct perf_record *re
     space_map(process->space, mapping);
     if (tracker->opens_eagerly && mapping.file && !mapping.file->module)
         tracker_guard(tracker, open_now, &(struct opening){tracker, &mapping, record->tid});
+    NOTIFY_OBSERVERS(tracker->tasks.observers, on_map, task, record->mapping.path);
+}
+
+/* Takes a record of a whole process, after its task has been brought up to date. */
+static void follow_process(struct tracker *tracker, const struct perf_record *record)
+{
+    if (record->type != RECORD_FORK && record->type != RECORD_COMM)
+        return;
+    struct task *task = tasks_find(&tracker->tasks, record->tid);
+    struct process *process = task->process;
+    if (record->type == RECORD_COMM && record->comm.is_exec)
+        process->losses_seen = tracker->losses;
+    if (starts_program(record) && tracker->rings->attr.flags & ATTR_USE_CLOCKID)
+        process_context_await(&process->context, (int64_t)record->time);
+    if (record->type == RECORD_FORK)
+        NOTIFY_OBSERVERS(tracker->tasks.observers, on_fork, task, record->time);
+    else
+        NOTIFY_OBSERVERS(tracker->tasks.observers, on_rename, process);
 }
 
 void tracker_follow(struct tracker *tracker, const struct perf_record *record)
@@ -216,13 +231,8 @@ void tracker_follow(struct tracker *tracker, const struct perf_record *record)
         tasks_exit(&tracker->tasks, record);
     else if (record->type == RECORD_COMM)
         tasks_rename(&tracker->tasks, record);
-    if (!starts_program(record))
-        return;
-    struct process *process = tasks_find(&tracker->tasks, record->tid)->process;
-    if (record->type == RECORD_COMM)
-        process->losses_seen = tracker->losses;
-    if (tracker->rings->attr.flags & ATTR_USE_CLOCKID)
-        process_context_await(&process->context, (int64_t)record->time);
+    if (record->tid == record->pid || starts_program(record))
+        follow_process(tracker, record);
 }
 
 void tracker_init(struct tracker *tracker, struct access *access, const struct naming *naming,
@@ -243,6 +253,11 @@ void tracker_free(struct tracker *tracker)
     tasks_free(&tracker->tasks);
     modules_free(&tracker->modules);
     rule_cache_free(&tracker->unwinder.rules);
+}
+
+void tracker_add_observer(struct tracker *tracker, struct process_observer observer)
+{
+    ARRAY_PUSH(tracker->tasks.observers, observer);
 }
 
 void tracker_read_clocks(struct tracker *tracker)

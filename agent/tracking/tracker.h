@@ -21,12 +21,16 @@ struct tracker {
 void tracker_init(struct tracker *tracker, struct access *access, const struct naming *naming,
                   const struct rings *rings);
 void tracker_free(struct tracker *tracker);
+/* Its context must outlive the tracker. */
+void tracker_add_observer(struct tracker *tracker, struct process_observer observer);
 
 void tracker_read_clocks(struct tracker *tracker);
 /* Takes any record but a sample. */
 void tracker_follow(struct tracker *tracker, const struct perf_record *record);
 /* Reads a running process's mappings now, while it is still there. */
 void tracker_preload(struct tracker *tracker, struct task *task);
+/* Adds from /proc the mappings that no record has told of, at most once a second. */
+void tracker_read_space(struct tracker *tracker, const struct task *task);
 /* Makes the unwinder see this task's mappings. Returns whether `pc` is in one. */
 bool tracker_select(struct tracker *tracker, struct task *task, uint64_t pc);
 

@@ -185,7 +185,7 @@ def test_trampolines_are_walked_through(record, python):
 def test_offsets_are_those_of_the_headers(tmp_path, python):
     headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").strip()
     program = build(tmp_path / "layout", "cpython_layout.c", f"-I{ROOT}", f"-I{headers}",
-                    ROOT / "agent/runtimes/cpython/layout.c")
+                    ROOT / "runtimes/cpython/layout.c")
     ours, theirs = run(program).splitlines()
     assert ours == theirs
 
@@ -194,7 +194,7 @@ def test_offsets_are_those_of_the_headers(tmp_path, python):
 def test_line_tables_read_as_python_reads_them(tmp_path, python):
     class Cursor(ctypes.Structure):
         _fields_ = [("at", ctypes.c_char_p), ("left", ctypes.c_size_t), ("failed", ctypes.c_bool)]
-    folder = ROOT / "agent/runtimes/cpython"
+    folder = ROOT / "runtimes/cpython"
     library = ctypes.CDLL(build(tmp_path / "lines.so", "-shared", "-fPIC", f"-I{ROOT}",
                                 folder / "lines.c", folder / "layout.c"))
     library.cpython_layout_of.restype = ctypes.POINTER(ctypes.c_uint8)

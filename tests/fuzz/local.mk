@@ -24,7 +24,7 @@ fuzz_sources = \
 	tests/fuzz/targets/spans.c \
 	tests/fuzz/targets/spool.c
 fuzz_stand_ins = -Wl,--wrap=kill,--wrap=open_in_root,--wrap=http_perform \
-	-Wl,--wrap=worker_fork,--wrap=layout_read,--wrap=runtime_find_symbols
+	-Wl,--wrap=worker_fork,--wrap=jvm_layout_read,--wrap=runtime_find_symbols
 
 EXTRA_PROGRAMS += tests/fuzz/replay tests/fuzz/fuzzer
 tests_fuzz_replay_SOURCES = tests/fuzz/replay.c $(fuzz_sources)

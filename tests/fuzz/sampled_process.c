@@ -4,7 +4,6 @@
 
 #include "compat/clock.h"
 #include "tests/fuzz/scratch.h"
-#include "tests/fuzz/stand_ins.h"
 
 static const struct code_range *find_code(void *context, uint64_t address)
 {
@@ -12,9 +11,16 @@ static const struct code_range *find_code(void *context, uint64_t address)
     return address >= code->start && address < code->end ? code : NULL;
 }
 
+static size_t read_memory(void *context, uint64_t address, void *out, size_t size)
+{
+    const struct sampled_process *process = context;
+    ssize_t got = pread(process->memory_fd, out, size, (off_t)address);
+    return got < 0 ? 0 : (size_t)got;
+}
+
 static void write_at(const struct sampled_process *process, struct cursor bytes, off_t address)
 {
-    REQUIRE(pwrite(process->host.memory.fd, bytes.at, bytes.left, address) == (ssize_t)bytes.left);
+    REQUIRE(pwrite(process->memory_fd, bytes.at, bytes.left, address) == (ssize_t)bytes.left);
 }
 
 void sampled_process_open(struct sampled_process *process, struct cursor *input)
@@ -23,15 +29,17 @@ void sampled_process_open(struct sampled_process *process, struct cursor *input)
     /* Later than anything that is read, so that all of that counts as sure. */
     int64_t taken_at = monotonic_ns() + 3600 * NS_PER_SECOND;
     *process = (struct sampled_process){
-        .host = {.now = taken_at,
-                 .taken_at = taken_at,
-                 .memory = {refused_access(), .fd = file_with(next_part(input), MEMORY_AT)},
-                 .names = &process->names,
-                 .unwinder = &process->unwinder},
+        .memory_fd = file_with(next_part(input), MEMORY_AT),
+        .remote = {.now = taken_at,
+                   .taken_at = taken_at,
+                   .read_memory = read_memory,
+                   .context = process,
+                   .names = &process->names,
+                   .unwinder = &process->unwinder},
         .unwinder = {.uses_frame_pointers = true,
                      .find_code = find_code,
                      .context = &process->file_code},
-        .file_code = {FILE_CODE_AT, STACK_AT, .file = FIRST_MODULE},
+        .file_code = {FILE_CODE_AT, STACK_AT, .file = FIRST_OTHER_FILE},
         .start.machine = machine_of_elf(EM_X86_64),
         .walk = &walk,
     };
@@ -63,6 +71,6 @@ size_t sampled_process_count_named(const struct sampled_process *process)
 
 void sampled_process_close(struct sampled_process *process)
 {
-    memory_reader_close(&process->host.memory);
+    close(process->memory_fd);
     frame_names_free(&process->names);
 }

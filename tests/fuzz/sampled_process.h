@@ -2,7 +2,7 @@
  * memory from MEMORY_AT on, its stack from STACK_AT on, and its x86-64 registers. */
 #pragma once
 
-#include "agent/runtimes/runtime.h"
+#include "runtimes/runtime.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -12,7 +12,8 @@ enum {
 };
 
 struct sampled_process {
-    struct host_process host;
+    struct runtime_process remote;
+    int memory_fd;
     struct frame_names names;
     struct unwinder unwinder;
     struct code_range file_code; /* all that is mapped; it has no image until given one */

@@ -12,7 +12,7 @@
 #include <frameobject.h>
 #endif
 
-#include "agent/runtimes/cpython/layout.h"
+#include "runtimes/cpython/layout.h"
 
 #define SINCE(minor) (PY_MAJOR_VERSION == 3 && PY_MINOR_VERSION >= (minor))
 

@@ -1,11 +1,10 @@
 /* CPython's thread states, frames, code objects, strings and line tables. */
-#include "agent/runtimes/cpython/code.h"
-#include "agent/runtimes/cpython/weave.h"
+#include "runtimes/cpython/cpython.h"
 #include "tests/fuzz/sampled_process.h"
 
 enum {
     VERSION_COUNT = 9,
-    IS_WAITING = 0x40,
+    IS_STOPPED = 0x40,
     HAS_SHORT_COPY = 0x80,
     EVALUATOR_SIZE = 0x1000,
     RBP = 6,
@@ -25,15 +24,15 @@ enum {
 
 static const struct cpython_layout *layout_of(uint8_t mode)
 {
-    unsigned number = mode % IS_WAITING % VERSION_COUNT;
+    unsigned number = mode % IS_STOPPED % VERSION_COUNT;
     return number ? cpython_layout_of(3, 5 + number) : cpython_layout_of(2, 7);
 }
 
-static bool weave(struct interpreter *interpreter, struct sampled_process *process)
+static bool finish(void *python, struct sampled_process *process)
 {
     process->walk->count = 0;
-    python_weave(interpreter,
-                 &(struct runtime_sample){&process->start, process->stack, process->walk});
+    cpython_runtime.finish(
+        python, &(struct runtime_sample){&process->start, process->stack, process->walk});
     return sampled_process_count_named(process) > 0;
 }
 
@@ -41,16 +40,23 @@ static bool run(uint8_t mode, struct cursor *input)
 {
     struct sampled_process process;
     sampled_process_open(&process, input);
-    process.host.is_waiting = mode & IS_WAITING;
+    process.remote.is_thread_stopped = mode & IS_STOPPED;
     process.stack.size /= mode & HAS_SHORT_COPY ? 2 : 1;
-    struct interpreter interpreter = {
-        &process.host, layout_of(mode), .serial = 1,
-        .build.evaluator = {FILE_CODE_AT, FILE_CODE_AT + EVALUATOR_SIZE}};
-    bool has_names = weave(&interpreter, &process);
-    sampled_process_run_on(&process, input);
-    weave(&interpreter, &process);
-    python_codes_free();
-    python_weave_free();
+    /* As a build that is known, it needs no file. */
+    struct cpython *shared = cpython_runtime.create();
+    shared->builds.by_image_id[0] = (struct cpython_build){
+        .layout = layout_of(mode), .evaluator.hot = {FILE_CODE_AT, FILE_CODE_AT + EVALUATOR_SIZE}};
+    const struct runtime_file file = {.image = &(struct image){0}, .start = MEMORY_AT};
+    void *python;
+    struct error error;
+    bool has_names = false;
+    if (cpython_runtime.attach(shared, &process.remote, &file, &python, &error) == ATTACH_DONE) {
+        has_names = finish(python, &process);
+        sampled_process_run_on(&process, input);
+        finish(python, &process);
+        cpython_runtime.detach(python);
+    }
+    cpython_runtime.destroy(shared);
     sampled_process_close(&process);
     return has_names;
 }

@@ -2,8 +2,8 @@
  * have a compact layout of our own, so that a whole JVM fits in an input. */
 #include <elf.h>
 
-#include "agent/runtimes/hotspot/exit.h"
-#include "agent/runtimes/hotspot/layout.h"
+#include "runtimes/hotspot/layout.h"
+#include "runtimes/hotspot/x86/exits.h"
 #include "tests/fuzz/sampled_process.h"
 
 enum {
@@ -60,7 +60,8 @@ struct jvm_memory {
 #define IN_HEADER(member) offsetof(struct header, member)
 #define FROM_HEADER(member) (offsetof(struct block, member) - offsetof(struct block, header))
 
-static const struct layout compact_layout = {
+static const struct jvm_layout compact_layout = {
+    .machine = &jvm_x86_64,
     .statics = {.heap = AT(heap_at),
                 .interpreter = AT(queue_at),
                 .call_stub_return = AT(call_stub_return),
@@ -73,11 +74,11 @@ static const struct layout compact_layout = {
     .nmethod = {sizeof(struct header), IN_HEADER(method), IN_HEADER(compile_id),
                 IN_HEADER(deopt_handler), IN_HEADER(deopt_handler), IN_HEADER(original_pc),
                 IN_HEADER(metadata), IN_HEADER(scopes), IN_HEADER(points), IN_HEADER(points_end)},
-    .point = {sizeof(struct point), 0, 4},
+    .pc_desc = {sizeof(struct point), 0, 4},
     .queue = {0, 8},
     .codelet = {0, 8},
     .method = {16, 0, 8},
-    .constant_part = {sizeof(struct constant_part), 0, 8, 12, 14, 16},
+    .const_method = {sizeof(struct constant_part), 0, 8, 12, 14, 16},
     .pool = {24, 0, 8, 16},
     .pool_cache = {8, 8, 0},
     .klass = {0, 8},
@@ -87,18 +88,19 @@ static const struct layout compact_layout = {
 static const uint8_t versions[] = {8, 11, 17, 21};
 static uint8_t present_mode;
 
-__typeof__(layout_read) __real_layout_read, __wrap_layout_read;
+__typeof__(jvm_layout_read) __real_jvm_layout_read, __wrap_jvm_layout_read;
 __typeof__(runtime_find_symbols) __wrap_runtime_find_symbols;
 
-enum attach_result __wrap_layout_read(const struct host_process *host,
-                                      const struct runtime_file *file, struct layout *layout,
-                                      routine_list *routines, struct error *error)
+enum attach_result __wrap_jvm_layout_read(const struct runtime_process *remote,
+                                          const struct runtime_file *file,
+                                          struct jvm_layout *layout, routine_list *routines,
+                                          struct error *error)
 {
     if (present_mode & IS_TABLES)
-        return __real_layout_read(host, file, layout, routines, error);
+        return __real_jvm_layout_read(remote, file, layout, routines, error);
     *layout = compact_layout;
     layout->version = versions[present_mode & VERSION_MASK];
-    ARRAY_PUSH(*routines, (struct routine){AT(routine_at), .name = "arraycopy"});
+    ARRAY_PUSH(*routines, (struct stub_routine){AT(routine_at), .name = "arraycopy"});
     return ATTACH_DONE;
 }
 
@@ -129,14 +131,16 @@ static bool run(uint8_t mode, struct cursor *input)
 {
     struct sampled_process process;
     sampled_process_open(&process, input);
-    struct module module = {.image.machine = process.start.machine};
-    process.file_code.image = &module.image;
+    struct image image = {.machine = process.start.machine};
+    process.file_code.image = &image;
     process.start.is_return_address = mode & IS_RETURN_ADDRESS;
-    process.host.taken_at = mode & IS_OLD_SAMPLE ? 1 : process.host.taken_at;
+    process.remote.taken_at = mode & IS_OLD_SAMPLE ? 1 : process.remote.taken_at;
     present_mode = mode;
+    void *shared = hotspot_runtime.create();
     void *jvm = NULL;
     struct error error = {""};
-    hotspot_runtime.attach(&process.host, &(struct runtime_file){&module}, &jvm, &error);
+    hotspot_runtime.attach(shared, &process.remote, &(struct runtime_file){.image = &image}, &jvm,
+                           &error);
     bool is_through = strstr(error.text, "JDK 17 does not describe");
     if (jvm) {
         is_through = walk_jvm(jvm, &process);
@@ -144,6 +148,7 @@ static bool run(uint8_t mode, struct cursor *input)
         walk_jvm(jvm, &process);
         hotspot_runtime.detach(jvm);
     }
+    hotspot_runtime.destroy(shared);
     sampled_process_close(&process);
     return is_through;
 }

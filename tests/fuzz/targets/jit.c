@@ -1,6 +1,6 @@
 /* A perf map or a jitdump, which grows, and is then written afresh. */
-#include "agent/runtimes/jit/source.h"
 #include "compat/file.h"
+#include "runtimes/jit/source.h"
 #include "tests/fuzz/scratch.h"
 
 enum {
@@ -26,7 +26,10 @@ static bool name_all(struct jit_source *source, struct cursor addresses, struct 
 static bool run(uint8_t mode, struct cursor *input)
 {
     static const char filler[LONG_LINE_SIZE];
-    struct jit_source source = {open_anonymous_file(), .is_dump = mode & IS_DUMP};
+    struct jit_pool pool;
+    jit_pool_init(&pool);
+    struct jit_source source = {open_anonymous_file(), .is_dump = mode & IS_DUMP,
+                                .ranges.pool = &pool};
     struct frame_names names = {0};
     struct cursor addresses = next_part(input);
     bool has_name = false;

@@ -1,0 +1,184 @@
+/* The doctor's examination of running runtimes. It attaches to each just as a sampler would, and
+ * so in a worker without privilege. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "agent/doctor/examinations.h"
+#include "agent/privilege/opener.h"
+#include "agent/privilege/paths.h"
+#include "agent/sampler/runtime_host.h"
+#include "agent/tracking/describe.h"
+#include "agent/tracking/guard.h"
+#include "compat/channel.h"
+#include "compat/clock.h"
+#include "compat/file.h"
+#include "compat/text.h"
+
+#define SURVEY_TIME (30 * NS_PER_SECOND)
+#define CHECK "runtimes"
+
+enum {
+    MAX_KINDS = 64
+};
+
+/* Processes of which the same is to be said. */
+struct sighting {
+    pid_t first_pid;
+    uint32_t count;
+    char first_name[TASK_NAME_SIZE];
+    char text[sizeof(struct error) + 64];
+};
+
+struct census {
+    size_t count;
+    struct sighting kinds[MAX_KINDS];
+};
+
+struct surveyor {
+    struct tracker tracker;
+    struct runtime_host runtimes;
+    struct buffer lines;
+    struct census census;
+};
+
+static void note(struct census *census, const struct process *process, const char *text)
+{
+    struct sighting *kind = census->kinds;
+    while (kind < census->kinds + census->count && strcmp(kind->text, text) != 0)
+        kind++;
+    if (kind == census->kinds + MAX_KINDS || kind->count++)
+        return;
+    census->count++;
+    kind->first_pid = process->pid;
+    text_copy(kind->first_name, sizeof kind->first_name, process->name);
+    text_copy(kind->text, sizeof kind->text, text);
+}
+
+static void describe_selected(void *argument)
+{
+    struct surveyor *surveyor = argument;
+    runtime_host_describe(&surveyor->runtimes, &surveyor->lines);
+}
+
+static void visit(struct surveyor *surveyor, const struct describer *describer, pid_t pid)
+{
+    struct tracker *tracker = &surveyor->tracker;
+    struct task *task = tasks_get(&tracker->tasks, pid, pid);
+    if (!describe_task(describer, &tracker->tasks, task, tracker->now))
+        return;
+    tracker_select(tracker, task, 0);
+    tracker_guard(tracker, describe_selected, surveyor);
+    for (char *rest = surveyor->lines.data; rest && *rest;)
+        note(&surveyor->census, task->process, strsep(&rest, "\n"));
+    buffer_free(&surveyor->lines);
+}
+
+static bool no_other_opener(void *context, int channel)
+{
+    (void)context;
+    (void)channel;
+    return false;
+}
+
+static void survey(const struct settings *settings, const struct target *target,
+                   const number_list *pids, int opener_channel, int report_channel)
+{
+    struct access access;
+    access_init(&access, no_other_opener, NULL);
+    access.channel = opener_channel;
+    struct naming *naming =
+        naming_open(&(struct naming_settings){0}, &(struct state){.fd = -1}, NULL);
+    struct surveyor *surveyor = NEW(struct surveyor);
+    struct rings no_rings = {0};
+    tracker_init(&surveyor->tracker, &access, naming, &no_rings);
+    runtime_host_init(&surveyor->runtimes, &surveyor->tracker);
+    struct describer describer = {&access, &settings->labels,
+                                  target->kind == TARGET_CGROUP ? target : NULL};
+    ARRAY_EACH (pid, *pids)
+        visit(surveyor, &describer, *pid);
+    channel_send(report_channel, &surveyor->census, sizeof surveyor->census, -1);
+    worker_exit(0);
+}
+
+static void list_processes(const struct target *target, int proc_fd, number_list *pids)
+{
+    ARRAY_EACH (pid, target->pids)
+        ARRAY_PUSH(*pids, *pid);
+    DIR *listing = pids->count ? NULL : list_folder(proc_fd);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0)
+            ARRAY_PUSH(*pids, pid);
+    }
+    if (listing)
+        closedir(listing);
+}
+
+static void end_child(pid_t child)
+{
+    if (child > 0 && kill(child, SIGKILL) == 0)
+        waitpid(child, NULL, 0);
+}
+
+static bool take_census(const struct settings *settings, const struct target *target,
+                        const struct opener_rights *rights, struct census *census)
+{
+    int requests[2] = {-1, -1};
+    int reports[2] = {-1, -1};
+    bool has_channels = channel_create(requests) && channel_create(reports);
+    pid_t opener = has_channels ? opener_start(requests[1], rights) : -1;
+    pid_t worker = opener > 0 ? worker_fork("oldflame-survey") : -1;
+    if (worker == 0) {
+        number_list pids = {0};
+        list_processes(target, rights->proc_fd, &pids);
+        worker_keep_only((const int[]){requests[0], reports[1]}, 2);
+        worker_confine(&rights->user, WORKER_PARSER);
+        survey(settings, target, &pids, requests[0], reports[1]);
+    }
+    close_fd(&requests[0]);
+    close_fd(&requests[1]);
+    close_fd(&reports[1]);
+    AUTO_CLOSE int channel = reports[0];
+    AUTO_CLOSE int attached = -1;
+    bool is_taken = worker > 0 && channel_wait(channel, monotonic_ns() + SURVEY_TIME) &&
+                    channel_receive(channel, census, sizeof *census, &attached) == sizeof *census;
+    end_child(worker);
+    end_child(opener);
+    return is_taken;
+}
+
+static void report(struct sighting *kind, finding_list *findings)
+{
+    kind->text[sizeof kind->text - 1] = kind->first_name[sizeof kind->first_name - 1] = '\0';
+    text_make_printable(kind->text);
+    text_make_printable(kind->first_name);
+    AUTO_FREE char *others = format_string(" and %u more", kind->count - 1);
+    findings_add(findings, CHECK, strstr(kind->text, NATIVE_ONLY) ? VERDICT_LIMITED : VERDICT_OK,
+                 "process %d (%s)%s: %s", kind->first_pid, kind->first_name,
+                 kind->count > 1 ? others : "", kind->text);
+}
+
+void examine_runtimes(const struct settings *settings, finding_list *findings)
+{
+    if (settings->capture.skips_runtimes) {
+        findings_add(findings, CHECK, VERDICT_OK, "turned off by --no-runtimes");
+        return;
+    }
+    struct error error;
+    struct target target = {.cgroup.fd = -1};
+    AUTO_CLOSE int proc_fd = open_proc(&error);
+    AUTO_FREE struct census *census = NEW(struct census);
+    struct opener_rights rights = {proc_fd, &settings->naming.debug_folders, .reads_memory = true};
+    /* Other examinations report these three failures. */
+    if (proc_fd >= 0 && worker_user_find(settings->general.user, &rights.user, &error) &&
+        target_open(&target, &settings->capture, 0, proc_fd, false, &error)) {
+        if (!take_census(settings, &target, &rights, census))
+            findings_add(findings, CHECK, VERDICT_LIMITED,
+                         "the search for them died or hung; ask about one process with -p");
+        else if (census->count == 0)
+            findings_add(findings, CHECK, VERDICT_OK, "no JVM, CPython or JIT was found");
+    }
+    for (size_t i = 0; i < LESSER(census->count, MAX_KINDS); i++)
+        report(&census->kinds[i], findings);
+    target_close(&target);
+}

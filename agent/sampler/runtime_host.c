@@ -1,0 +1,282 @@
+#include "agent/sampler/runtime_host.h"
+
+#include <assert.h>
+
+#include "agent/privilege/jit_file.h"
+#include "compat/clock.h"
+#include "compat/text.h"
+
+/* The scheduler lets a woken task in at once, or else at a tick that is far further off. */
+#define PREEMPTION_TIME (NS_PER_MS / 4)
+#define IDLE_LIFETIME (300 * NS_PER_SECOND)
+#define MAX_HOSTED 512
+
+/* A process that has, or may have, a runtime. */
+struct hosted_process {
+    struct attachments attachments;
+    struct memory_reader memory;
+    struct process *process;
+    size_t position; /* in the host's list */
+};
+
+static size_t read_memory(void *context, uint64_t address, void *out, size_t size)
+{
+    const struct hosted_process *hosted = context;
+    return memory_reader_read(&hosted->memory, address, out, size);
+}
+
+/* A JIT announces its jitdump by mapping it. */
+static const char *jitdump_path(const struct process *process)
+{
+    ARRAY_EACH (mapping, process->space->mappings)
+        if (mapping->file && is_jitdump_name(path_basename(mapping->file->path)))
+            return mapping->file->path;
+    return NULL;
+}
+
+static int request_jit_file(void *context, enum jit_file which)
+{
+    const struct hosted_process *hosted = context;
+    const char *path = which == JIT_DUMP ? jitdump_path(hosted->process) : "";
+    return path ? access_jit_file(hosted->memory.access, hosted->memory.tid, path) : -1;
+}
+
+static void forget_process(void *context, struct process *process)
+{
+    struct runtime_host *host = context;
+    struct hosted_process *hosted = process->hosted;
+    process->hosted = NULL;
+    process->files_seen_by_runtimes = 0;
+    if (!hosted)
+        return;
+    attachments_detach(&hosted->attachments);
+    host->tracker->modules.descriptors_left += hosted->memory.fd >= 0;
+    memory_reader_close(&hosted->memory);
+    assert(host->processes.items[hosted->position] == hosted);
+    struct hosted_process *last = host->processes.items[--host->processes.count];
+    host->processes.items[last->position = hosted->position] = last;
+    free(hosted);
+}
+
+static bool runs_same_program(const struct hosted_process *hosted, const struct space *before)
+{
+    uint64_t mapped = 0;
+    ARRAY_EACH (old, before->mappings) {
+        if (!old->file)
+            continue;
+        const struct mapping *now = space_find(hosted->process->space, old->code.start);
+        if (!now || !now->file || now->file->inode != old->file->inode)
+            return false;
+        mapped = mapped ? mapped : old->code.start;
+    }
+    /* Without address randomization a new program can look the same, but our descriptor is tied to
+     * the memory of the old one. */
+    char byte;
+    return mapped &&
+           (hosted->memory.fd < 0 || memory_reader_read(&hosted->memory, mapped, &byte, 1));
+}
+
+/* Attaching again costs enough to cause the next loss, so a process is forgotten only if it may
+ * have run another program. */
+static void recheck_process(void *context, struct task *task, const struct space *before)
+{
+    struct runtime_host *host = context;
+    struct process *process = task->process;
+    process->files_seen_by_runtimes = 0;
+    if (!process->hosted)
+        return;
+    tracker_read_space(host->tracker, task);
+    if (!runs_same_program(process->hosted, before))
+        forget_process(host, process);
+}
+
+static int64_t last_used(const struct hosted_process *hosted)
+{
+    return hosted->attachments.process.now;
+}
+
+static void forget_idlest(struct runtime_host *host)
+{
+    const struct hosted_process *idlest = host->processes.items[0];
+    ARRAY_EACH (hosted, host->processes)
+        if (last_used(*hosted) < last_used(idlest))
+            idlest = *hosted;
+    forget_process(host, idlest->process);
+}
+
+static void add_process(struct runtime_host *host, struct process *process)
+{
+    struct tracker *tracker = host->tracker;
+    if (host->processes.count == MAX_HOSTED)
+        forget_idlest(host);
+    struct hosted_process *hosted = process->hosted = NEW(struct hosted_process);
+    *hosted = (struct hosted_process){
+        .attachments = {.runtimes = &host->runtimes,
+                        .process = {.read_memory = read_memory,
+                                    .open_jit_file = request_jit_file,
+                                    .context = hosted,
+                                    .name = process->name,
+                                    .names = &host->names,
+                                    .unwinder = &tracker->unwinder,
+                                    .descriptors_left = &tracker->modules.descriptors_left}},
+        .memory = {.access = tracker->access, .fd = -1},
+        .process = process,
+        .position = host->processes.count,
+    };
+    ARRAY_PUSH(host->processes, hosted);
+}
+
+/* That of the tracker's selected task, which is added if need be. */
+static struct hosted_process *selected(struct runtime_host *host)
+{
+    const struct task *task = host->tracker->walked;
+    if (!task->process->hosted)
+        add_process(host, task->process);
+    struct hosted_process *hosted = task->process->hosted;
+    hosted->attachments.process.tid = hosted->memory.tid = task->tid;
+    hosted->attachments.process.now = host->tracker->now;
+    return hosted;
+}
+
+/* Without a descriptor, reads go through the opener. */
+static void open_memory(struct tracker *tracker, struct memory_reader *memory)
+{
+    if (memory->fd >= 0 || !tracker->modules.descriptors_left)
+        return;
+    *memory = memory_reader_open(tracker->access, memory->tid);
+    tracker->modules.descriptors_left -= memory->fd >= 0;
+}
+
+/* Offers a runtime those of the selected process's files that it recognizes. */
+static void look_for(struct runtime_host *host, enum runtime_id id)
+{
+    const struct runtime *runtime = runtime_registry[id];
+    struct tracker *tracker = host->tracker;
+    const struct process *process = tracker->walked->process;
+    if (!runtime->recognizes ||
+        (process->hosted && !attachments_lack(&process->hosted->attachments, id)))
+        return;
+    ARRAY_EACH (mapping, process->space->mappings) {
+        if (!mapping->file || !runtime->recognizes(path_basename(mapping->file->path)))
+            continue;
+        const struct code_range *code = tracker->unwinder.find_code(tracker, mapping->code.start);
+        if (!code || !code->image)
+            continue;
+        struct runtime_file file = {modules_get(&tracker->modules, code->file)->path, code->image,
+                                    code->bias, code->start};
+        struct hosted_process *hosted = selected(host);
+        open_memory(tracker, &hosted->memory);
+        if (attachments_try(&hosted->attachments, id, &file))
+            return;
+    }
+}
+
+static void note_urgency(struct runtime_host *host, struct runtime_process *process)
+{
+    const struct rings *rings = host->tracker->rings;
+    if (rings->by_time.count == 0)
+        return;
+    while (host->urgency.count < rings->all.count)
+        ARRAY_PUSH(host->urgency, (struct urgency){0});
+    struct urgency *urgency = &host->urgency.items[rings->by_time.items[0] - rings->all.items];
+    /* On a kernel with another clock, the sample can only be dated by its arrival. */
+    urgency->sampled_at = rings->attr.flags & ATTR_USE_CLOCKID ? process->taken_at : process->now;
+    process->is_thread_stopped =
+        urgency->is_awaited && process->now - process->taken_at < PREEMPTION_TIME;
+    if (!urgency->is_awaited)
+        return;
+    int64_t wait = process->now - urgency->sampled_at;
+    host->awaited++;
+    host->awaited_in_vain += wait >= PREEMPTION_TIME;
+    host->longest_wait = GREATER(host->longest_wait, wait);
+}
+
+void runtime_host_enter(struct runtime_host *host, uint64_t record_time)
+{
+    const struct tracker *tracker = host->tracker;
+    if (!tracker)
+        return;
+    struct process *process = tracker->walked->process;
+    if (process->files_seen_by_runtimes != process->space->files_mapped) {
+        process->files_seen_by_runtimes = process->space->files_mapped;
+        for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+            look_for(host, id);
+    }
+    if (!process->hosted)
+        return;
+    struct attachments *attachments = &selected(host)->attachments;
+    attachments->process.taken_at =
+        tracker->rings->attr.flags & ATTR_USE_CLOCKID ? (int64_t)record_time : tracker->last_drain;
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        if (attachments_take_retry(attachments, id))
+            look_for(host, id);
+    if (attachments_begin_sample(attachments))
+        note_urgency(host, &attachments->process);
+}
+
+static void name_generated(void *host, uint64_t address, struct frame *frame)
+{
+    attachments_name(&selected(host)->attachments, address, frame);
+}
+
+static enum generated_step step_generated(void *context, const struct memory *stack,
+                                          struct walk *walk)
+{
+    const struct runtime_host *host = context;
+    const struct hosted_process *hosted = host->tracker->walked->process->hosted;
+    return hosted ? attachments_step(&hosted->attachments, stack, walk) : GENERATED_UNKNOWN;
+}
+
+bool runtime_host_finish(struct runtime_host *host, const struct runtime_sample *sample)
+{
+    return attachments_finish(&selected(host)->attachments, sample);
+}
+
+int64_t runtime_host_max_delay(const struct runtime_host *host)
+{
+    return host->tracker ? runtimes_max_delay(&host->runtimes, host->tracker->now) : NEVER;
+}
+
+void runtime_host_settle(struct runtime_host *host)
+{
+    ARRAY_EACH (hosted, host->processes)
+        attachments_complete_names(&(*hosted)->attachments);
+}
+
+void runtime_host_next_window(struct runtime_host *host)
+{
+    frame_names_next_window(&host->names);
+    for (size_t i = host->processes.count; i-- > 0;)
+        if (host->tracker->now - last_used(host->processes.items[i]) > IDLE_LIFETIME)
+            forget_process(host, host->processes.items[i]->process);
+}
+
+void runtime_host_describe(struct runtime_host *host, struct buffer *out)
+{
+    runtime_host_enter(host, 0);
+    struct hosted_process *hosted = selected(host);
+    attachments_describe(&hosted->attachments, out);
+    forget_process(host, hosted->process);
+}
+
+void runtime_host_init(struct runtime_host *host, struct tracker *tracker)
+{
+    *host =
+        (struct runtime_host){.tracker = tracker, .hooks = {name_generated, step_generated, host}};
+    runtimes_init(&host->runtimes);
+    tracker->unwinder.generated = &host->hooks;
+    tracker_add_observer(tracker, (struct process_observer){.context = host,
+                                                            .on_exec = forget_process,
+                                                            .on_exit = forget_process,
+                                                            .on_loss = recheck_process});
+}
+
+void runtime_host_free(struct runtime_host *host)
+{
+    assert(host->processes.count == 0);
+    if (host->tracker)
+        runtimes_free(&host->runtimes);
+    frame_names_free(&host->names);
+    ARRAY_FREE(host->processes);
+    ARRAY_FREE(host->urgency);
+}

@@ -1,0 +1,35 @@
+/* What we hold for CPython. Source files that this folder cites are CPython's own. */
+#pragma once
+
+#include "runtimes/cpython/build.h"
+#include "runtimes/interpreter.h"
+
+/* One for all processes, so that one bound holds however many there are. */
+struct code_cache {
+    ARRAY(struct python_code *) all;
+    struct index index, bytecode_index;
+    size_t size;
+    uint64_t sample;     /* rises with each */
+    uint32_t generation; /* of the names that its functions' numbers belong to */
+};
+
+/* What all processes share. */
+struct cpython {
+    size_t process_count;
+    uint64_t last_serial;
+    struct known_builds builds;
+    struct code_cache codes;
+    /* These two are there only while a process is attached. */
+    struct pairing *pairing;
+    struct python_stack *stack;
+};
+
+/* One process. */
+struct python {
+    struct cpython *shared;
+    const struct runtime_process *process;
+    const struct cpython_layout *layout;
+    uint64_t serial;    /* no other has had it */
+    uint64_t code_type; /* the address of PyCode_Type; 0 until one code object has been seen */
+    struct interpreter interpreter;
+};

@@ -1,0 +1,240 @@
+#include "runtimes/hotspot/walk.h"
+
+#include "runtimes/hotspot/activation.h"
+
+/* A register further above SP than this holds something else. */
+#define MAX_STUB_FRAME_SIZE (16 * KIB)
+#define MAX_JAVA_FRAME_SIZE (2 * MIB)
+
+enum search_result {
+    FOUND,
+    BEYOND_COPY,
+    NOT_FOUND,
+};
+
+struct java_position {
+    struct walk_position at;
+    struct activation activation;
+};
+
+static bool is_just_above_sp(const struct jvm_machine *machine, const struct java_position *from,
+                             uint8_t number)
+{
+    const struct registers *registers = &from->at.registers;
+    return register_is_known(registers, number) &&
+           registers->value[number] - registers->value[machine->sp] <=
+               (from->activation.is_certain ? MAX_JAVA_FRAME_SIZE : MAX_STUB_FRAME_SIZE);
+}
+
+static bool applies(const struct jvm_machine *machine, const struct java_position *from,
+                    const struct frame_exit *exit, uint64_t top)
+{
+    return is_just_above_sp(machine, from, exit->base) &&
+           (!exit->has_sp_register || is_just_above_sp(machine, from, exit->sp_register)) &&
+           (!exit->has_return_register ||
+            register_is_known(&from->at.registers, exit->return_register)) &&
+           (from->activation.kind != ACTIVATION_COMPILED || top % machine->call_alignment == 0);
+}
+
+static enum search_result take_exit(const struct jvm_machine *machine, const struct memory *stack,
+                                    const struct java_position *from, const struct frame_exit *exit,
+                                    struct walk_position *to)
+{
+    const struct registers *registers = &from->at.registers;
+    uint64_t base = registers->value[exit->base];
+    if (exit->kept_sp_at)
+        base = memory_value(stack, base + exit->kept_sp_at, WORD_SIZE);
+    uint64_t top = base + (uint64_t)exit->top;
+    if (!applies(machine, from, exit, top) ||
+        base - registers->value[exit->base] > MAX_STUB_FRAME_SIZE)
+        return NOT_FOUND;
+    uint64_t pc = registers->value[exit->return_register];
+    if (!exit->has_return_register && !memory_read(stack, top - WORD_SIZE, WORD_SIZE, &pc))
+        return top - WORD_SIZE < stack->address ? NOT_FOUND : BEYOND_COPY;
+    uint64_t sp = exit->has_sender_slot
+                      ? memory_value(stack, base - machine->sender_sp_slot * WORD_SIZE, WORD_SIZE)
+                  : exit->has_sp_register ? registers->value[exit->sp_register]
+                                          : top;
+    if (sp < registers->value[machine->sp] + from->at.is_return_address)
+        return NOT_FOUND;
+    /* Java saves no register for its caller but the frame pointer. Stubs mostly leave the
+     * bytecode register alone. */
+    bool is_stub = from->activation.kind == ACTIVATION_STUB;
+    to->machine = from->at.machine;
+    to->is_return_address = true;
+    to->registers.pc = pc;
+    to->registers.known =
+        registers->known & (1U << machine->fp | (uint32_t)is_stub << machine->bytecode_register);
+    to->registers.value[machine->fp] = registers->value[machine->fp];
+    to->registers.value[machine->bytecode_register] = registers->value[machine->bytecode_register];
+    register_set(&to->registers, machine->sp, sp);
+    if (exit->fp_slot)
+        register_set(&to->registers, machine->fp,
+                     memory_value(stack, top - exit->fp_slot * WORD_SIZE, WORD_SIZE));
+    return FOUND;
+}
+
+/* Native code calls stubs, but Java only through the call stub, which nothing else calls. */
+static enum search_result try_exit(struct jvm *jvm, const struct memory *stack,
+                                   const struct java_position *from, const struct frame_exit *exit,
+                                   struct java_position *caller)
+{
+    enum search_result outcome = take_exit(jvm->layout.machine, stack, from, exit, &caller->at);
+    if (outcome != FOUND)
+        return outcome;
+    if (!activation_at(jvm, stack, &caller->at, &caller->activation))
+        return NOT_FOUND;
+    enum activation_kind kind = from->activation.kind;
+    /* These interpreted frames are still being filled in, and hold whatever was there before. */
+    if (kind == ACTIVATION_STUB && from->activation.site.blob->deoptimizes &&
+        caller->activation.kind == ACTIVATION_INTERPRETED)
+        return NOT_FOUND;
+    bool is_native = caller->activation.kind == ACTIVATION_NATIVE;
+    return kind == ACTIVATION_STUB || is_native == (kind == ACTIVATION_CALL_STUB) ? FOUND
+                                                                                  : NOT_FOUND;
+}
+
+/* A virtual thread's outermost resumed frame returns into a stub, with no call before it: the
+ * return barrier of share/runtime/continuationFreezeThaw.cpp. */
+static bool returns_to_barrier(struct jvm *jvm, const struct memory *stack,
+                               const struct java_position *from)
+{
+    struct walk_position to;
+    if (!from->activation.call.method ||
+        take_exit(jvm->layout.machine, stack, from, from->activation.exits.items, &to) != FOUND)
+        return false;
+    const struct code_site *site = sites_get(&jvm->sites, to.registers.pc, true);
+    return site && site->blob->kind == BLOB_STUBS;
+}
+
+/* Stacks are full of old return addresses, so a guess must also lead to the caller's caller. */
+static bool has_caller(struct jvm *jvm, const struct memory *stack,
+                       const struct java_position *from)
+{
+    const struct activation *activation = &from->activation;
+    struct java_position caller = {0};
+    if (activation->is_unrecognized)
+        return false;
+    for (size_t i = 0; i < activation->exits.count; i++)
+        if (try_exit(jvm, stack, from, &activation->exits.items[i], &caller) != NOT_FOUND)
+            return true;
+    return activation->kind == ACTIVATION_NATIVE || returns_to_barrier(jvm, stack, from);
+}
+
+static enum search_result find_caller(struct jvm *jvm, const struct memory *stack,
+                                      const struct java_position *from,
+                                      struct java_position *caller)
+{
+    const struct activation *activation = &from->activation;
+    enum search_result first = NOT_FOUND;
+    for (size_t i = 0; i < activation->exits.count; i++) {
+        enum search_result outcome =
+            try_exit(jvm, stack, from, &activation->exits.items[i], caller);
+        if (outcome == FOUND && (activation->is_certain || has_caller(jvm, stack, caller)))
+            return FOUND;
+        if (i == 0 && outcome == BEYOND_COPY)
+            first = outcome;
+    }
+    return first;
+}
+
+/* Whether this code is known to have been at its address when the sample was taken. */
+static bool was_there(const struct jvm *jvm, const struct code_site *site)
+{
+    return site->blob->known_since <= jvm->changes.sample_time;
+}
+
+/* And its methods too. */
+static bool is_sure(const struct jvm *jvm, const struct code_site *site)
+{
+    return was_there(jvm, site) && site->sure_from <= jvm->changes.sample_time;
+}
+
+/* Code that we first saw after the sample, in a heap that has changed since, may have replaced the
+ * code that ran. We believe it if its frame led to a call, and that calls a method of its name. */
+static bool caller_confirms(struct jvm *jvm, const struct code_site *site,
+                            const struct activation *caller)
+{
+    bool calls_java = caller->call.method || caller->kind == ACTIVATION_CALL_STUB;
+    if (site->blob->ambiguous_until > jvm->changes.sample_time ||
+        (site->blob->kind == BLOB_METHOD && !calls_java))
+        return false;
+    const struct java_method *method = site->blob->kind == BLOB_METHOD && caller->call.method
+                                           ? methods_get(&jvm->methods, caller->call.method)
+                                           : NULL;
+    if (method && !method_may_call(&jvm->methods, method, caller->call.bci, site->name_symbol))
+        return false;
+    site->blob->known_since = jvm->changes.sample_time;
+    return true;
+}
+
+static bool has_site(const struct activation *activation)
+{
+    return activation->kind == ACTIVATION_COMPILED || activation->kind == ACTIVATION_STUB;
+}
+
+static void add_frames(const struct jvm *jvm, const struct activation *activation,
+                       bool with_inlined, struct walk *walk)
+{
+    assert(walk->count < MAX_FRAMES);
+    const struct code_site *site = &activation->site;
+    if (has_site(activation) && !is_sure(jvm, site)) {
+        walk->frames[walk->count++] = java_frame(NO_FUNCTION, 0);
+        return;
+    }
+    size_t inlined = has_site(activation) && with_inlined ? site->frame_count - 1 : 0;
+    for (size_t i = 0; i < inlined && walk->count + 1 < MAX_FRAMES; i++)
+        walk->frames[walk->count++] = jvm->sites.frames.items[site->first_frame + i];
+    walk->frames[walk->count++] = activation->frame;
+}
+
+static enum generated_step stop(const struct jvm *jvm, struct walk *walk,
+                                const struct java_position *position, enum walk_end end)
+{
+    walk->position = position->at;
+    walk->end = end;
+    if (end != WALK_COPY_ENDED) /* keeps the caller from going on by frame pointers */
+        walk->position.registers.known &= ~(1U << jvm->layout.machine->fp);
+    return GENERATED_STOPPED;
+}
+
+enum generated_step jvm_walk(struct jvm *jvm, const struct memory *stack, struct walk *walk)
+{
+    assert(walk->count > 0);
+    struct java_position both[2] = {{.at = walk->position}};
+    struct java_position *here = &both[0];
+    struct java_position *caller = &both[1];
+    if (!activation_at(jvm, stack, &here->at, &here->activation)) {
+        walk->frames[walk->count - 1] = java_frame(NO_FUNCTION, 0);
+        return stop(jvm, walk, here, WALK_NO_FILE);
+    }
+    for (walk->count--; here->activation.kind != ACTIVATION_NATIVE;) {
+        if (walk->count == MAX_FRAMES)
+            return stop(jvm, walk, here, WALK_TOO_DEEP);
+        const struct activation *activation = &here->activation;
+        enum search_result outcome = find_caller(jvm, stack, here, caller);
+        if (outcome == FOUND && has_site(activation) && !was_there(jvm, &activation->site) &&
+            !caller_confirms(jvm, &activation->site, &caller->activation))
+            outcome = NOT_FOUND;
+        add_frames(jvm, activation, outcome != BEYOND_COPY, walk);
+        if (outcome != FOUND)
+            return stop(jvm, walk, here, outcome == BEYOND_COPY ? WALK_COPY_ENDED : WALK_NO_FILE);
+        struct java_position *spare = here;
+        here = caller;
+        caller = spare;
+    }
+    walk->position = here->at;
+    return GENERATED_STEPPED;
+}
+
+struct frame jvm_name(struct jvm *jvm, uint64_t pc, bool is_return_address)
+{
+    const struct code_site *site = sites_get(&jvm->sites, pc, is_return_address);
+    if (site && site->blob->kind == BLOB_INTERPRETER)
+        return java_frame(jvm->interpreter_function, 0);
+    if (!site || !site->is_plausible || !is_sure(jvm, site))
+        return java_frame(NO_FUNCTION, 0);
+    return pc == jvm->call_stub_return
+               ? java_frame(jvm->call_stub_function, 0)
+               : jvm->sites.frames.items[site->first_frame + site->frame_count - 1];
+}

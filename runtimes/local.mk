@@ -1,0 +1,14 @@
+liboldflame_a_SOURCES += \
+	runtimes/evaluator.c runtimes/evaluator.h \
+	runtimes/interpreter.c runtimes/interpreter.h \
+	runtimes/names.c runtimes/names.h \
+	runtimes/process.h \
+	runtimes/registry.c runtimes/registry.h \
+	runtimes/remote.c runtimes/remote.h \
+	runtimes/runtime.h \
+	runtimes/runtimes.c runtimes/runtimes.h \
+	runtimes/symbols.c runtimes/symbols.h
+
+include runtimes/cpython/local.mk
+include runtimes/hotspot/local.mk
+include runtimes/jit/local.mk

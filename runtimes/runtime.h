@@ -1,0 +1,63 @@
+/* What each language's folder provides. docs/architecture.md says how to add one.
+ *
+ * A runtime only ever reads its process, trusts nothing that it reads, and has no global state.
+ * Copies of a stack belong in memory from allocate_uninherited, so that no child gets them. */
+#pragma once
+
+#include "compat/buffer.h"
+#include "compat/error.h"
+#include "runtimes/remote.h"
+#include "runtimes/symbols.h"
+
+enum attach_result {
+    ATTACH_DONE,
+    ATTACH_NOT_MINE,    /* the file only has the name */
+    ATTACH_TOO_EARLY,   /* the runtime is still starting; asked again, ever less often */
+    ATTACH_UNSUPPORTED, /* the error, which names the version, is shown once */
+};
+
+/* A sample after its native walk. */
+struct runtime_sample {
+    const struct walk_position *start; /* without a machine if there is no stack copy */
+    struct memory stack;
+    struct walk *walk;
+};
+
+/* A description that holds these words makes doctor warn. Its remedy follows a semicolon. */
+#define NATIVE_ONLY "native frames only"
+
+/* `max_delay` for a runtime that must see each sample as soon as it is taken. */
+#define DELAY_NONE INT64_C(1)
+
+struct runtime {
+    const char *mapping_name; /* of its frames in a profile */
+    /* While the runtime is being sampled, samples wait no longer than this. 0 if any will do. */
+    int64_t max_delay;
+
+    /* Makes what all its processes share, such as caches under one bound. It outlives them. */
+    void *(*create)(void);
+    void (*destroy)(void *shared);
+
+    /* Given the base name of a mapped file, says whether `attach` should look into it. A runtime
+     * without this is attached, with no file, to any process that is found in generated code. */
+    bool (*recognizes)(const char *file_name);
+    /* Sets *state only with ATTACH_DONE. A fork or an exec starts afresh. */
+    enum attach_result (*attach)(void *shared, struct runtime_process *process,
+                                 const struct runtime_file *file, void **state,
+                                 struct error *error);
+    void (*detach)(void *state);
+    /* For doctor: the runtime, its version and what is done with it, on one line without its end.
+     * Appends nothing if there is nothing to do. */
+    void (*describe)(void *state, struct buffer *out);
+
+    /* The rest give the frames of a sample, and each is optional. The first two are called during
+     * the native walk, as struct generated_code in unwind/walk.h describes. */
+    bool (*name)(void *state, uint64_t address, struct frame *frame);
+    enum generated_step (*step)(void *state, const struct memory *stack, struct walk *walk);
+    /* Called after the walk, and may insert and replace frames. Returns whether it took them from
+     * what the process holds now, rather than from the sample. Such a stack is labelled inferred,
+     * and is never lengthened. */
+    bool (*finish)(void *state, const struct runtime_sample *sample);
+    /* The last chance, before a window closes, to fill in what frame_names_reserve gave. */
+    void (*complete_names)(void *state);
+};

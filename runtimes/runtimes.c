@@ -1,0 +1,169 @@
+#include "runtimes/runtimes.h"
+
+#include <assert.h>
+
+#include "compat/clock.h"
+#include "compat/log.h"
+
+#define FIRST_RETRY (5 * NS_PER_MS)
+#define LONGEST_RETRY (10 * NS_PER_SECOND)
+/* How long a runtime's `max_delay` holds after its last sample. Waking for samples costs nothing
+ * while there are none, so a short lull need not end it. */
+#define DELAY_LIFETIME (30 * NS_PER_SECOND)
+#define MAX_REFUSALS_SHOWN 32
+
+void runtimes_init(struct runtimes *runtimes)
+{
+    *runtimes = (struct runtimes){0};
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        runtimes->shared[id] = runtime_registry[id]->create();
+}
+
+void runtimes_free(struct runtimes *runtimes)
+{
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        runtime_registry[id]->destroy(runtimes->shared[id]);
+    ARRAY_FREE(runtimes->refusals_shown);
+}
+
+int64_t runtimes_max_delay(const struct runtimes *runtimes, int64_t now)
+{
+    int64_t delay = NEVER;
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        if (runtime_registry[id]->max_delay && runtimes->sampled_at[id] &&
+            now - runtimes->sampled_at[id] < DELAY_LIFETIME)
+            delay = LESSER(delay, runtime_registry[id]->max_delay);
+    return delay;
+}
+
+static void show_refusal_once(struct runtimes *runtimes, const char *text)
+{
+    uint64_t hash = hash_bytes(text, strlen(text));
+    ARRAY_EACH (shown, runtimes->refusals_shown)
+        if (*shown == hash)
+            return;
+    if (runtimes->refusals_shown.count == MAX_REFUSALS_SHOWN)
+        return;
+    ARRAY_PUSH(runtimes->refusals_shown, hash);
+    log_note("%s; its stacks will have " NATIVE_ONLY, text);
+}
+
+bool attachments_lack(const struct attachments *attachments, enum runtime_id id)
+{
+    return !attachments->each[id].is_attached && !attachments->each[id].refusal;
+}
+
+bool attachments_try(struct attachments *attachments, enum runtime_id id,
+                     const struct runtime_file *file)
+{
+    assert(attachments_lack(attachments, id));
+    struct attachment *attachment = &attachments->each[id];
+    struct error error = {""};
+    enum attach_result result = runtime_registry[id]->attach(
+        attachments->runtimes->shared[id], &attachments->process, file, &attachment->state, &error);
+    attachment->is_attached = result == ATTACH_DONE;
+    if (result == ATTACH_TOO_EARLY) {
+        attachment->retry_pause = LESSER(
+            attachment->retry_pause + attachment->retry_pause / 4 + FIRST_RETRY, LONGEST_RETRY);
+        attachment->retry_at = attachments->process.now + attachment->retry_pause;
+    } else if (result == ATTACH_UNSUPPORTED) {
+        attachment->refusal = copy_string(error.text);
+        show_refusal_once(attachments->runtimes, error.text);
+    }
+    return result != ATTACH_NOT_MINE;
+}
+
+bool attachments_take_retry(struct attachments *attachments, enum runtime_id id)
+{
+    struct attachment *attachment = &attachments->each[id];
+    if (!attachment->retry_at || attachment->retry_at > attachments->process.now)
+        return false;
+    attachment->retry_at = 0;
+    return true;
+}
+
+void attachments_detach(struct attachments *attachments)
+{
+    for (size_t id = 0; id < RUNTIME_COUNT; id++) {
+        struct attachment *attachment = &attachments->each[id];
+        if (attachment->is_attached)
+            runtime_registry[id]->detach(attachment->state);
+        free(attachment->refusal);
+        *attachment = (struct attachment){0};
+    }
+}
+
+bool attachments_begin_sample(struct attachments *attachments)
+{
+    bool is_urgent = false;
+    for (size_t id = 0; id < RUNTIME_COUNT; id++) {
+        const struct attachment *attachment = &attachments->each[id];
+        if (attachment->is_attached || attachment->retry_at)
+            attachments->runtimes->sampled_at[id] = attachments->process.now;
+        is_urgent |= attachment->is_attached && runtime_registry[id]->max_delay == DELAY_NONE;
+    }
+    return is_urgent;
+}
+
+static void attach_those_without_a_file(struct attachments *attachments)
+{
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        if (!runtime_registry[id]->recognizes && attachments_lack(attachments, id))
+            attachments_try(attachments, id, NULL);
+}
+
+void attachments_name(struct attachments *attachments, uint64_t address, struct frame *frame)
+{
+    attach_those_without_a_file(attachments);
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        if (attachments->each[id].is_attached && runtime_registry[id]->name &&
+            runtime_registry[id]->name(attachments->each[id].state, address, frame))
+            return;
+}
+
+enum generated_step attachments_step(const struct attachments *attachments,
+                                     const struct memory *stack, struct walk *walk)
+{
+    enum generated_step step = GENERATED_UNKNOWN;
+    for (size_t id = 0; step == GENERATED_UNKNOWN && id < RUNTIME_COUNT; id++)
+        if (attachments->each[id].is_attached && runtime_registry[id]->step)
+            step = runtime_registry[id]->step(attachments->each[id].state, stack, walk);
+    return step;
+}
+
+bool attachments_finish(const struct attachments *attachments, const struct runtime_sample *sample)
+{
+    bool is_inferred = false;
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        if (attachments->each[id].is_attached && runtime_registry[id]->finish)
+            is_inferred |= runtime_registry[id]->finish(attachments->each[id].state, sample);
+    assert(sample->walk->count <= MAX_FRAMES);
+    return is_inferred;
+}
+
+void attachments_complete_names(const struct attachments *attachments)
+{
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        if (attachments->each[id].is_attached && runtime_registry[id]->complete_names)
+            runtime_registry[id]->complete_names(attachments->each[id].state);
+}
+
+void attachments_describe(struct attachments *attachments, struct buffer *out)
+{
+    attach_those_without_a_file(attachments);
+    for (size_t id = 0; id < RUNTIME_COUNT; id++) {
+        const struct attachment *attachment = &attachments->each[id];
+        size_t before = out->size;
+        if (attachment->is_attached)
+            runtime_registry[id]->describe(attachment->state, out);
+        else if (attachment->refusal)
+            buffer_printf(out, "%s: " NATIVE_ONLY "; see runtimes.md for what is supported",
+                          attachment->refusal);
+        else if (attachment->retry_at)
+            buffer_printf(
+                out, "a runtime that is starting, or whose memory may not be read: " NATIVE_ONLY
+                     "; run as root");
+        if (out->size > before)
+            buffer_append(out, "\n", 1);
+    }
+}

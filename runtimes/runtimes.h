@@ -1,0 +1,52 @@
+/* The library's entrance: all runtimes at once. A process's memory goes in, and the frames of its
+ * languages come out. */
+#pragma once
+
+#include "runtimes/runtime.h"
+
+struct runtimes {
+    void *shared[RUNTIME_COUNT];
+    int64_t sampled_at[RUNTIME_COUNT]; /* monotonic; 0 if never */
+    ARRAY(uint64_t) refusals_shown;    /* hashes of their messages */
+};
+
+void runtimes_init(struct runtimes *runtimes);
+/* After all processes are detached. */
+void runtimes_free(struct runtimes *runtimes);
+/* How long samples may wait to be read: DELAY_NONE, a time, or NEVER. */
+int64_t runtimes_max_delay(const struct runtimes *runtimes, int64_t now);
+
+struct attachment {
+    void *state;
+    bool is_attached;
+    int64_t retry_at, retry_pause; /* `retry_at` is 0 unless the runtime was still starting */
+    char *refusal;                 /* why its version is not supported */
+};
+
+/* The runtimes of one process. Ready once the first two are set, and must then stay in place. */
+struct attachments {
+    struct runtimes *runtimes;
+    struct runtime_process process;
+    struct attachment each[RUNTIME_COUNT];
+};
+
+/* Whether a runtime has yet to be attached or refused. */
+bool attachments_lack(const struct attachments *attachments, enum runtime_id id);
+/* For a file that the runtime recognizes. False if the next such file should be tried. */
+bool attachments_try(struct attachments *attachments, enum runtime_id id,
+                     const struct runtime_file *file);
+/* True once, when it is time to try again a runtime that was still starting. */
+bool attachments_take_retry(struct attachments *attachments, enum runtime_id id);
+void attachments_detach(struct attachments *attachments);
+
+/* For each sample, once `process` describes it. Returns whether a runtime wants DELAY_NONE. */
+bool attachments_begin_sample(struct attachments *attachments);
+
+/* These call the functions of the same names in struct runtime. */
+void attachments_name(struct attachments *attachments, uint64_t address, struct frame *frame);
+enum generated_step attachments_step(const struct attachments *attachments,
+                                     const struct memory *stack, struct walk *walk);
+bool attachments_finish(const struct attachments *attachments, const struct runtime_sample *sample);
+void attachments_complete_names(const struct attachments *attachments);
+/* Appends a line for each runtime. */
+void attachments_describe(struct attachments *attachments, struct buffer *out);
