@@ -103,19 +103,23 @@ static bool reload(struct supervisor *supervisor, struct schedule *schedule, str
                         capture_samples_alike(&settings->capture, &old->settings->capture) &&
                         settings->budget.cpu_share == old->settings->budget.cpu_share &&
                         settings->budget.memory == old->settings->budget.memory;
+    bool keeps_lock = supervisor->lock_fd >= 0 && shares_lock(site, old);
     AUTO_CLOSE int lock_fd = -1;
     struct capture *capture = keeps_events ? supervisor->capture : NULL;
-    if ((!shares_lock(site, old) && !lock_target(site, &lock_fd, error)) ||
+    if ((!keeps_lock && !lock_target(site, &lock_fd, error)) ||
         (!capture && !(capture = capture_open(supervisor, site, error)))) {
         site_close(site);
         return false;
     }
-    if (!shares_lock(site, old)) {
+    if (!keeps_lock) {
         close_fd(&supervisor->lock_fd);
         supervisor->lock_fd = take_fd(&lock_fd);
     }
     if (supervisor->capture)
         cut(supervisor, keeps_events ? CUT_AND_HAND_OVER : CUT_AND_STOP);
+    /* The folders have one owner at a time, and the old workers must store their windows first. */
+    if (site->state.user.uid != old->state.user.uid)
+        supervisor_await_closings(supervisor, monotonic_ns() + LAST_WINDOW_TIME);
     supervisor->site = site;
     if (!keeps_events)
         supervisor->budget = budget_start(&settings->budget);
@@ -124,6 +128,8 @@ static bool reload(struct supervisor *supervisor, struct schedule *schedule, str
     begin(supervisor, capture, schedule);
     schedule->interval_start = capture->began;
     site_close(old);
+    site_reopen(site);
+    outbox_warn_of_unknown_queues(site->outbox);
     dispatch_kick(site->dispatch);
     supervisor->next_dispatch = 0;
     return true;
@@ -134,6 +140,7 @@ static void run(struct supervisor *supervisor, struct capture *first)
     struct schedule schedule = {.interval_start = monotonic_ns()};
     struct error error;
     begin(supervisor, first, &schedule);
+    outbox_warn_of_unknown_queues(supervisor->site->outbox);
     dispatch_kick(supervisor->site->dispatch);
     supervisor->next_dispatch = 0;
     while (!supervisor->stop_signal) {

@@ -67,7 +67,7 @@ static NORETURN void end_like(pid_t shipper)
     worker_exit(WEXITSTATUS(status));
 }
 
-int dir_writer_fork_shipper(struct courier *courier)
+int dir_writer_fork_shipper(struct courier *courier, uint64_t *cpu_ns)
 {
     int ends[2] = {-1, -1};
     pid_t shipper = channel_create(ends) ? worker_fork("oldflame-ship") : -1;
@@ -84,6 +84,7 @@ int dir_writer_fork_shipper(struct courier *courier)
     shippers_end = -1;
     serve(courier, writers_end);
     close_fd(&writers_end);
+    __atomic_fetch_add(cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID), __ATOMIC_RELAXED);
     end_like(shipper);
 }
 

@@ -5,8 +5,9 @@
 #include "export/backends/backend.h"
 
 /* Forks, and returns only in the child, the shipper, with a channel for the calls below. The parent
- * serves the channel and then ends as the shipper did. Returns -1 if it cannot fork. */
-int dir_writer_fork_shipper(struct courier *courier);
+ * serves the channel and then ends as the shipper did. It adds its CPU time to *cpu_ns, in shared
+ * memory. Returns -1 if it cannot fork. */
+int dir_writer_fork_shipper(struct courier *courier, uint64_t *cpu_ns);
 
 enum outcome dir_writer_put_profile(int channel, int spool, const struct entry *entry,
                                     struct error *error);

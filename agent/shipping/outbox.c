@@ -78,6 +78,24 @@ void outbox_count(const struct outbox *outbox, size_t backend, enum shipping_eve
     __atomic_fetch_add(&outbox->counts->events[backend][event], 1, __ATOMIC_RELAXED);
 }
 
+bool outbox_warn_of_unknown_queues(const struct outbox *outbox)
+{
+    entry_list entries = {0};
+    store_list(outbox->folders[FOLDER_SPOOL], NULL, &entries);
+    struct string_table names = {0};
+    ARRAY_EACH (entry, entries)
+        if (outbox_find_backend(outbox, entry->backend) == outbox->backend_count)
+            string_table_add(&names, entry->backend);
+    ARRAY_EACH (name, names.strings)
+        log_warning("the spool holds profiles for %s, which is not configured; to send them, add "
+                    "name=%s to a backend",
+                    *name, *name);
+    bool found = names.strings.count;
+    string_table_free(&names);
+    ARRAY_FREE(entries);
+    return found;
+}
+
 void outbox_trim_set_aside(const struct outbox *outbox)
 {
     /* Or a profile that waited long in the spool would go as soon as it was set aside. */

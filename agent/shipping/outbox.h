@@ -30,6 +30,9 @@ struct stored_copies {
 struct stored_copies outbox_put(struct outbox *outbox, const struct buffer *pprof, int64_t time_ns,
                                 int64_t duration_ns, folder_reopener *reopen, void *context);
 
+/* A changed URL leaves its queue behind in the spool. Returns whether there are such queues. */
+bool outbox_warn_of_unknown_queues(const struct outbox *outbox);
+
 /* Whether any backend takes symbol files at all. */
 bool outbox_takes_symbols(const struct outbox *outbox);
 /* Whether a backend may still need this file's symbols, and none are queued. Build ids are in

@@ -279,7 +279,8 @@ static bool prepare(struct shipper *shipper, struct credentials *credentials)
     struct courier *courier = &shipper->courier;
     const struct worker_user *user = &shipper->outbox->state->user;
     if (courier->backend->kind->is_local) {
-        shipper->dir_writer = dir_writer_fork_shipper(courier);
+        shipper->dir_writer =
+            dir_writer_fork_shipper(courier, &shipper->outbox->counts->shipper_cpu_ns);
         if (shipper->dir_writer < 0)
             return false;
         worker_confine(user, WORKER_PARSER);

@@ -254,3 +254,25 @@ def test_a_new_worker_user_takes_over_the_spool(oldflame):
         server.listen()
         flush(oldflame, f"http={server.url}", "--user=daemon", under=under)
     assert len(server.bodies) == 1 and modes_under(oldflame.state / "spool") == {"drwx------"}
+
+
+@needs_root
+def test_a_reload_with_another_worker_user_loses_no_window(oldflame, busy, tmp_path):
+    history, config = oldflame.state / "history", tmp_path / "config"
+    config.write_text("user = nobody\n")
+    with oldflame.start("run", *busy, "-c", config, "--metrics-file=m.prom") as agent:
+        await_profiles(history, 1)
+        config.write_text("user = daemon\n")
+        agent.send_signal(signal.SIGHUP)
+        await_profiles(history, len(profiles_in(history)) + 3)
+        stop(agent)
+    assert {path.owner() for path in history.iterdir()} == {"daemon"}
+    assert not losses(read_metrics(tmp_path / "m.prom"))
+
+
+def test_run_tells_of_a_queue_that_no_backend_takes(oldflame, busy, tmp_path):
+    spool(oldflame, backend="former")
+    with oldflame.start("run", *busy, "--backend=dir=out", stderr=subprocess.PIPE) as agent:
+        await_profiles(tmp_path / "out", 1)
+        stop(agent)
+        assert b"add name=former to a backend" in agent.stderr.read()
