@@ -19,7 +19,8 @@ service_file = sed -e 's|/usr/bin/oldflame|$(bindir)/oldflame|' -e '/^@HARDENING
 	-e 'r $(PACKAGING)/service/hardening' -e 'd' -e '}' $(PACKAGING)/service/$1 >$(DESTDIR)$2 && \
 	chmod $3 $(DESTDIR)$2
 
-# Apart from `make install`, since oldflame looks in /etc and /var whatever the prefix is.
+# Apart from `make install`, since oldflame looks in /etc and /var whatever the prefix is. The config
+# is private because a backend line may hold a password.
 install-service: oldflame
 	$(INSTALL) -d $(DESTDIR)/etc/init.d $(DESTDIR)$(unitdir) $(DESTDIR)$(docdir)
 	$(INSTALL) -d -m 700 $(DESTDIR)/var/lib/oldflame
@@ -28,7 +29,7 @@ install-service: oldflame
 	done
 	$(call service_file,oldflame.init,/etc/init.d/oldflame,755)
 	$(call service_file,oldflame.cron,$(docdir)/oldflame.cron,644)
-	test -e $(DESTDIR)/etc/oldflame.conf || { umask 022 && \
+	test -e $(DESTDIR)/etc/oldflame.conf || { umask 077 && \
 	    ./oldflame --help | $(AWK) -f $(PACKAGING)/config.awk >$(DESTDIR)/etc/oldflame.conf; }
 
 # Builds for other hosts. Each has a folder under build/ and compiles a copy of what `make dist`

@@ -122,6 +122,7 @@ def test_the_deb_installs_runs_and_purges(tmp_path):
         dpkg -i oldflame.deb
         test "$(id -u oldflame)" -lt 1000
         test "$(stat -c %U:%a /var/lib/oldflame)" = root:700
+        test "$(stat -c %U:%a /etc/oldflame.conf)" = root:600
         /etc/init.d/oldflame status && exit 1 || test $? = 3
         systemd-analyze verify --man=no /usr/lib/systemd/system/oldflame* >verify.log 2>&1
 
