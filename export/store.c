@@ -35,9 +35,9 @@ void entry_name(const struct entry *entry, char name[ENTRY_NAME_SIZE])
     char start[32];
     strftime(start, sizeof start, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
     char progress[40] = "";
-    if (entry->pieces_sent || entry->strikes)
+    if (entry->pieces_sent || entry->failures)
         snprintf(progress, sizeof progress, "+%u+%u+%u", entry->pieces_sent, entry->pieces_refused,
-                 entry->strikes);
+                 entry->failures);
     snprintf(name, ENTRY_NAME_SIZE, "%s.%03dZ-%" PRId64 "ms-%08" PRIx32 "%s%s%s" SUFFIX, start,
              (int)(entry->time_ns / NS_PER_MS % 1000), entry->duration_ns / NS_PER_MS,
              entry->checksum, entry->backend[0] ? "@" : "", entry->backend, progress);
@@ -57,7 +57,7 @@ bool entry_parse(const char *name, struct entry *entry)
     const char *rest = strptime(name, "%Y%m%dT%H%M%S", &utc);
     if (!rest || sscanf(rest, ".%3uZ-%12" SCNu64 "ms-%8" SCNx32 "@%40[^+.]+%9u+%9u+%9u", &ms,
                         &duration_ms, &entry->checksum, entry->backend, &entry->pieces_sent,
-                        &entry->pieces_refused, &entry->strikes) < 3)
+                        &entry->pieces_refused, &entry->failures) < 3)
         return false;
     time_t seconds = timegm(&utc);
     if (seconds < 0 || seconds > LATEST_SECOND)

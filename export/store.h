@@ -1,7 +1,7 @@
 /* A folder of gzip pprof files: the spool, the history, or those set aside.
  * All that is known of a file is in its name, so that a change of state is one rename:
  *
- *     START-DURATIONms-CRC32[@BACKEND[+SENT+REFUSED+STRIKES]].v1.pb.gz
+ *     START-DURATIONms-CRC32[@BACKEND[+SENT+REFUSED+FAILURES]].v1.pb.gz
  */
 #pragma once
 
@@ -20,7 +20,7 @@ struct entry {
     char backend[BACKEND_NAME_SIZE]; /* or "" */
     /* Of a profile that goes in pieces: how many are dealt with, and of those, refused. */
     unsigned pieces_sent, pieces_refused;
-    unsigned strikes; /* times that it failed while the server took others */
+    unsigned failures; /* times that it failed while the server took others */
     /* Set by store_measure. */
     uint64_t size;
     int64_t moved_at; /* its ctime, which a rename sets */

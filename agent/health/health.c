@@ -11,9 +11,9 @@
 #include "compat/text.h"
 #include "export/formats/metrics.h"
 
-#define LEDGER "metrics.v1"
-#define LEDGER_LOCK "metrics.lock"
-#define MAX_LEDGER_SIZE (4 * MIB)
+#define TOTALS_FILE "metrics.v1"
+#define TOTALS_LOCK "metrics.lock"
+#define MAX_TOTALS_SIZE (4 * MIB)
 #define FORGET_AFTER_SECONDS (7 * 86400)
 #define LOCK_ATTEMPTS 100
 #define LOCK_PAUSE_US 10000
@@ -24,8 +24,8 @@ struct health {
     const char *path;
     const struct state *state;
     const struct outbox *outbox;
-    struct buffer saved; /* the ledger as we last wrote it, in case its file is removed */
-    struct metrics news; /* since then */
+    struct buffer saved;    /* the totals as we last wrote them, in case their file is removed */
+    struct metrics unsaved; /* since then */
     ARRAY(struct service_health) services;
 };
 
@@ -68,13 +68,13 @@ void health_destroy(struct health *health)
     if (!health)
         return;
     buffer_free(&health->saved);
-    metrics_free(&health->news);
+    metrics_free(&health->unsaved);
     ARRAY_FREE(health->services);
     free(health);
 }
 
 #define RECORD(health, value, ...)                                                                 \
-    metrics_record(&(health)->news, &(struct metric){"oldflame_" __VA_ARGS__}, (double)(value))
+    metrics_record(&(health)->unsaved, &(struct metric){"oldflame_" __VA_ARGS__}, (double)(value))
 
 void health_count(struct health *health, const char *name, const char *help, const char *label,
                   const char *value, uint64_t amount)
@@ -82,7 +82,7 @@ void health_count(struct health *health, const char *name, const char *help, con
     if (!health->path)
         return;
     AUTO_FREE char *whole_name = format_string("oldflame_%s_total", name);
-    metrics_record(&health->news, &(struct metric){whole_name, help, {{label, value}}},
+    metrics_record(&health->unsaved, &(struct metric){whole_name, help, {{label, value}}},
                    (double)amount);
 }
 
@@ -129,7 +129,8 @@ static void record_process(struct health *health, const char *role, int64_t cpu_
                "Resident memory of oldflame's lasting processes.", {{"process", role}});
 }
 
-/* What is already counted belongs to the processes, which outlive a reload's `health`. */
+/* The CPU time counted so far is static, because processes outlive a reload and this struct does
+ * not. */
 static void record_sampler(struct health *health, pid_t sampler, struct usage usage)
 {
     static pid_t last_sampler;
@@ -205,11 +206,11 @@ void health_add_window(struct health *health, const struct tally *tally,
     }
 }
 
-/* Once the ledger has its fill of services, further ones count as "[other]". */
-static void merge_services(const struct health *health, struct metrics *ledger)
+/* Past MAX_SERVICE_SERIES, further ones count as "[other]". */
+static void merge_services(const struct health *health, struct metrics *totals)
 {
     size_t series_count = 0;
-    ARRAY_EACH (series, ledger->series)
+    ARRAY_EACH (series, totals->series)
         series_count += strcmp(series->name, SERVICE_METRIC) == 0;
     for (size_t i = 0; i < health->services.count * FRAME_KIND_COUNT; i++) {
         const struct service_health *service = &health->services.items[i / FRAME_KIND_COUNT];
@@ -219,9 +220,9 @@ static void merge_services(const struct health *health, struct metrics *ledger)
         struct metric metric = {SERVICE_METRIC,
                                 "Samples by service, and by the kind of their innermost frame.",
                                 {{LABEL_SERVICE, service->name}, {"kind", frame_kind_names[kind]}}};
-        if (!metrics_has(ledger, &metric) && series_count++ >= MAX_SERVICE_SERIES)
+        if (!metrics_has(totals, &metric) && series_count++ >= MAX_SERVICE_SERIES)
             metric.labels[0].value = LABEL_OTHER;
-        metrics_record(ledger, &metric, (double)service->samples[kind]);
+        metrics_record(totals, &metric, (double)service->samples[kind]);
     }
 }
 
@@ -258,7 +259,7 @@ static void count_shipping(struct health *health, const char *backend, uint64_t 
     }
 }
 
-/* These are read afresh each time, so they stay out of the ledger. */
+/* These are read afresh each time, so they stay out of the totals. */
 static void measure_spool(const struct outbox *outbox, const char *backend, struct metrics *out)
 {
     entry_list entries = {0};
@@ -278,34 +279,34 @@ static void measure_spool(const struct outbox *outbox, const char *backend, stru
     ARRAY_FREE(entries);
 }
 
-/* Another run holds it only while it writes. One that was stopped there must not hold us up. */
-static int lock_ledger(const struct state *state)
+/* Gives up after a second: another run holds the lock only briefly, unless it was stopped. */
+static int lock_totals(const struct state *state)
 {
-    AUTO_CLOSE int fd = state_open_lock(state, LEDGER_LOCK);
+    AUTO_CLOSE int fd = state_open_lock(state, TOTALS_LOCK);
     for (int attempt = 0; fd >= 0 && attempt < LOCK_ATTEMPTS; attempt++, usleep(LOCK_PAUSE_US))
         if (flock(fd, LOCK_EX | LOCK_NB) == 0)
             return take_fd(&fd);
     return -1;
 }
 
-/* Reads the totals, and adds the news. What cannot be saved stays news, for the next time. */
-static void update_ledger(struct health *health, bool is_locked, struct metrics *ledger)
+/* Adds the unsaved counts to the saved totals. If saving fails, they are added next time. */
+static void update_totals(struct health *health, bool is_locked, struct metrics *totals)
 {
     int folder = health->state->fd;
     AUTO_BUFFER struct buffer text = {0};
-    if (!read_file(folder, LEDGER, MAX_LEDGER_SIZE, &text)) {
+    if (!read_file(folder, TOTALS_FILE, MAX_TOTALS_SIZE, &text)) {
         text.size = 0;
         buffer_printf(&text, "%s", health->saved.size ? health->saved.data : "");
     }
-    metrics_load(ledger, text.data, time(NULL) - FORGET_AFTER_SECONDS);
-    metrics_merge(ledger, &health->news);
-    merge_services(health, ledger);
+    metrics_load(totals, text.data, time(NULL) - FORGET_AFTER_SECONDS);
+    metrics_merge(totals, &health->unsaved);
+    merge_services(health, totals);
     text.size = 0;
-    metrics_save(ledger, &text);
-    if (is_locked && write_file_atomically(folder, LEDGER, 0600, text.data, text.size)) {
+    metrics_save(totals, &text);
+    if (is_locked && write_file_atomically(folder, TOTALS_FILE, 0600, text.data, text.size)) {
         health->saved.size = 0;
         buffer_append(&health->saved, text.data, text.size);
-        metrics_free(&health->news);
+        metrics_free(&health->unsaved);
         ARRAY_FREE(health->services);
     }
 }
@@ -319,9 +320,9 @@ void health_write(struct health *health, pid_t sampler)
     for (size_t i = 0; i <= outbox->backend_count; i++)
         count_shipping(health, i < outbox->backend_count ? outbox->backends[i].name : NULL,
                        outbox->counts->events[i]);
-    AUTO_CLOSE int lock = lock_ledger(health->state);
+    AUTO_CLOSE int lock = lock_totals(health->state);
     struct metrics all = {0};
-    update_ledger(health, lock >= 0, &all);
+    update_totals(health, lock >= 0, &all);
     for (size_t i = 0; i < outbox->backend_count; i++)
         measure_spool(outbox, outbox->backends[i].name, &all);
     AUTO_BUFFER struct buffer text = {0};

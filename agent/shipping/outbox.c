@@ -98,7 +98,7 @@ bool outbox_warn_of_unknown_queues(const struct outbox *outbox)
 
 void outbox_trim_set_aside(const struct outbox *outbox)
 {
-    /* Or a profile that waited long in the spool would go as soon as it was set aside. */
+    /* By its own age, a profile that waited long in the spool would be deleted at once. */
     struct store_bounds bounds = outbox->settings->history;
     bounds.age_is_since_move = true;
     store_trim(outbox->folders[FOLDER_REFUSED], bounds, 0, NULL, NULL);

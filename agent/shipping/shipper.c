@@ -11,13 +11,13 @@
 #include "export/backends/url.h"
 #include "export/formats/pprof.h"
 
-#define MAX_STRIKES 3
+#define MAX_FAILURES 3
 #define LONGEST_PAUSE (5 * NS_PER_SECOND)
 
 struct shipper {
     const struct outbox *outbox;
     size_t backend;
-    struct shipper_slate *slate;
+    struct shipper_status *status;
     struct courier courier;
     int dir_writer; /* a channel, for a `dir` backend; else -1 */
     unsigned requests_taken;
@@ -36,12 +36,12 @@ static int spool_of(const struct shipper *shipper)
 
 static bool must_stop(const struct shipper *shipper)
 {
-    return __atomic_load_n(&shipper->slate->should_stop, __ATOMIC_RELAXED);
+    return __atomic_load_n(&shipper->status->should_stop, __ATOMIC_RELAXED);
 }
 
-/* A backlog soon meets a server's rate limit. While that lets requests through, keep its pace
- * here, or a cron job would never catch up. */
-static enum outcome send_parcel(struct shipper *shipper, const struct parcel *parcel)
+/* Sending a backlog soon meets a server's rate limit. As long as requests get through between
+ * pauses, wait and go on: a cron job that gave up at the first 429 would never catch up. */
+static enum outcome send_request(struct shipper *shipper, const struct parcel *parcel)
 {
     struct courier *courier = &shipper->courier;
     while (!must_stop(shipper)) {
@@ -52,7 +52,7 @@ static enum outcome send_parcel(struct shipper *shipper, const struct parcel *pa
                                    : courier->backend->kind->send(courier, parcel);
         if (outcome == OUTCOME_TAKEN) {
             shipper->requests_taken++;
-            shipper->slate->made_progress = shipper->may_pause = true;
+            shipper->status->made_progress = shipper->may_pause = true;
         }
         if (outcome != OUTCOME_THROTTLED || !shipper->may_pause ||
             courier->retry_after > LONGEST_PAUSE)
@@ -78,7 +78,7 @@ static enum outcome send_slices(struct shipper *shipper, struct entry *entry, st
     while ((parcel.slice = slicer_next(slicer))) {
         if (parcel.slice->number < progress.pieces_sent)
             continue;
-        enum outcome outcome = send_parcel(shipper, &parcel);
+        enum outcome outcome = send_request(shipper, &parcel);
         if (outcome != OUTCOME_TAKEN && outcome != OUTCOME_REFUSED)
             return outcome;
         if (outcome == OUTCOME_REFUSED)
@@ -91,19 +91,18 @@ static enum outcome send_slices(struct shipper *shipper, struct entry *entry, st
     return progress.pieces_refused ? OUTCOME_REFUSED : OUTCOME_TAKEN;
 }
 
-/* If even the move fails, it stays in the spool: a profile is never deleted for being unsendable.
- */
+/* Moves it to refused/ or damaged/. If that fails, it stays in the spool. */
 static void set_aside(struct shipper *shipper, const struct entry *entry, enum shipping_event event)
 {
     const struct outbox *outbox = shipper->outbox;
     enum outbox_folder folder = event == EVENT_DAMAGED ? FOLDER_DAMAGED : FOLDER_REFUSED;
     struct entry kept = *entry;
-    kept.pieces_sent = kept.pieces_refused = kept.strikes = 0;
+    kept.pieces_sent = kept.pieces_refused = kept.failures = 0;
     char name[ENTRY_NAME_SIZE];
     entry_name(&kept, name);
     AUTO_FREE char *path =
         format_string("%s/%s/%s", outbox->state->path, outbox_folder_names[folder], name);
-    shipper->slate->lost_profiles = true;
+    shipper->status->lost_profiles = true;
     if (!store_move(spool_of(shipper), entry, outbox->folders[folder], &kept)) {
         log_warning("cannot set a profile aside as %s: %s; make room, and keep that folder on the "
                     "spool's file system",
@@ -111,7 +110,7 @@ static void set_aside(struct shipper *shipper, const struct entry *entry, enum s
         return;
     }
     outbox_count(outbox, shipper->backend, event);
-    shipper->slate->made_progress = true;
+    shipper->status->made_progress = true;
     if (event == EVENT_DAMAGED)
         log_warning("a profile cannot be sent, as it is damaged or unreadable; check the disk. It "
                     "is kept as %s",
@@ -127,7 +126,7 @@ static bool send_content(struct shipper *shipper, struct entry *entry, const str
 {
     struct slice_limits limits = shipper->courier.backend->kind->limits;
     if (!limits.bytes) {
-        *outcome = send_parcel(shipper, &(struct parcel){entry, pprof});
+        *outcome = send_request(shipper, &(struct parcel){entry, pprof});
         return true;
     }
     struct profile profile = {0};
@@ -165,8 +164,8 @@ static enum outcome ship_entry(struct shipper *shipper, struct entry *entry)
     return OUTCOME_TAKEN;
 }
 
-/* An internal error may be the server's trouble or this entry's. The newest entry tells which,
- * so an outage costs no profile and a bad profile blocks no others. */
+/* An HTTP 500 may be caused by the server or by this entry. If the server takes the newest entry,
+ * this one is at fault. So an outage costs no profile, and a bad profile blocks no others. */
 static bool is_entrys_fault(struct shipper *shipper, const struct entry *entry, entry_list *queue)
 {
     struct error cause = shipper->courier.error;
@@ -178,12 +177,12 @@ static bool is_entrys_fault(struct shipper *shipper, const struct entry *entry, 
     return shipper->requests_taken > taken_before;
 }
 
-/* True if that was its last chance. */
-static bool strike(struct shipper *shipper, struct entry *entry)
+/* True if the entry has now failed too often, and was set aside. */
+static bool count_failure(struct shipper *shipper, struct entry *entry)
 {
-    struct entry struck = *entry;
-    if (++struck.strikes < MAX_STRIKES) {
-        save_progress(shipper, entry, struck);
+    struct entry failed = *entry;
+    if (++failed.failures < MAX_FAILURES) {
+        save_progress(shipper, entry, failed);
         return false;
     }
     set_aside(shipper, entry, EVENT_REFUSED);
@@ -199,7 +198,7 @@ static bool ship_profiles(struct shipper *shipper)
     ARRAY_EACH (entry, queue) {
         enum outcome outcome = ship_entry(shipper, entry);
         if (outcome == OUTCOME_DOUBTFUL && is_entrys_fault(shipper, entry, &queue)) {
-            emptied &= strike(shipper, entry);
+            emptied &= count_failure(shipper, entry);
         } else if (outcome != OUTCOME_TAKEN) {
             emptied = false;
             break;
@@ -229,7 +228,7 @@ static enum outcome ship_symbol_file(struct shipper *shipper, const char *build_
     outbox_count(shipper->outbox, shipper->backend,
                  outcome == OUTCOME_TAKEN ? EVENT_SYMBOLS_DELIVERED : EVENT_SYMBOLS_REFUSED);
     symbol_queue_settle(shipper->outbox, shipper->backend, build_id);
-    shipper->slate->made_progress = true;
+    shipper->status->made_progress = true;
     return OUTCOME_TAKEN;
 }
 
@@ -248,7 +247,7 @@ static bool ship_symbols(struct shipper *shipper)
             break;
     }
     ARRAY_FREE(queue);
-    shipper->slate->only_claimed = claimed && !failed;
+    shipper->status->only_claimed = claimed && !failed;
     return !claimed && !failed;
 }
 
@@ -260,10 +259,10 @@ static bool fail_to_lock(struct shipper *shipper)
 }
 
 /* Opens the queue's lock file, and closes all that a shipper has no use for. */
-static int open_lock_and_close_the_rest(struct shipper *shipper, enum cargo cargo)
+static int open_lock_and_close_the_rest(struct shipper *shipper, enum queue_kind kind)
 {
     AUTO_FREE char *name =
-        format_string("%s.%s.lock", name_of(shipper), cargo == CARGO_SYMBOLS ? "symbols" : "spool");
+        format_string("%s.%s.lock", name_of(shipper), kind == QUEUE_SYMBOLS ? "symbols" : "spool");
     int kept[FOLDER_COUNT + 1];
     memcpy(kept, shipper->outbox->folders, sizeof shipper->outbox->folders);
     int lock = kept[FOLDER_COUNT] = state_open_lock(shipper->outbox->state, name);
@@ -293,35 +292,35 @@ static bool prepare(struct shipper *shipper, struct credentials *credentials)
     return true;
 }
 
-static bool ship(struct shipper *shipper, enum cargo cargo)
+static bool ship(struct shipper *shipper, enum queue_kind kind)
 {
-    AUTO_CLOSE int lock = open_lock_and_close_the_rest(shipper, cargo);
+    AUTO_CLOSE int lock = open_lock_and_close_the_rest(shipper, kind);
     struct credentials credentials = {0};
     /* Runs that share a state directory take turns, so that nothing is sent twice. */
     bool emptied = lock >= 0 && prepare(shipper, &credentials) &&
                    (TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0 || fail_to_lock(shipper)) &&
-                   (cargo == CARGO_SYMBOLS ? ship_symbols(shipper) : ship_profiles(shipper));
+                   (kind == QUEUE_SYMBOLS ? ship_symbols(shipper) : ship_profiles(shipper));
     http_close(shipper->courier.http);
     credentials_free(&credentials);
     return emptied;
 }
 
-static void report_setback(const struct shipper *shipper, enum cargo cargo)
+static void report_failure(const struct shipper *shipper, enum queue_kind kind)
 {
     AUTO_BUFFER struct buffer place = {0};
     url_redact(shipper->courier.backend->url, &place);
     outbox_count(shipper->outbox, shipper->backend, EVENT_FAILED_ATTEMPT);
     log_warning("%s for %s (%s) stay in the spool: %s",
-                cargo == CARGO_SYMBOLS ? "symbols" : "profiles", name_of(shipper), place.data,
+                kind == QUEUE_SYMBOLS ? "symbols" : "profiles", name_of(shipper), place.data,
                 shipper->courier.error.text);
 }
 
-bool shipper_has_work(const struct outbox *outbox, size_t backend, enum cargo cargo)
+bool shipper_has_work(const struct outbox *outbox, size_t backend, enum queue_kind kind)
 {
     entry_list entries = {0};
     build_id_list files = {0};
     bool is_known = true;
-    if (cargo == CARGO_PROFILES)
+    if (kind == QUEUE_PROFILES)
         is_known =
             store_list(outbox->folders[FOLDER_SPOOL], outbox->backends[backend].name, &entries);
     else if (backend_takes_symbols(&outbox->backends[backend]))
@@ -332,21 +331,21 @@ bool shipper_has_work(const struct outbox *outbox, size_t backend, enum cargo ca
     return found;
 }
 
-pid_t shipper_start(const struct outbox *outbox, size_t backend, enum cargo cargo,
-                    struct shipper_slate *slate)
+pid_t shipper_start(const struct outbox *outbox, size_t backend, enum queue_kind kind,
+                    struct shipper_status *status)
 {
-    *slate = (struct shipper_slate){0};
+    *status = (struct shipper_status){0};
     pid_t child =
         worker_fork(outbox->backends[backend].kind->is_local ? "oldflame-write" : "oldflame-ship");
     if (child != 0)
         return child;
-    struct shipper shipper = {outbox, backend, slate, .dir_writer = -1,
+    struct shipper shipper = {outbox, backend, status, .dir_writer = -1,
                               .courier = {.backend = &outbox->backends[backend],
                                           .upload_rate = outbox->settings->upload_rate}};
-    bool emptied = ship(&shipper, cargo);
-    if (!emptied && !slate->only_claimed && !must_stop(&shipper))
-        report_setback(&shipper, cargo);
-    slate->retry_after = shipper.courier.retry_after;
+    bool emptied = ship(&shipper, kind);
+    if (!emptied && !status->only_claimed && !must_stop(&shipper))
+        report_failure(&shipper, kind);
+    status->retry_after = shipper.courier.retry_after;
     __atomic_fetch_add(&outbox->counts->shipper_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID),
                        __ATOMIC_RELAXED);
     worker_exit(emptied ? STATUS_DONE : STATUS_SPOOLED);

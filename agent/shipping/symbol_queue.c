@@ -11,7 +11,7 @@
 #define FILE_SUFFIX ".v1.elf"
 #define MARK_SUFFIX ".v1.done"
 #define HEX_DIGITS "0123456789abcdef"
-/* Then the server is asked again, since it may have lost the file. */
+/* After this long a server is asked for a build id again, since it may have lost the file. */
 #define REMEMBERED_FOR (30 * (86400 * NS_PER_SECOND))
 /* The queue takes no further file once it holds this many of the largest size. */
 #define QUEUE_DEPTH 2
@@ -40,7 +40,7 @@ static struct file_name mark_name(const struct backend *backend, const char *bui
     return name;
 }
 
-/* It names the limit, so that raising the limit undoes it. */
+/* The name includes --upload-size, so that a file is tried again when that is raised. */
 static struct file_name declined_name(const struct outbox *outbox, const char *build_id)
 {
     struct file_name name;
