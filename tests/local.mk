@@ -11,6 +11,7 @@ check_PROGRAMS += \
 	tests/unit/pprof_test \
 	tests/unit/proc_test \
 	tests/unit/rings_test \
+	tests/unit/runtimes_test \
 	tests/unit/space_test \
 	tests/unit/spans_test \
 	tests/unit/symbols_test \
@@ -18,6 +19,8 @@ check_PROGRAMS += \
 	tests/unit/walk_test \
 	tests/unit/x86_test
 $(check_PROGRAMS): LIBS += -lcmocka
+tests_unit_runtimes_test_SOURCES = tests/unit/runtimes_test.c \
+	tests/unit/process_image.c tests/unit/process_image.h
 
 PYTHON = /usr/bin/python3
 SUITE = PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)/oldflame $(PYTHON) -B
