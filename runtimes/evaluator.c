@@ -58,10 +58,12 @@ static struct code_span find_cold_part(struct image *image, struct code_span hot
                               cfi_row_at(image, cluster.end).end};
 }
 
-struct evaluator evaluator_locate(const struct runtime_file *file, struct runtime_symbol symbol)
+struct evaluator_code evaluator_locate(const struct runtime_file *file,
+                                       struct runtime_symbol symbol)
 {
     uint64_t start = symbol.address - file->bias;
-    struct evaluator evaluator = {.hot = {start, start + LESSER(symbol.size, MAX_EVALUATOR_SIZE)}};
+    struct evaluator_code evaluator = {
+        .hot = {start, start + LESSER(symbol.size, MAX_EVALUATOR_SIZE)}};
     if (file->image->machine->elf_machine == EM_X86_64)
         evaluator.cold = find_cold_part(file->image, evaluator.hot);
     return evaluator;
@@ -81,7 +83,7 @@ bool evaluator_call_holds(const struct evaluator_call *call, uint64_t word)
 }
 
 struct call_search {
-    const struct evaluator *evaluator;
+    const struct evaluator_code *evaluator;
     uint64_t bias;
     const struct memory *stack;
     struct evaluator_calls *calls;
@@ -146,7 +148,7 @@ static bool visit_position(void *context, const struct walk *walk)
 }
 
 /* A call at the very end of the walk stays open, and so is left out. */
-void evaluator_find_calls(const struct evaluator *evaluator, uint64_t bias,
+void evaluator_find_calls(const struct evaluator_code *evaluator, uint64_t bias,
                           struct unwinder *unwinder, const struct walk_position *start,
                           const struct memory *stack, struct evaluator_calls *calls)
 {

@@ -9,11 +9,12 @@ struct code_span {
     uint64_t start, end; /* ELF addresses */
 };
 
-struct evaluator {
+struct evaluator_code {
     struct code_span hot, cold; /* the latter is what the compiler moved out as rarely used */
 };
 
-struct evaluator evaluator_locate(const struct runtime_file *file, struct runtime_symbol symbol);
+struct evaluator_code evaluator_locate(const struct runtime_file *file,
+                                       struct runtime_symbol symbol);
 
 struct evaluator_call {
     uint32_t frame;         /* its position in the walk */
@@ -36,6 +37,6 @@ struct evaluator_calls {
 };
 
 /* Walks the stack again, into calls->walk. `bias` is that of the evaluator's file. */
-void evaluator_find_calls(const struct evaluator *evaluator, uint64_t bias,
+void evaluator_find_calls(const struct evaluator_code *evaluator, uint64_t bias,
                           struct unwinder *unwinder, const struct walk_position *start,
                           const struct memory *stack, struct evaluator_calls *calls);

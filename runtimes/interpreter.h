@@ -47,7 +47,7 @@ struct interpreter {
     const struct interpreter_ops *ops;
     void *state;
     const struct runtime_process *process;
-    struct evaluator evaluator;
+    struct evaluator_code evaluator;
     uint64_t bias;               /* of the evaluator's file */
     bool has_one_frame_per_call; /* else it calls its own functions within one call */
 

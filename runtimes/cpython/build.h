@@ -10,7 +10,7 @@
 struct cpython_build {
     uint32_t image_id;
     const struct cpython_layout *layout;
-    struct evaluator evaluator;
+    struct evaluator_code evaluator;
 };
 
 /* A host may start many short scripts a second, nearly all with the same few binaries. */

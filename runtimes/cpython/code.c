@@ -8,8 +8,6 @@
 #define MAX_BYTECODE_SIZE (64 * MIB)
 /* Immortal objects have 2^32 - 1, which older extensions go on counting from. */
 #define MAX_REFERENCES (UINT64_C(1) << 34)
-#define MAX_CHARACTERS ((size_t)255)
-#define TEXT_SIZE (4 * MAX_CHARACTERS + 1)
 
 void code_cache_clear(struct code_cache *cache)
 {
@@ -47,8 +45,8 @@ static bool read_text(const struct python *python, uint64_t address, char *out)
         ASCII = 1 << 6
     };
     const struct cpython_layout *layout = python->layout;
-    uint8_t object[MAX_HEADER_SIZE + TEXT_SIZE];
-    size_t size = remote_read_some(python->process, address, object, sizeof object);
+    uint8_t *object = python->shared->string_bytes;
+    size_t size = remote_read_some(python->process, address, object, MAX_STRING_READ);
     if (size <= UNICODE_STATE)
         return false;
     uint8_t state = layout->ascii_data ? object[UNICODE_STATE] : COMPACT | ASCII | 1 << 2;

@@ -34,6 +34,7 @@ static enum attach_result attach(void *shared, struct runtime_process *process,
     if (cpython->process_count++ == 0) {
         cpython->pairing = pairing_create();
         cpython->stack = allocate_uninherited(sizeof *cpython->stack);
+        cpython->string_bytes = allocate_uninherited(MAX_STRING_READ);
     }
     struct python *python = *state = NEW(struct python);
     *python = (struct python){
@@ -61,6 +62,8 @@ static void detach(void *state)
     code_cache_clear(&cpython->codes);
     pairing_destroy(cpython->pairing);
     release_uninherited(cpython->stack, sizeof *cpython->stack);
+    release_uninherited(cpython->string_bytes, MAX_STRING_READ);
+    cpython->string_bytes = NULL;
     cpython->pairing = NULL;
     cpython->stack = NULL;
 }

@@ -4,6 +4,11 @@
 #include "runtimes/cpython/build.h"
 #include "runtimes/interpreter.h"
 
+/* Of a function's name or file. */
+#define MAX_CHARACTERS ((size_t)255)
+#define TEXT_SIZE (4 * MAX_CHARACTERS + 1)
+#define MAX_STRING_READ (MAX_HEADER_SIZE + TEXT_SIZE)
+
 /* One for all processes, so that one bound holds however many there are. */
 struct code_cache {
     ARRAY(struct python_code *) all;
@@ -19,9 +24,10 @@ struct cpython {
     uint64_t last_serial;
     struct known_builds builds;
     struct code_cache codes;
-    /* These two are there only while a process is attached. */
+    /* These three are there only while a process is attached, and no forked child gets them. */
     struct pairing *pairing;
     struct python_stack *stack;
+    uint8_t *string_bytes; /* one read of a string, which takes in its neighbours on the heap */
 };
 
 /* One process. */

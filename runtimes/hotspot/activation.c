@@ -81,7 +81,7 @@ static bool in_interpreter(struct jvm *jvm, const struct memory *stack,
 
 static void add_exits_of_method(const struct jvm_machine *machine, struct activation *activation)
 {
-    const struct code_site *site = &activation->site;
+    const struct jvm_site *site = &activation->site;
     activation->is_certain = site->is_safepoint;
     if (site->has_exit)
         exit_list_add(&activation->exits, site->exit);
@@ -91,10 +91,10 @@ static void add_exits_of_method(const struct jvm_machine *machine, struct activa
 
 /* Deoptimization turns a frame's return address to a handler, and keeps the real one in the frame.
  * See frame::deoptimize in share/runtime/frame.cpp. */
-static const struct code_site *site_before_deoptimization(struct jvm *jvm,
-                                                          const struct memory *stack,
-                                                          const struct walk_position *at,
-                                                          const struct code_site *site)
+static const struct jvm_site *site_before_deoptimization(struct jvm *jvm,
+                                                         const struct memory *stack,
+                                                         const struct walk_position *at,
+                                                         const struct jvm_site *site)
 {
     const struct code_blob *blob = site->blob;
     if (!at->is_return_address ||
@@ -137,7 +137,7 @@ bool activation_at(struct jvm *jvm, const struct memory *stack, const struct wal
         activation->kind = ACTIVATION_NATIVE;
         return is_in_file(jvm, pc);
     }
-    const struct code_site *site = sites_get(&jvm->sites, pc, at->is_return_address);
+    const struct jvm_site *site = sites_get(&jvm->sites, pc, at->is_return_address);
     if (site && site->blob->kind == BLOB_INTERPRETER) {
         if (!jvm->interpreter.end)
             interpreter_map(&jvm->interpreter, &jvm->blobs, site->blob);

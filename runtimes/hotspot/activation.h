@@ -14,7 +14,7 @@ enum activation_kind {
 struct activation {
     enum activation_kind kind;
     struct frame frame;     /* its own method or stub */
-    struct code_site site;  /* if compiled, or a stub */
+    struct jvm_site site;   /* if compiled, or a stub */
     struct java_scope call; /* no method unless it is Java at a known bytecode */
     bool is_certain;        /* it has one exit, which is no guess */
     bool is_unrecognized;   /* interpreted, but its slots hold no method */

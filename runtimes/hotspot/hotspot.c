@@ -64,7 +64,7 @@ static enum attach_result attach(void *shared, struct runtime_process *process,
     jvm->process = process;
     jvm->call_stub_return = remote_word(process, jvm->layout.statics.call_stub_return);
     jvm->methods.changes = jvm->blobs.changes = &jvm->changes;
-    jvm->sites = (struct code_sites){
+    jvm->sites = (struct jvm_sites){
         .blobs = &jvm->blobs, .methods = &jvm->methods, .routines = &jvm->routines};
     start_caches(jvm);
     changes_poll(&jvm->changes);

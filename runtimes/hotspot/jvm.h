@@ -23,5 +23,5 @@ struct jvm {
     uint32_t interpreter_function, call_stub_function;
     struct java_methods methods;
     struct code_blobs blobs;
-    struct code_sites sites;
+    struct jvm_sites sites;
 };

@@ -58,7 +58,7 @@ struct frameless_span {
 
 typedef ARRAY(struct frameless_span) frameless_spans;
 
-struct code_site;
+struct jvm_site;
 
 struct jvm_machine {
     uint16_t elf_machine;
@@ -85,7 +85,7 @@ struct jvm_machine {
     /* For hand-written code. False if it does not tell. */
     bool (*exit_of_stub)(const struct memory *code, uint64_t pc, struct frame_exit *exit);
     /* These two list what is worth trying where no one exit is certain. */
-    void (*list_exits_of_stub)(const struct code_site *site, struct exit_list *exits);
+    void (*list_exits_of_stub)(const struct jvm_site *site, struct exit_list *exits);
     void (*list_exits_of_span)(const struct frameless_span *span, struct exit_list *exits);
 
     /* The first searches one entry point of the interpreter, and the second all of its code. */

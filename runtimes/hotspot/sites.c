@@ -5,7 +5,7 @@
 #define ANALYSIS_COST (8 * KIB)
 #define MAX_ROUTINE_SIZE (16 * KIB)
 
-void sites_clear(struct code_sites *sites)
+void sites_clear(struct jvm_sites *sites)
 {
     ARRAY_FREE(sites->all);
     ARRAY_FREE(sites->frames);
@@ -13,26 +13,26 @@ void sites_clear(struct code_sites *sites)
     sites->routines_read_for = NULL;
 }
 
-size_t sites_size(const struct code_sites *sites)
+size_t sites_size(const struct jvm_sites *sites)
 {
-    return sites->all.count * (sizeof(struct code_site) + 2 * sizeof(struct index_slot)) +
+    return sites->all.count * (sizeof(struct jvm_site) + 2 * sizeof(struct index_slot)) +
            sites->frames.count * sizeof(struct frame);
 }
 
-static const struct jvm_machine *machine_of(const struct code_sites *sites)
+static const struct jvm_machine *machine_of(const struct jvm_sites *sites)
 {
     return sites->blobs->changes->layout->machine;
 }
 
 /* Away from any PcDesc, the line is known only in the prologue or in a method of one line. */
-static uint32_t line_without_scope(const struct code_site *site, const struct java_method *method)
+static uint32_t line_without_scope(const struct jvm_site *site, const struct java_method *method)
 {
     return site->pc < site->blob->frame_complete || method->first_line == method->last_line
                ? method->first_line
                : 0;
 }
 
-static void add_java_frames(struct code_sites *sites, struct code_site *site,
+static void add_java_frames(struct jvm_sites *sites, struct jvm_site *site,
                             const struct java_scope *scopes, size_t count)
 {
     for (size_t i = 0; i < GREATER(count, 1); i++) {
@@ -52,7 +52,7 @@ static void add_java_frames(struct code_sites *sites, struct code_site *site,
     }
 }
 
-static void analyze_method(struct code_sites *sites, struct code_site *site,
+static void analyze_method(struct jvm_sites *sites, struct jvm_site *site,
                            const struct memory *bytes)
 {
     const struct code_blob *blob = site->blob;
@@ -92,7 +92,7 @@ static bool routine_reaches(const struct jvm_machine *machine, const struct memo
     return true;
 }
 
-static uint32_t name_stub(struct code_sites *sites, const struct code_site *site,
+static uint32_t name_stub(struct jvm_sites *sites, const struct jvm_site *site,
                           const struct memory *bytes)
 {
     const struct runtime_process *process = sites->blobs->changes->process;
@@ -113,8 +113,7 @@ static uint32_t name_stub(struct code_sites *sites, const struct code_site *site
                : site->blob->function;
 }
 
-static void analyze_stub(struct code_sites *sites, struct code_site *site,
-                         const struct memory *bytes)
+static void analyze_stub(struct jvm_sites *sites, struct jvm_site *site, const struct memory *bytes)
 {
     uint32_t function = site->blob->function;
     if (site->blob->kind == BLOB_STUBS) {
@@ -127,7 +126,7 @@ static void analyze_stub(struct code_sites *sites, struct code_site *site,
     ARRAY_PUSH(sites->frames, java_frame(function, 0));
 }
 
-static bool analyze(struct code_sites *sites, struct code_site *site)
+static bool analyze(struct jvm_sites *sites, struct jvm_site *site)
 {
     struct jvm_changes *changes = sites->blobs->changes;
     if (changes_spend(changes, ANALYSIS_COST))
@@ -148,14 +147,14 @@ static bool analyze(struct code_sites *sites, struct code_site *site)
     return changes->read_budget >= ANALYSIS_COST;
 }
 
-const struct code_site *sites_get(struct code_sites *sites, uint64_t pc, bool is_return_address)
+const struct jvm_site *sites_get(struct jvm_sites *sites, uint64_t pc, bool is_return_address)
 {
     if (!sites->blobs->changes->is_readable)
         return NULL;
     uint64_t hash = hash_mix(is_return_address, pc);
-    struct code_site *known = NULL;
+    struct jvm_site *known = NULL;
     INDEX_EACH_MATCH (match, &sites->index, hash) {
-        struct code_site *site = &sites->all.items[match.id];
+        struct jvm_site *site = &sites->all.items[match.id];
         if (site->pc == pc && site->is_return_address == is_return_address) {
             known = site;
             break;
@@ -163,7 +162,7 @@ const struct code_site *sites_get(struct code_sites *sites, uint64_t pc, bool is
     }
     if (known && blob_is_there(sites->blobs, known->blob))
         return known;
-    struct code_site site = {.pc = pc, .is_return_address = is_return_address};
+    struct jvm_site site = {.pc = pc, .is_return_address = is_return_address};
     if (!analyze(sites, &site))
         return NULL;
     if (known) {

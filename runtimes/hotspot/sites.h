@@ -5,7 +5,7 @@
 #include "runtimes/hotspot/methods.h"
 #include "runtimes/hotspot/scopes.h"
 
-struct code_site {
+struct jvm_site {
     uint64_t pc;
     struct code_blob *blob;
     bool is_return_address;
@@ -20,19 +20,19 @@ struct code_site {
 };
 
 /* Ready once the pointers are set. */
-struct code_sites {
+struct jvm_sites {
     struct code_blobs *blobs;
     struct java_methods *methods;
     routine_list *routines;
     const struct code_blob *routines_read_for;
-    ARRAY(struct code_site) all;
+    ARRAY(struct jvm_site) all;
     ARRAY(struct frame) frames;
     struct index index;
 };
 
 /* Leaves it empty and ready. */
-void sites_clear(struct code_sites *sites);
-size_t sites_size(const struct code_sites *sites);
+void sites_clear(struct jvm_sites *sites);
+size_t sites_size(const struct jvm_sites *sites);
 
 /* NULL if there is no code. The result lasts until the next call. */
-const struct code_site *sites_get(struct code_sites *sites, uint64_t pc, bool is_return_address);
+const struct jvm_site *sites_get(struct jvm_sites *sites, uint64_t pc, bool is_return_address);

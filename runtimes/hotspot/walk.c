@@ -103,7 +103,7 @@ static bool returns_to_barrier(struct jvm *jvm, const struct memory *stack,
     if (!from->activation.call.method ||
         take_exit(jvm->layout.machine, stack, from, from->activation.exits.items, &to) != FOUND)
         return false;
-    const struct code_site *site = sites_get(&jvm->sites, to.registers.pc, true);
+    const struct jvm_site *site = sites_get(&jvm->sites, to.registers.pc, true);
     return site && site->blob->kind == BLOB_STUBS;
 }
 
@@ -139,20 +139,20 @@ static enum search_result find_caller(struct jvm *jvm, const struct memory *stac
 }
 
 /* Whether this code is known to have been at its address when the sample was taken. */
-static bool was_there(const struct jvm *jvm, const struct code_site *site)
+static bool was_there(const struct jvm *jvm, const struct jvm_site *site)
 {
     return site->blob->known_since <= jvm->changes.sample_time;
 }
 
 /* And its methods too. */
-static bool is_sure(const struct jvm *jvm, const struct code_site *site)
+static bool is_sure(const struct jvm *jvm, const struct jvm_site *site)
 {
     return was_there(jvm, site) && site->sure_from <= jvm->changes.sample_time;
 }
 
 /* Code that we first saw after the sample, in a heap that has changed since, may have replaced the
  * code that ran. We believe it if its frame led to a call, and that calls a method of its name. */
-static bool caller_confirms(struct jvm *jvm, const struct code_site *site,
+static bool caller_confirms(struct jvm *jvm, const struct jvm_site *site,
                             const struct activation *caller)
 {
     bool calls_java = caller->call.method || caller->kind == ACTIVATION_CALL_STUB;
@@ -177,7 +177,7 @@ static void add_frames(const struct jvm *jvm, const struct activation *activatio
                        bool with_inlined, struct walk *walk)
 {
     assert(walk->count < MAX_FRAMES);
-    const struct code_site *site = &activation->site;
+    const struct jvm_site *site = &activation->site;
     if (has_site(activation) && !is_sure(jvm, site)) {
         walk->frames[walk->count++] = java_frame(NO_FUNCTION, 0);
         return;
@@ -229,7 +229,7 @@ enum generated_step jvm_walk(struct jvm *jvm, const struct memory *stack, struct
 
 struct frame jvm_name(struct jvm *jvm, uint64_t pc, bool is_return_address)
 {
-    const struct code_site *site = sites_get(&jvm->sites, pc, is_return_address);
+    const struct jvm_site *site = sites_get(&jvm->sites, pc, is_return_address);
     if (site && site->blob->kind == BLOB_INTERPRETER)
         return java_frame(jvm->interpreter_function, 0);
     if (!site || !site->is_plausible || !is_sure(jvm, site))

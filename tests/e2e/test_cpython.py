@@ -7,12 +7,13 @@ import json
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 import pprof
-from attach import await_sampling, recording
+from attach import await_sampling, children_of, recording
 from harness import OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, needs_root, run, started, wait_until
 from shipping import Server, fields
 from shortfall import falls_short, require
@@ -267,6 +268,36 @@ def test_waits_have_python_frames(warm_oldflame, scope):
     long, short = (profile.where(lambda s: python_names(s)[:2] == (name, "naps")).cpu_seconds
                    for name in ("long_nap", "short_nap"))
     assert long > 2 * short > 0.1, profile.describe()
+
+
+def memory_of(pid):
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, rights = line.split()[:2]
+            start, end = (int(address, 16) for address in span.split("-"))
+            if rights.startswith("rw") and end - start < 1 << 26:  # not a sanitizer's shadow
+                with contextlib.suppress(OSError):
+                    yield os.pread(memory.fileno(), end - start, start)
+
+
+@needs_root
+@each_python
+def test_a_closer_gets_no_word_of_the_evaluators_stack(cold_oldflame, tmp_path, python):
+    def stopped_closer():
+        pid = children_of(sampler).get("oldflame-close")
+        with contextlib.suppress(OSError):
+            if pid and not os.kill(pid, signal.SIGSTOP) and any(memory_of(pid)):
+                return pid
+
+    def has_secret(pid):
+        return any(b"!s3cr3t!" in region for region in memory_of(pid))
+    with started(python, WORK, "secretive", 100) as process, \
+            cold_oldflame.start("run", "-d", "300ms", "-F", 499, "-p", process.pid, "--backend",
+                                f"dir={tmp_path}/windows") as agent:
+        sampler = await_sampling(agent)
+        wait_until(lambda: has_secret(sampler), "the sampler to have seen the word")
+        wait_until(lambda: len(list(tmp_path.glob("windows/*.pb.gz"))) >= 2, "two windows")
+        assert not has_secret(wait_until(stopped_closer, "a closer"))
 
 
 def test_no_runtimes(record):

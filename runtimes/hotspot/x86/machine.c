@@ -31,7 +31,7 @@ static void add_exit_with_r13(struct exit_list *exits, struct frame_exit exit)
     }
 }
 
-static void list_exits_of_stub(const struct code_site *site, struct exit_list *exits)
+static void list_exits_of_stub(const struct jvm_site *site, struct exit_list *exits)
 {
     if (site->blob->kind == BLOB_ADAPTERS) {
         add_exit_with_r13(exits, site->exit);

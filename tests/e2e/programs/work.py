@@ -179,6 +179,16 @@ def naps():
         short_nap()
 
 
+def secretive():
+    """Fills the native stack with a word, which then shows in the unused slots of later frames."""
+    import ctypes
+
+    class Words(ctypes.Structure):
+        _fields_ = [("words", ctypes.c_uint64 * 2048)]
+    ctypes.CDLL(None).getpid(Words((0x2174337263337321,) * 2048))
+    descend(10)
+
+
 def forks():
     child = os.fork()
     outer()
