@@ -24,9 +24,17 @@ static const struct kernel {
     {"rhel8", 35, 120, true, true},
 };
 
+/* Copies, since oldflame's workers blank their environment. */
+static char *words, *other_files;
+
+__attribute__((constructor)) static void read_environment(void)
+{
+    words = getenv("OTHER_KERNEL") ? strdup(getenv("OTHER_KERNEL")) : NULL;
+    other_files = getenv("OTHER_FILES") ? strdup(getenv("OTHER_FILES")) : NULL;
+}
+
 static bool has(const char *word)
 {
-    const char *words = getenv("OTHER_KERNEL");
     return words && strstr(words, word);
 }
 
@@ -117,8 +125,8 @@ int openat64(int folder, const char *path, int flags, ...)
     va_end(list);
     char other[4096];
     long fd = -1;
-    if (getenv("OTHER_FILES") && (!strncmp(path, "/proc/", 6) || !strncmp(path, "/sys/", 5))) {
-        snprintf(other, sizeof other, "%s%s", getenv("OTHER_FILES"), strrchr(path, '/'));
+    if (other_files && (!strncmp(path, "/proc/", 6) || !strncmp(path, "/sys/", 5))) {
+        snprintf(other, sizeof other, "%s%s", other_files, strrchr(path, '/'));
         fd = syscall(SYS_openat, (long)folder, other, (long)flags, mode);
     }
     return (int)(fd >= 0 ? fd : syscall(SYS_openat, (long)folder, path, (long)flags, mode));
