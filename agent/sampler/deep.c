@@ -34,8 +34,8 @@ enum {
 
 struct snapshot {
     uint64_t address;
-    size_t size;
-    ARRAY(uint8_t) bytes;
+    uint8_t *bytes; /* not inherited, since the workers that parse users' files are our forks */
+    size_t size, capacity;
 };
 
 struct waiting {
@@ -151,14 +151,10 @@ static void end_stretch(struct deep *deep, struct watch *watch)
     stretch->looks = stretch->misses = 0;
 }
 
-/* Wiped, because workers that parse other users' files are forks of this heap. */
 static void forget(struct snapshot *snapshot)
 {
-    if (snapshot->bytes.items)
-        memset(snapshot->bytes.items, 0, snapshot->bytes.capacity);
-    __asm__ volatile("" : : "r"(snapshot->bytes.items) : "memory");
-    ARRAY_FREE(snapshot->bytes);
-    snapshot->size = 0;
+    release_uninherited(snapshot->bytes, snapshot->capacity);
+    *snapshot = (struct snapshot){0};
 }
 
 static void end_watch(struct deep *deep, struct watch *watch)
@@ -238,7 +234,7 @@ void deep_take(struct deep *deep, const struct task *task, const struct cut_samp
 static bool reaches_root(struct deep *deep, const struct walk_position *from,
                          const struct snapshot *snapshot, struct walk *walk)
 {
-    struct memory stack = {snapshot->address, snapshot->bytes.items, snapshot->size};
+    struct memory stack = {snapshot->address, snapshot->bytes, snapshot->size};
     walk_stack(&deep->tracker->unwinder, from, &stack, walk);
     return walk->end == WALK_ROOT && walk->count >= 2;
 }
@@ -250,12 +246,12 @@ static bool read_outer_stack(struct deep *deep, struct watch *watch,
     struct snapshot *snapshot = &watch->latest;
     size_t size = watch->high - watch->low <= MAX_READ_TOTAL ? watch->high - watch->low : 0;
     for (size = size ? size : FIRST_READ_SIZE; size <= MAX_READ_TOTAL; size *= 2) {
-        if (size > snapshot->bytes.capacity)
+        if (size > snapshot->capacity) {
             forget(snapshot);
-        ARRAY_RESERVE(snapshot->bytes, size);
+            snapshot->bytes = allocate_uninherited(snapshot->capacity = size);
+        }
         snapshot->address = watch->low;
-        snapshot->size =
-            memory_reader_read(&watch->reader, watch->low, snapshot->bytes.items, size);
+        snapshot->size = memory_reader_read(&watch->reader, watch->low, snapshot->bytes, size);
         if (reaches_root(deep, from, snapshot, &deep->walk)) {
             watch->high = sp_at(&deep->walk.position) + KIB;
             return true;
