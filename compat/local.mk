@@ -18,6 +18,7 @@ liboldflame_a_SOURCES += \
 	compat/perf/rings.c compat/perf/rings.h \
 	compat/proc.c compat/proc.h \
 	compat/quantity.c compat/quantity.h \
+	compat/quotes.c compat/quotes.h \
 	compat/random.h \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \

@@ -94,7 +94,7 @@ static size_t make_host_labels(const struct label_settings *settings, struct pro
     struct utsname system;
     uname(&system);
     out[0].key = profile_string(profile, LABEL_HOST);
-    out[0].text = profile_string(profile, settings->host ? settings->host : system.nodename);
+    out[0].text = profile_string(profile, settings->host[0] ? settings->host : system.nodename);
     for (size_t i = 0; i < settings->label_count; i++) {
         out[i + 1].key = profile_string(profile, settings->labels[i].key);
         out[i + 1].text = profile_string(profile, settings->labels[i].value);

@@ -11,15 +11,19 @@
 #define MAX_PROCESS_RULES 64
 #define LABEL_KEY_SIZE 64
 #define LABEL_VALUE_SIZE 128
+#define HOST_LABEL_VALUE_SIZE 1025
+#define PATTERN_SIZE 512
 #define LABEL_OTHER "[other]"
 
+enum match_kind {
+    MATCH_NAME,
+    MATCH_USER,
+    MATCH_CGROUP,
+};
+
 struct process_rule {
-    enum {
-        MATCH_NAME,
-        MATCH_USER,
-        MATCH_CGROUP,
-    } kind;
-    const char *pattern;
+    enum match_kind kind;
+    char pattern[PATTERN_SIZE];
     uid_t uid;
     char service_name[LABEL_VALUE_SIZE];
 };
@@ -31,12 +35,12 @@ struct process_rules {
 
 struct host_label {
     char key[LABEL_KEY_SIZE];
-    const char *value;
+    char value[HOST_LABEL_VALUE_SIZE];
 };
 
 struct label_settings {
-    const char *host;         /* NULL for the kernel's name */
-    const char *service_name; /* from --label: for processes that no rule names */
+    char host[HOST_LABEL_VALUE_SIZE];         /* "" for the kernel's name */
+    char service_name[HOST_LABEL_VALUE_SIZE]; /* from --label: for processes that no rule names */
     struct host_label labels[MAX_HOST_LABELS];
     size_t label_count;
     struct process_rules services, included, excluded;

@@ -82,6 +82,47 @@ TEST(rules_match_names_users_and_cgroups)
         assert_false(matches(misses[i]));
 }
 
+TEST(rules_are_read_as_people_write_them)
+{
+    static const char *const hits[] = {"name:\"python3\"",
+                                       "'name:python3'",
+                                       "\"python3\"",
+                                       "name : python3",
+                                       "name:a,name:python3",
+                                       "name:a, python3",
+                                       "a,python3,",
+                                       "name:a name:python3",
+                                       "user:1, root",
+                                       "python3;",
+                                       "\"name:a\", \"name:python3\"",
+                                       "name:\"a, b\",user:'root'",
+                                       "python[2,3]",
+                                       "user:1 cgroup:x"};
+    static const char *const misses[] = {"name:\"a,python3\"", "name:a python3",
+                                         "cgroup:a,python3"};
+    for (size_t i = 0; i < COUNT_OF(hits); i++)
+        assert_true(matches(hits[i]));
+    for (size_t i = 0; i < COUNT_OF(misses); i++)
+        assert_false(matches(misses[i]));
+}
+
+TEST(labels_are_read_as_people_write_them)
+{
+    static const char *const cases[][3] = {
+        {"a=\"x\",b='y'", "x", "y"},   {"a = x , b = y;", "x", "y"},
+        {"a=x b=y", "x", "y"},         {"a=x,z,b=it's", "x,z", "it's"},
+        {"\"a=x\",\"b=y\"", "x", "y"}, {"a='c=d,e=f';b=C#", "c=d,e=f", "C#"},
+        {"a=x y, b=c=d", "x y", "c=d"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_FREE struct label_settings *settings = NEW(struct label_settings);
+        assert_true(set(settings, "label", cases[i][0]));
+        assert_int_equal(settings->label_count, 2);
+        assert_string_equal(settings->labels[0].value, cases[i][1]);
+        assert_string_equal(settings->labels[1].key, "b");
+        assert_string_equal(settings->labels[1].value, cases[i][2]);
+    }
+}
+
 TEST(senseless_labels_and_rules_are_refused)
 {
     static const char *const cases[][2] = {
@@ -149,6 +190,8 @@ TEST(health_counts_every_sample_of_too_many_services)
 RUN_TESTS(cmocka_unit_test(services_are_named_from_the_cgroup),
           cmocka_unit_test(a_rule_beats_the_variable_which_beats_the_unit),
           cmocka_unit_test(rules_match_names_users_and_cgroups),
+          cmocka_unit_test(rules_are_read_as_people_write_them),
+          cmocka_unit_test(labels_are_read_as_people_write_them),
           cmocka_unit_test(senseless_labels_and_rules_are_refused),
           cmocka_unit_test(rare_combinations_keep_only_their_service),
           cmocka_unit_test(health_counts_every_sample_of_too_many_services))
