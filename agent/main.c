@@ -12,6 +12,8 @@
 #include "agent/supervisor/site.h"
 #include "compat/crash.h"
 #include "compat/log.h"
+#include "export/backends/backend.h"
+#include "export/backends/url.h"
 
 static int failure(int status, const struct error *error)
 {
@@ -129,14 +131,31 @@ static const struct subcommand *find_subcommand(const char *name, struct error *
     return NULL;
 }
 
-static bool check_operands(const struct subcommand *subcommand, char **operands,
+static bool check_operands(const struct subcommand *subcommand, const struct flags *flags,
                            struct error *error)
 {
+    char **operands = flags->operands;
     if (subcommand->operands == ONE_FILE && !operands[0])
         return FAIL(error, "no file was given; write oldflame %s FILE", subcommand->name);
     const char *extra = operands[subcommand->operands == ONE_FILE];
-    return subcommand->operands == A_COMMAND || subcommand->operands == ANY_FILES || !extra ||
-           FAIL(error, "%s has no use for '%s'; see oldflame %s --help", subcommand->name, extra,
+    if (!extra || subcommand->operands == ANY_FILES)
+        return true;
+    /* The rest of a --backend that lacks its quotes, so it may be a secret. */
+    bool is_of_backend =
+        url_after_scheme(extra) != extra || (strchr(extra, '=') && backend_has_setting(extra));
+    if (is_of_backend && !flags->has_separator)
+        return FAIL(error,
+                    "a URL or a backend's setting stands by itself; put quotes around the whole of "
+                    "--backend 'KIND=URL SETTING=VALUE'");
+    if (subcommand->operands == A_COMMAND)
+        return true;
+    ARRAY_EACH (given, flags->given)
+        if (given->row->redact)
+            return FAIL(error,
+                        "%s has no use for the words after its options; put quotes around the "
+                        "whole value of --%s",
+                        subcommand->name, given->row->name);
+    return FAIL(error, "%s has no use for '%s'; see oldflame %s --help", subcommand->name, extra,
                 subcommand->name);
 }
 
@@ -148,8 +167,10 @@ static int run_subcommand(const struct subcommand *subcommand, int argc, char **
         return failure(STATUS_USAGE, &error);
     if (flags->wants_help)
         return print_help(subcommand);
-    if (!check_operands(subcommand, flags->operands, &error))
+    if (!check_operands(subcommand, flags, &error))
         return failure(STATUS_USAGE, &error);
+    if (subcommand->operands == A_COMMAND && flags->operands[0])
+        worker_withhold_arguments(flags->operands + 1);
     if (subcommand->run_on_flags)
         return subcommand->run_on_flags(flags);
     struct settings *settings = settings_read(subcommand->bit, flags, &error);
@@ -175,6 +196,7 @@ static bool is_one_of(const char *word, const char *first, const char *second)
 
 int main(int argc, char **argv)
 {
+    secrets_wipe_stack(); /* the dynamic linker has read the environment */
     fill_standard_streams();
     crash_report_faults();
     log_init();

@@ -20,6 +20,7 @@ liboldflame_a_SOURCES += \
 	compat/quantity.c compat/quantity.h \
 	compat/quotes.c compat/quotes.h \
 	compat/random.h \
+	compat/secrets.c compat/secrets.h \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \
 	compat/text.c compat/text.h \

@@ -82,6 +82,11 @@ const char *path_basename(const char *path)
     return slash ? slash + 1 : path;
 }
 
+bool path_needs_shell(const char *path)
+{
+    return path[0] == '$' || (path[0] == '~' && (path[1] == '/' || !path[1]));
+}
+
 void text_hex(char *out, const void *bytes, size_t size)
 {
     static const char digits[] = "0123456789abcdef";

@@ -16,5 +16,7 @@ const char *text_after(const char *text, const char *prefix);
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
 const char *path_basename(const char *path);
+/* Whether it starts with "~/" or a $VARIABLE, which only a shell would expand. */
+bool path_needs_shell(const char *path);
 /* `out` takes 2 * size + 1 characters, in lower case. */
 void text_hex(char *out, const void *bytes, size_t size);

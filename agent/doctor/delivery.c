@@ -109,7 +109,7 @@ static void begin_inquiry(struct inquiry *inquiry, const char *text, const struc
     int ends[2] = {-1, -1};
     bool may_ask = backend_parse(text, &inquiry->backend, &checked_with_the_settings) &&
                    !inquiry->backend.disabled && channel_create(ends);
-    inquiry->worker = may_ask ? worker_fork("oldflame-ship") : -1;
+    inquiry->worker = may_ask ? worker_fork_client("oldflame-ship", &inquiry->backend.url, 1) : -1;
     if (inquiry->worker == 0)
         ask(&inquiry->backend, user, ends[1]);
     inquiry->channel = ends[0];

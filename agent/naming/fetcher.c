@@ -30,7 +30,7 @@ struct fetcher {
 static void leave_mark(int folder_fd, const char *name)
 {
     unlinkat(folder_fd, name, 0);
-    AUTO_CLOSE int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    AUTO_CLOSE int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     (void)fd;
 }
 
@@ -103,7 +103,7 @@ static void fetch(struct fetcher *fetcher, const char *build_id)
     size_t misses = 0;
     for (size_t i = 0; i < servers->count; i++) {
         struct atomic_file file;
-        if (fetcher->is_down[i] || !atomic_file_begin(&file, naming->cache.folder_fd, 0644))
+        if (fetcher->is_down[i] || !atomic_file_begin(&file, naming->cache.folder_fd, 0600))
             continue;
         enum answer answer = download(fetcher, servers->items[i], build_id, file.fd);
         if (answer == ANSWER_FILE) {
@@ -155,7 +155,10 @@ bool fetcher_has_work(const struct naming *naming)
 
 pid_t naming_start_fetcher(struct naming *naming)
 {
-    pid_t child = fetcher_has_work(naming) ? worker_fork("oldflame-fetch") : -1;
+    const struct text_list *servers = &naming->settings->debuginfod_urls;
+    pid_t child = fetcher_has_work(naming)
+                      ? worker_fork_client("oldflame-fetch", servers->items, servers->count)
+                      : -1;
     if (child == 0)
         run_fetcher(naming);
     return GREATER(child, 0);

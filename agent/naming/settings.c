@@ -29,8 +29,11 @@ static bool parse_folder(const struct option_row *row, const char *text, void *f
 static bool parse_url(const struct option_row *row, const char *text, void *field,
                       struct error *error)
 {
-    if (!is_http_url(text))
-        return FAIL(error, "that is not a server's URL; start it with http:// or https://");
+    if (strpbrk(text, " \t") || strstr(text, ",http") || strstr(text, ";http"))
+        return FAIL(error, "that is not one URL; give each server a line or a flag of its own");
+    if (!is_http_url(text) || !url_has_sound_port(text))
+        return FAIL(error,
+                    "that is not a server's URL; write http://HOST[:PORT] or https://HOST[:PORT]");
     return parse_text_list(row, text, field, error);
 }
 

@@ -56,10 +56,8 @@ static bool read_sources(struct settings *settings, struct error *error)
     ARRAY_EACH (given, settings->flags->given)
         if (given->row == table_find("config"))
             path = given->text;
-    if (!read_config_file(path && *path ? path : NULL, &settings->from_files, error))
-        return false;
-    read_environment(&settings->from_files);
-    return true;
+    return read_config_file(path && *path ? path : NULL, &settings->from_files, error) &&
+           read_environment(&settings->from_files, error);
 }
 
 /* For waits the rate is a budget of stacks, which is spent only while threads switch that often. */
@@ -118,7 +116,9 @@ struct settings *settings_read(unsigned command, const struct flags *flags, stru
     settings->command = command;
     settings->flags = flags;
     settings->operands = flags->operands;
-    if (read_sources(settings, error) && parse_all(settings, error))
+    bool is_sound = read_sources(settings, error) && parse_all(settings, error);
+    secrets_wipe_stack();
+    if (is_sound)
         return settings;
     settings_destroy(settings);
     return NULL;
@@ -151,8 +151,10 @@ static void print_value(const struct given *given, struct buffer *out)
     buffer_printf(out, "%s%s = ", row == table_find("config") ? "# " : "", row->name);
     if (row->redact)
         row->redact(given->text, out);
+    else if (value_needs_quotes(given->text))
+        buffer_printf(out, strchr(given->text, '"') ? "'%s'" : "\"%s\"", given->text);
     else
-        buffer_printf(out, strstr(given->text, " #") ? "\"%s\"" : "%s", given->text);
+        buffer_printf(out, "%s", given->text);
     const char *key = given->source == FROM_FILE ? strrchr(given->origin, ':') : NULL;
     buffer_printf(out, "  # %.*s\n", key ? (int)(key - given->origin) : INT_MAX, given->origin);
 }

@@ -3,6 +3,7 @@
 
 #include "agent/options/option.h"
 #include "compat/array.h"
+#include "compat/secrets.h"
 
 #define DEFAULT_CONFIG "/etc/oldflame.conf"
 
@@ -17,7 +18,8 @@ struct given {
     const struct option_row *row;
     enum source source;
     char *text;
-    char *origin; /* such as "/etc/oldflame.conf:3: duration" */
+    char *origin;           /* such as "/etc/oldflame.conf:3: duration" */
+    struct secrets secrets; /* holds the text, if the option may have secrets */
 };
 
 typedef ARRAY(struct given) given_list;
@@ -36,6 +38,8 @@ struct flags {
 bool read_flags(int argc, char **argv, unsigned commands, bool takes_command, struct flags *flags,
                 struct error *error);
 /* OLDFLAME_STATE_DIR and so on. */
-void read_environment(given_list *list);
+bool read_environment(given_list *list, struct error *error);
+/* Whether the config file would read this value back only from between quotes. */
+bool value_needs_quotes(const char *value);
 /* With `path` NULL, the default file if it can be read. */
 bool read_config_file(const char *path, given_list *list, struct error *error);

@@ -6,6 +6,7 @@
 #include <pwd.h>
 #include <signal.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -14,8 +15,11 @@
 #include "agent/privilege/sandbox.h"
 #include "compat/file.h"
 #include "compat/log.h"
+#include "compat/secrets.h"
 
 #define OVERFLOW_ID 65534
+
+static char **withheld_arguments;
 
 /* A user namespace may map root alone, and then there is nobody else to be. */
 static bool is_mapped(uid_t uid)
@@ -70,7 +74,46 @@ static void forbid_dumps(void)
 #endif
 }
 
-pid_t worker_fork(const char *title)
+/* A name may end in '*'. */
+static bool is_named(const char *variable, const char *const *names)
+{
+    for (; *names; names++) {
+        size_t length = strcspn(*names, "*");
+        if (strncasecmp(variable, *names, length) == 0 &&
+            ((*names)[length] || variable[length] == '='))
+            return true;
+    }
+    return false;
+}
+
+/* Any variable may be a secret, so only those stay that we or our libraries read in a worker. */
+static void blank_environment(enum worker_kind kind)
+{
+    static const char *const for_all[] = {"TZ",       "TZDIR",  "LANG",   "LC_*", "TERM",
+                                          "NO_COLOR", "TMPDIR", "GCOV_*", NULL};
+    static const char *const for_network[] = {
+        "http_proxy",  "https_proxy", "all_proxy", "no_proxy", "SSL_CERT_*",
+        "SSL_DIR",     "OPENSSL_*",   "NSS_*",     "GNUTLS_*", "RES_OPTIONS",
+        "LOCALDOMAIN", "HOSTALIASES", NULL};
+    char **kept = environ;
+    for (char **variable = environ; variable && *variable; variable++) {
+        if (is_named(*variable, for_all) ||
+            (kind == WORKER_NETWORK && is_named(*variable, for_network)))
+            *kept++ = *variable;
+        else
+            memset(*variable, 0, strlen(*variable));
+    }
+    if (kept)
+        *kept = NULL;
+}
+
+void worker_withhold_arguments(char **arguments)
+{
+    withheld_arguments = arguments;
+}
+
+static pid_t fork_worker(const char *title, enum worker_kind kind, const char *const *secrets,
+                         size_t count)
 {
     pid_t parent = getpid();
     pid_t child = fork();
@@ -78,6 +121,11 @@ pid_t worker_fork(const char *title)
         return child;
     die_with(parent);
     forbid_dumps();
+    secrets_blank_except(secrets, count);
+    blank_environment(kind);
+    for (char **argument = withheld_arguments; argument && *argument; argument++)
+        memset(*argument, 0, strlen(*argument));
+    secrets_wipe_stack();
     prctl(PR_SET_NAME, title);
     static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
@@ -86,6 +134,16 @@ pid_t worker_fork(const char *title)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     return 0;
+}
+
+pid_t worker_fork(const char *title)
+{
+    return fork_worker(title, WORKER_PARSER, NULL, 0);
+}
+
+pid_t worker_fork_client(const char *title, const char *const *urls, size_t count)
+{
+    return fork_worker(title, WORKER_NETWORK, urls, count);
 }
 
 void worker_exit(int status)

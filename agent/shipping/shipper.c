@@ -335,8 +335,9 @@ pid_t shipper_start(const struct outbox *outbox, size_t backend, enum queue_kind
                     struct shipper_status *status)
 {
     *status = (struct shipper_status){0};
-    pid_t child =
-        worker_fork(outbox->backends[backend].kind->is_local ? "oldflame-write" : "oldflame-ship");
+    const struct backend *own = &outbox->backends[backend];
+    pid_t child = own->kind->is_local ? worker_fork("oldflame-write")
+                                      : worker_fork_client("oldflame-ship", &own->url, 1);
     if (child != 0)
         return child;
     struct shipper shipper = {outbox, backend, status, .dir_writer = -1,

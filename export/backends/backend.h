@@ -1,6 +1,7 @@
 /* A place that profiles are sent to, and what each kind of place must provide. */
 #pragma once
 
+#include "compat/secrets.h"
 #include "export/backends/http.h"
 #include "export/backends/slicer.h"
 #include "export/store.h"
@@ -20,7 +21,9 @@ struct backend {
     ARRAY(const char *) headers;
     ARRAY(struct series_label) resource_attributes;
 
-    struct string_table texts; /* owns all of the above */
+    /* Holds all of the above strings. In any worker but this backend's shipper they read as "". */
+    struct secrets texts;
+    char *folder; /* but `url` points here for `dir`: a path is no secret */
 };
 
 enum outcome {
@@ -77,10 +80,15 @@ bool backend_parse(const char *text, struct backend *backend, struct error *erro
 void backend_free(struct backend *backend);
 /* Appends such a text without its secrets, whether or not it is valid. */
 void backend_redact(const char *text, struct buffer *out);
+/* Whether the text starts with the key of a backend's setting, as a whole word. */
+bool backend_has_setting(const char *text);
+/* Whether the name of a file of credentials may be shown: it may be the secret itself, by mistake.
+ */
+bool is_surely_path(const char *text);
 bool backend_takes_symbols(const struct backend *backend);
 
 /* A copy that lives as long as the backend. */
-const char *backend_keep(struct backend *backend, const char *text);
+char *backend_keep(struct backend *backend, const char *text);
 /* Whether the line is "Name: value" and cannot pass for two headers. */
 bool header_is_valid(const char *line);
 /* The timeout in nanoseconds, 0 if none is set, or -1 if it makes no sense. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "compat/file.h"
@@ -15,7 +16,10 @@
 static char *read_secret(const char *path, struct buffer *content, struct error *error)
 {
     if (!read_file(AT_FDCWD, path, MAX_SECRET_SIZE, content)) {
-        error_set(error, "cannot read %s: %s; check the backend's settings", path, strerror(errno));
+        int cause = errno;
+        error_set(error, "cannot read %s: %s; check the backend's settings",
+                  is_surely_path(path) ? path : "a file that a *-file= setting names",
+                  strerror(cause));
         return NULL;
     }
     size_t mark = text_after(content->data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
@@ -44,6 +48,9 @@ static bool load_bearer_token(const char *path, struct credentials *out, struct 
 {
     AUTO_BUFFER struct buffer content = {0};
     const char *token = read_one_line(path, "the token", &content, error);
+    /* As it is copied from a request's header. */
+    if (token && strncasecmp(token, "Bearer ", 7) == 0)
+        token += 7;
     if (token)
         ARRAY_PUSH(out->headers, format_string("Authorization: Bearer %s", token));
     return token;

@@ -1,6 +1,5 @@
 #include "export/backends/exchange.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "compat/text.h"
@@ -8,19 +7,16 @@
 #include "export/formats/pprof.h"
 
 #define MAX_QUOTED_WORDS 300
+#define SPACES " \t\r\n"
 
 enum outcome courier_fail(struct courier *courier, enum outcome outcome, const char *status,
                           const char *words, const char *remedy)
 {
-    AUTO_FREE char *copy = copy_string(words);
-    http_hide_secrets(courier->http, copy);
-    for (char *at = copy; *at; at++)
-        if (isspace((unsigned char)*at))
-            *at = ' ';
-    const char *quoted = text_trim(copy);
+    AUTO_BUFFER struct buffer quoted = {0};
+    http_quote(courier->http, words, MAX_QUOTED_WORDS, &quoted);
     /* An HTML page adds nothing to its status. */
-    if (*quoted && *quoted != '<')
-        error_set(&courier->error, "%s (%.*s); %s", status, MAX_QUOTED_WORDS, quoted, remedy);
+    if (quoted.size && words[strspn(words, SPACES)] != '<')
+        error_set(&courier->error, "%s (%s); %s", status, quoted.data, remedy);
     else
         error_set(&courier->error, "%s; %s", status, remedy);
     return outcome;
@@ -52,6 +48,36 @@ static const struct meaning {
     {0, 999, OUTCOME_UNAVAILABLE, "check the server"},
 };
 
+static bool has_markup(const char *body)
+{
+    static const char *const tags[] = {"<!doctype html", "<html",  "<head", "<body",   "<title",
+                                       "<form",          "<input", "<meta", "<script", "<a href"};
+    for (size_t i = 0; i < COUNT_OF(tags); i++)
+        if (strcasestr(body, tags[i]))
+            return true;
+    return false;
+}
+
+bool is_web_page(const struct http_reply *reply, bool is_for_head)
+{
+    /* Apache's mod_dav says "201 Created" with a page. */
+    if (reply->status / 100 != 2 || reply->status == 201 || reply->status == 204)
+        return false;
+    const char *headers = reply->headers.data;
+    char type[64] = "";
+    char other[64];
+    http_find_header(headers, "Content-Type", type, sizeof type);
+    if (http_find_header(headers, "Refresh", other, sizeof other))
+        return true;
+    /* PHP and Flask call even a bare "OK" HTML, so the type decides only where the body cannot. */
+    if (is_for_head || http_find_header(headers, "Content-Encoding", other, sizeof other))
+        return strcasestr(type, "html");
+    const char *start = reply->body.data + strspn(reply->body.data, SPACES "\xef\xbb\xbf");
+    if (strcasestr(type, "html"))
+        return *start == '<' || has_markup(start);
+    return *start == '<' && has_markup(start);
+}
+
 enum outcome exchange(struct courier *courier, const struct http_request *request,
                       struct http_reply *reply)
 {
@@ -59,6 +85,11 @@ enum outcome exchange(struct courier *courier, const struct http_request *reques
         reply->status = 0;
         return OUTCOME_UNAVAILABLE;
     }
+    if (is_web_page(reply, false))
+        return courier_fail(courier, OUTCOME_UNAVAILABLE,
+                            "the reply is a web page, such as a sign-in page, and no receipt", "",
+                            "check the URL, the credentials and the proxy, or have the server "
+                            "answer 201 or 204");
     if (reply->status / 100 == 2)
         return OUTCOME_TAKEN;
     courier->retry_after = http_retry_after(reply);

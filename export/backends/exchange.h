@@ -5,7 +5,10 @@
 #include "export/formats/protobuf.h"
 #include "export/proto/series.pb-c.h"
 
-/* Judges the reply by its HTTP status. */
+/* Whether a 2xx reply is a page for a browser. A sign-in page in front of a server answers so, and
+ * has stored nothing. */
+bool is_web_page(const struct http_reply *reply, bool is_for_head);
+/* Judges the reply by its HTTP status. A web page is no success. */
 enum outcome exchange(struct courier *courier, const struct http_request *request,
                       struct http_reply *reply);
 /* POSTs a body to a path under the backend's URL. */

@@ -11,22 +11,27 @@
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/text.h"
+#include "export/backends/echo.h"
 
 #define MAX_KEPT_REPLY (64 * KIB)
 #define MAX_REDIRECTS 5L
 #define DEFAULT_TIMEOUT (30 * NS_PER_SECOND)
 #define MAX_RETRY_AFTER_SECONDS 3600
-#define SHORTEST_SECRET 6
+/* CURLOPT_HEADEROPT and CURLHEADER_SEPARATE, which the headers of 7.29 lack. */
+#define OPTION_HEADER_USE ((CURLoption)229)
+#define HEADERS_NOT_FOR_PROXY 1L
 
 struct http_client {
     CURL *curl;
     struct http_options options;
+    char *last_url;
 };
 
 struct transfer {
     CURL *curl;
     const struct http_request *request;
     struct http_reply *reply;
+    struct curl_slist *headers, *withheld_headers;
     uint64_t downloaded;
     int file_errno;
     char message[CURL_ERROR_SIZE];
@@ -47,6 +52,7 @@ void http_close(struct http_client *client)
         return;
     curl_easy_cleanup(client->curl);
     curl_global_cleanup();
+    free(client->last_url);
     free(client);
 }
 
@@ -123,6 +129,8 @@ static struct curl_slist *list_headers(const struct http_options *options,
                                        const struct http_request *request)
 {
     struct curl_slist *list = NULL;
+    /* One without a value is not sent. It is the list's head, which on_trace cannot take off. */
+    add_header(&list, "X-None:");
     for (size_t i = 0; !request->anonymous && i < options->header_count; i++)
         add_header(&list, options->headers[i]);
     for (size_t i = 0; i < COUNT_OF(request->headers); i++)
@@ -131,6 +139,43 @@ static struct curl_slist *list_headers(const struct http_options *options,
     /* Waiting for 100 Continue costs a second with servers that never send it. */
     add_header_unless_given(&list, "Expect:");
     return list;
+}
+
+static void restore_headers(struct transfer *transfer)
+{
+    if (transfer->withheld_headers)
+        transfer->headers->next = transfer->withheld_headers;
+    transfer->withheld_headers = NULL;
+}
+
+static int on_trace(CURL *curl, curl_infotype type, char *text, size_t size, void *context)
+{
+    (void)curl;
+    static const char notice[] = "Establish HTTP proxy tunnel";
+    struct transfer *transfer = context;
+    if (type == CURLINFO_HEADER_OUT) {
+        restore_headers(transfer);
+    } else if (type == CURLINFO_TEXT && transfer->headers->next &&
+               memmem(text, size, notice, strlen(notice))) {
+        transfer->withheld_headers = transfer->headers->next;
+        transfer->headers->next = NULL;
+    }
+    return 0;
+}
+
+/* Before 7.42.1 libcurl also sends our headers to a proxy, in the clear, in CONNECT
+ * (CVE-2015-3153). From 7.37 an option stops that. Older versions, RHEL 6's and 7's among them,
+ * trace a notice just before they build that request (Curl_proxyCONNECT in lib/http_proxy.c) and
+ * trace the request once it is sent; in between, the headers are taken off the list. */
+static void set_headers(struct transfer *transfer)
+{
+    CURL *curl = transfer->curl;
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
+    if (curl_easy_setopt(curl, OPTION_HEADER_USE, HEADERS_NOT_FOR_PROXY) == CURLE_OK)
+        return;
+    curl_easy_setopt(curl, CURLOPT_DEBUGFUNCTION, on_trace);
+    curl_easy_setopt(curl, CURLOPT_DEBUGDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_VERBOSE, 1L);
 }
 
 static void set_connection(CURL *curl, const struct http_options *options, bool anonymous)
@@ -209,7 +254,8 @@ static const char *remedy_for(CURLcode code)
     return "check the URL and that the server is up";
 }
 
-static bool explain(struct transfer *transfer, CURLcode code, struct error *error)
+static bool explain(const struct http_client *client, struct transfer *transfer, CURLcode code,
+                    struct error *error)
 {
     transfer->reply->too_large |= code == CURLE_FILESIZE_EXCEEDED;
     if (transfer->reply->too_large)
@@ -217,9 +263,11 @@ static bool explain(struct transfer *transfer, CURLcode code, struct error *erro
                     transfer->request->download_limit);
     if (transfer->file_errno)
         return FAIL(error, "%s; check the state directory's disk", strerror(transfer->file_errno));
-    /* Some messages quote a URL, with its password. */
-    bool usable = transfer->message[0] && !strchr(transfer->message, '@');
-    return FAIL(error, "%s; %s", usable ? text_trim(transfer->message) : curl_easy_strerror(code),
+    /* Some messages quote the URL, or what the server sent. */
+    bool is_usable = transfer->message[0] && !strchr(transfer->message, '@');
+    AUTO_BUFFER struct buffer message = {0};
+    http_quote(client, transfer->message, sizeof transfer->message, &message);
+    return FAIL(error, "%s; %s", is_usable ? message.data : curl_easy_strerror(code),
                 remedy_for(code));
 }
 
@@ -228,14 +276,16 @@ bool http_perform(struct http_client *client, const struct http_request *request
 {
     CURL *curl = client->curl;
     struct transfer transfer = {.curl = curl, .request = request, .reply = reply};
-    struct curl_slist *headers = list_headers(&client->options, request);
+    transfer.headers = list_headers(&client->options, request);
+    free(client->last_url);
+    client->last_url = copy_string(request->url);
     buffer_append(&reply->headers, "", 0);
     buffer_append(&reply->body, "", 0);
     set_connection(curl, &client->options, request->anonymous);
     set_limits(curl, client->options.timeout, request);
     set_method(curl, request);
     curl_easy_setopt(curl, CURLOPT_URL, request->url);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    set_headers(&transfer);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer.message);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
@@ -247,8 +297,9 @@ bool http_perform(struct http_client *client, const struct http_request *request
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->status);
     /* Forgets our locals, and keeps the connection for the next request. */
     curl_easy_reset(curl);
-    curl_slist_free_all(headers);
-    return code == CURLE_OK || explain(&transfer, code, error);
+    restore_headers(&transfer);
+    curl_slist_free_all(transfer.headers);
+    return code == CURLE_OK || explain(client, &transfer, code, error);
 }
 
 bool http_find_header(const char *lines, const char *name, char *out, size_t size)
@@ -277,18 +328,18 @@ int64_t http_retry_after(const struct http_reply *reply)
     return LESSER(GREATER(seconds, 0), MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
 }
 
-/* The secret is what follows the last of these separators. */
-static void hide(char *text, const char *line, char separator)
+void http_quote(const struct http_client *client, const char *text, size_t most, struct buffer *out)
 {
-    const char *secret = line ? strrchr(line, separator) : NULL;
-    size_t length = secret ? strlen(++secret) : 0;
-    for (char *at = text; length >= SHORTEST_SECRET && (at = strstr(at, secret)); at += length)
-        memset(at, '*', length);
-}
-
-void http_hide_secrets(const struct http_client *client, char *text)
-{
-    hide(text, client->options.user_and_password, ':');
+    static const char *const proxy_variables[] = {"http_proxy", "https_proxy", "HTTPS_PROXY",
+                                                  "all_proxy", "ALL_PROXY"};
+    struct echo_filter filter = {0};
+    echo_filter_add_login(&filter, client->options.user_and_password);
     for (size_t i = 0; i < client->options.header_count; i++)
-        hide(text, client->options.headers[i], ' ');
+        echo_filter_add_header(&filter, client->options.headers[i]);
+    echo_filter_add_url(&filter, client->last_url);
+    echo_filter_add_url(&filter, client->options.proxy);
+    for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
+        echo_filter_add_url(&filter, getenv(proxy_variables[i]));
+    echo_filter_apply(&filter, text, most, out);
+    echo_filter_free(&filter);
 }

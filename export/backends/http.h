@@ -64,5 +64,7 @@ http_reader http_read_file;
 bool http_find_header(const char *lines, const char *name, char *out, size_t size);
 /* How long the reply's Retry-After asks us to wait, or 0. */
 int64_t http_retry_after(const struct http_reply *reply);
-/* Overwrites the client's credentials in text that came from a server. */
-void http_hide_secrets(const struct http_client *client, char *text);
+/* Appends about `most` bytes of what a server said to the last request, on one line and without any
+ * of that request's credentials or query. */
+void http_quote(const struct http_client *client, const char *text, size_t most,
+                struct buffer *out);

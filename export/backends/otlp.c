@@ -1,6 +1,7 @@
 /* OTLP profiles over HTTP, with the exporter's OTEL_* variables as defaults. */
 #include <strings.h>
 
+#include "compat/quotes.h"
 #include "compat/text.h"
 #include "export/backends/exchange.h"
 #include "export/backends/url.h"
@@ -24,24 +25,25 @@ static const char *exporter_variable(const char *name)
     return value ? value : variable("OTEL_EXPORTER_OTLP_", name);
 }
 
-static void default_to(const char **setting, const char *name)
+static void default_to(struct backend *backend, const char **setting, const char *name)
 {
-    if (!*setting)
-        *setting = exporter_variable(name);
+    const char *value = exporter_variable(name);
+    if (!*setting && value)
+        *setting = backend_keep(backend, value);
 }
 
 static void add_header(struct backend *backend, const char *name, const char *value)
 {
-    AUTO_FREE char *line = format_string("%s: %s", name, value);
+    const char *line = secrets_format(&backend->texts, "%s: %s", name, value);
     ARRAY_EACH (given, backend->headers)
         if (strncasecmp(*given, line, strlen(name) + 1) == 0)
             return;
-    ARRAY_PUSH(backend->headers, backend_keep(backend, line));
+    ARRAY_PUSH(backend->headers, line);
 }
 
 static void add_attribute(struct backend *backend, const char *name, const char *value)
 {
-    struct series_label attribute = {backend_keep(backend, name), backend_keep(backend, value)};
+    struct series_label attribute = {name, value};
     ARRAY_PUSH(backend->resource_attributes, attribute);
 }
 
@@ -49,15 +51,14 @@ static void add_attribute(struct backend *backend, const char *name, const char 
 static bool read_pairs(struct backend *backend, const char *list,
                        void (*add)(struct backend *, const char *, const char *))
 {
-    AUTO_FREE char *copy = copy_string(list ? list : "");
-    for (char *rest = copy; rest;) {
+    for (char *rest = unquote(backend_keep(backend, list ? list : "")); rest;) {
         char *value = text_trim(strsep(&rest, ","));
         if (!*value)
             continue;
         char *key = text_trim(strsep(&value, "="));
         if (!value || !*key)
             return false;
-        url_unescape(value = text_trim(value));
+        url_unescape(value = unquote(text_trim(value)));
         text_make_utf8(key);
         text_make_utf8(value);
         add(backend, key, value);
@@ -75,13 +76,17 @@ static bool choose_url(struct backend *backend, struct error *error)
                         "OTEL_EXPORTER_OTLP_PROTOCOL is %s, but only http/protobuf is spoken; "
                         "write otlp=URL with the receiver's HTTP port, usually 4318",
                         protocol);
-        if ((backend->url = variable("OTEL_EXPORTER_OTLP_PROFILES_", "ENDPOINT")))
+        if ((url = variable("OTEL_EXPORTER_OTLP_PROFILES_", "ENDPOINT"))) {
+            backend->url = backend_keep(backend, url);
             return true;
+        }
         url = exporter_variable("ENDPOINT");
     }
     url = url ? url : DEFAULT_ENDPOINT;
-    AUTO_FREE char *joined = url_join(url, ROUTE);
-    backend->url = backend_keep(backend, strstr(url, "/" ROUTE) ? url : joined);
+    backend->url = strstr(url, "/" ROUTE)
+                       ? backend_keep(backend, url)
+                       : secrets_format(&backend->texts, "%.*s/" ROUTE "%s", url_base_length(url),
+                                        url, strchrnul(url, '?'));
     return true;
 }
 
@@ -89,10 +94,10 @@ static bool configure(struct backend *backend, struct error *error)
 {
     const char *disabled = variable("OTEL_", "SDK_DISABLED");
     backend->disabled = disabled && strcasecmp(disabled, "true") == 0;
-    default_to(&backend->ca_file, "CERTIFICATE");
-    default_to(&backend->cert_file, "CLIENT_CERTIFICATE");
-    default_to(&backend->key_file, "CLIENT_KEY");
-    default_to(&backend->compression, "COMPRESSION");
+    default_to(backend, &backend->ca_file, "CERTIFICATE");
+    default_to(backend, &backend->cert_file, "CLIENT_CERTIFICATE");
+    default_to(backend, &backend->key_file, "CLIENT_KEY");
+    default_to(backend, &backend->compression, "COMPRESSION");
     if (!backend->compression)
         backend->compression = "gzip";
     if (strcasecmp(backend->compression, "gzip") != 0 &&

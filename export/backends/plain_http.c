@@ -42,29 +42,37 @@ static bool expand_field(const struct parcel *parcel, const char *field, struct 
     return true;
 }
 
-static bool expand(const char *template, const struct parcel *parcel, struct buffer *url)
+static void expand(const char *template, const struct parcel *parcel, struct buffer *url)
 {
     AUTO_FREE char *copy = copy_string(template);
-    for (char *rest = copy;;) {
+    for (char *rest = copy; rest;) {
         buffer_printf(url, "%s", strsep(&rest, "{"));
-        if (!rest)
-            return true;
+        if (rest)
+            expand_field(parcel, strsep(&rest, "}"), url);
+    }
+}
+
+static bool has_only_known_fields(struct backend *backend)
+{
+    AUTO_BUFFER struct buffer values = {0};
+    for (char *rest = backend_keep(backend, backend->url); strsep(&rest, "{") && rest;) {
         const char *field = strsep(&rest, "}");
-        if (!rest || !expand_field(parcel, field, url))
+        if (!rest || !expand_field(&(struct parcel){.entry = &(struct entry){0}}, field, &values))
             return false;
     }
+    return true;
 }
 
 /* The last folder of the URL that is the same for all profiles, or NULL. */
 static const char *fixed_folder(struct backend *backend)
 {
-    AUTO_FREE char *url = copy_string(backend->url);
+    char *url = backend_keep(backend, backend->url);
     url[strcspn(url, "{?")] = '\0';
     char *slash = strrchr(url, '/');
     if (!slash || slash == url || slash[-1] == '/')
         return NULL;
     *slash = '\0';
-    return backend_keep(backend, url);
+    return url;
 }
 
 static bool configure(struct backend *backend, struct error *error)
@@ -73,8 +81,7 @@ static bool configure(struct backend *backend, struct error *error)
     if (backend->method && !is_put && strcasecmp(backend->method, "POST") != 0)
         return FAIL(error, "method=%s is not a choice; use POST or PUT", backend->method);
     backend->method = is_put ? "PUT" : "POST";
-    AUTO_BUFFER struct buffer url = {0};
-    if (!expand(backend->url, &(struct parcel){.entry = &(struct entry){0}}, &url))
+    if (!has_only_known_fields(backend))
         return FAIL(error, "the URL has an unknown {field}; use {name}, {host}, {date}, {start}, "
                            "{end} or {label:KEY}");
     if (is_put && !strstr(backend->url, "{name}") && !strstr(backend->url, "{start}") &&
@@ -107,7 +114,8 @@ static enum outcome send_symbols(struct courier *courier, struct symbol_file *fi
     AUTO_REPLY struct http_reply probe = {0};
     enum outcome outcome = exchange(courier, &(struct http_request){"HEAD", url}, &probe);
     /* A server that lets us write but not read cannot say whether it has the file. */
-    if (probe.status != 404 && probe.status != 403 && probe.status != 405 && probe.status != 501)
+    if (!is_web_page(&probe, true) && probe.status != 404 && probe.status != 403 &&
+        probe.status != 405 && probe.status != 501)
         return outcome;
     struct http_request request = upload_request(courier, "PUT", url, file);
     AUTO_REPLY struct http_reply reply = {0};
@@ -121,6 +129,10 @@ static enum outcome check(struct courier *courier)
     expand(courier->backend->url, &(struct parcel){.entry = &(struct entry){0}}, &url);
     AUTO_REPLY struct http_reply reply = {0};
     enum outcome outcome = exchange(courier, &(struct http_request){"HEAD", url.data}, &reply);
+    if (is_web_page(&reply, true))
+        return courier_fail(courier, OUTCOME_DOUBTFUL,
+                            "the server answers with a web page, which may be a sign-in page", "",
+                            "to be sure, send a profile with oldflame record -d 1s");
     bool is_put = strcmp(courier->backend->method, "PUT") == 0;
     if (reply.status == 405 || reply.status == 501 || (reply.status == 404 && is_put))
         return OUTCOME_TAKEN;

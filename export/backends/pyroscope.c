@@ -18,7 +18,7 @@ static enum outcome post(struct courier *courier, const char *path, const struct
 {
     enum outcome outcome =
         exchange_post(courier, path, "Content-Type: application/proto", body, reply);
-    /* A login page in front of the server would answer 200 as well. */
+    /* Pyroscope never answers with this type, even if the body is empty. */
     char type[64];
     if (outcome == OUTCOME_TAKEN &&
         http_find_header(reply->headers.data, "Content-Type", type, sizeof type) &&

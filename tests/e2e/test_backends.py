@@ -248,7 +248,7 @@ def test_one_refused_service_costs_no_other(oldflame):
     ({"Grpc-Status": 3}, b"", 1, "gRPC status 3"),
     ({}, GRPC_OK.replace(b": 0", b": 4"), 75, "gRPC status 4"),
     ({}, GRPC_OK[:-4], 75, "not that of a parca server"),
-    ({}, b"<html>", 75, "not that of a parca server")])
+    ({}, b"Welcome", 75, "not that of a parca server")])
 def test_parcas_status_is_read_from_either_place(oldflame, headers, body, status, words):
     spool(oldflame)
     with Server(lambda request: (200, headers, body)) as server:
@@ -343,3 +343,61 @@ def test_the_collector_decodes_what_the_pprof_holds(oldflame, collector, chain):
     flush(oldflame, backend)
     assert received()[-1]["link"] == list(ids.values())
     assert received()[-1]["attributes"] == {"state": "waiting"}
+
+
+SIGN_IN = b'<!DOCTYPE html><html><form action="/login"><input type="password"></form></html>'
+HTML = {"Content-Type": "text/html; charset=utf-8"}
+
+
+@pytest.mark.parametrize("kind", ["http", "pyroscope", "parca", "otlp"])
+@pytest.mark.parametrize("answer", [
+    (200, HTML, SIGN_IN), (200, {}, b"\xef\xbb\xbf\r\n" + SIGN_IN.upper()), (202, HTML, SIGN_IN),
+    (200, {"Content-Type": "TEXT/HTML"}, b"<script>location='/sso'</script>"),
+    (200, {**HTML, "Content-Encoding": "gzip"}, gzip.compress(SIGN_IN)),
+    (200, {"Refresh": "0; url=/login"}, b""), (302, {"Location": "/login"}, b"")],
+    ids=["typed", "untyped", "202", "script", "gzip", "refresh", "redirect"])
+def test_a_sign_in_page_is_no_delivery(cold_oldflame, kind, answer):
+    spool(cold_oldflame)
+    with Server(lambda request: answer) as server:
+        log = flush(cold_oldflame, f"{kind}={server.url}", status=75)
+    assert ("redirect" if answer[0] == 302 else "sign-in page") in log
+    assert len(stored(cold_oldflame, "spool")) == len(server.requests) == 1
+
+
+@pytest.mark.parametrize("answer", [
+    (200, HTML, b""), (200, HTML, b"OK"), (200, {}, b'{"stored": "<html>"}'),
+    (200, {"Content-Type": "application/xml"}, b"<?xml version='1.0'?><PostResponse/>"),
+    (201, HTML, b"<html><title>201 Created</title></html>")])
+def test_what_upload_servers_answer_is_a_delivery(cold_oldflame, answer):
+    spool(cold_oldflame)
+    with Server(lambda request: answer) as server:
+        flush(cold_oldflame, f"http={server.url}")
+    assert not stored(cold_oldflame, "spool")
+
+
+def test_a_sign_in_page_does_not_have_our_symbols(cold_oldflame):
+    queued = queue_symbols(cold_oldflame, BUILD_ID, b"symbols")
+    with Server(lambda request: (200, HTML, SIGN_IN * (request.method != "HEAD"))) as server:
+        flush(cold_oldflame, f"http={server.url}/{{name}} method=PUT", status=75)
+    assert queued.exists()
+
+
+@pytest.mark.parametrize("line", [
+    "http = URL tenant = ops bearer-token-file = token", "http=URL tenant=ops bearer-token-file =token",
+    "HTTP='URL'  Tenant=\"ops\"\tbearer_token_file='token'", "http=URL tenant=ops --bearer-token-file=token",
+    "http=URL, tenant=ops, bearer-token-file=token;", "http=URL; tenant='ops'; bearer-token-file=token",
+    "http=URL tenant=ops bearer-token-file=token ; rotated weekly",
+    "\"http=URL tenant=ops bearer-token-file=token\"  # it's rotated",
+    "http=URL tenant=\u201cops\u201d header = Authorization: Bearer abc="])
+def test_a_backends_line_as_people_type_it(cold_oldflame, tmp_path, line):
+    secret(tmp_path / "token", "abc=\n")
+    with Server() as server:
+        line = line.replace("URL", f"{server.url}/in name=b")
+        line = line.replace(" name=b'", "' name=b")
+        (tmp_path / "conf").write_text(f"backend = {line}\n")
+        for flags, variables in (["-c", "conf"], {}), ([], {"OLDFLAME_BACKEND": line}):
+            spool(cold_oldflame)
+            done = cold_oldflame("flush", *flags, env={**cold_oldflame.env, **variables})
+            assert done.returncode == 0, done.stderr
+    assert [(request.path, request.headers["X-Scope-OrgID"], request.headers["Authorization"])
+            for request in server.requests] == [("/in", "ops", "Bearer abc=")] * 2

@@ -1,8 +1,10 @@
 """The config file, the environment and flags, as `oldflame config` shows their sum."""
 
+import shutil
+
 import pytest
 
-from shipping import Server, flush, spool, stored
+from shipping import Server, spool
 
 CLEAN = "# Comment\nduration = 30s\nlabel = team=db\nunwind = dwarf\nverbose = yes\n"
 
@@ -47,6 +49,8 @@ def test_what_it_prints_is_a_config_file(oldflame, tmp_path):
     CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\r"), "\ufeff" + CLEAN, CLEAN.upper(),
     CLEAN.replace("\n", "\n\n \t"), CLEAN.replace(" = ", "="), CLEAN.rstrip(),
     CLEAN.replace("30s", '"30s"  # why'), CLEAN.replace("team=db", "'team=db'"),
+    CLEAN.replace("\n", ";\n"), CLEAN.replace("\n", " ; it's so\n"),
+    CLEAN.replace("30s", "\u201c30s\u201d"),
     CLEAN.replace("duration", "--duration"), CLEAN.replace(" ", "\u00a0")])
 def test_files_as_people_save_them(text, oldflame, tmp_path):
     expected = effective(oldflame, *write(tmp_path, CLEAN))
@@ -79,14 +83,56 @@ def test_a_bound_that_deletes_files_is_not_guessed(line, choices, cold_oldflame,
 
 
 @pytest.mark.parametrize("age, kept", [("30 days", 2), ("2w", 1), ("1 month", 2), ("90m", 0)])
-def test_an_age_in_words_keeps_what_it_says(age, kept, cold_oldflame):
-    for days in (1, 20, 40):
-        spool(cold_oldflame, age=days * 86400)
-    (cold_oldflame.state / "spool").rename(cold_oldflame.state / "refused")
-    spool(cold_oldflame)
+def test_an_age_in_words_keeps_what_it_says(age, kept, oldflame):
+    old = {spool(oldflame, age=days * 86400) for days in (1, 20, 40)}
     with Server() as server:
-        flush(cold_oldflame, f"http={server.url} timeout=1 minute", "--history-age", age)
-    assert len(stored(cold_oldflame, "refused")) == kept
+        oldflame.record("--backend", f"http={server.url} name=b timeout=1 minute",
+                        "--spool-age", age, "--", "true")
+    assert len(old.intersection(server.bodies)) == kept
+
+
+@pytest.mark.parametrize("line, cause", [
+    ("exclude = name:spin; noisy", "stray quote, ';' or '#'"),
+    ("exclude = name:spin ; name:cron", "a comment or a further value"),
+    ("exclude = name:\"spin", "stray quote"), ("exclude = spin cron", "one pattern or several"),
+    ("exclude = name=spin", "write name:PATTERN"), ("exclude = [spin, cron]", "list as a,b"),
+    ("exclude = name:spin|cron", "list as a,b"), ("label = team=\"db", "not closed"),
+    ("label = dn=cn=a,ou=b", "put it in quotes"), ("label = team=db; ours", "put it in quotes"),
+    ("label = team=a,env=", "env= has no value"), ("state-dir = ~/state", "only a shell expands"),
+    ("backend = dir=/a,dir=/b", "a line or a flag of its own"),
+    ("backend = dir=/a dir=/b", "second backend"), ("backend = dir=~/x", "only a shell expands"),
+    ("backend = parca=http://a,http://b", "has a list"),
+    ("backend = parca=http://a,tenant=b", "put a space between settings"),
+    ("backend = parca=http://a tenant=b bearer-token-file /t", "bearer-token-file has no '='"),
+    ("bearer-token-file = /t", "setting of a backend"),
+    ("debuginfod = http://a,http://b", "a line or a flag of its own")])
+def test_what_has_two_meanings_is_refused(line, cause, cold_oldflame, tmp_path):
+    done = cold_oldflame("config", *write(tmp_path, line))
+    assert done.returncode == 2 and cause in done.stderr
+
+
+def test_a_flag_does_not_undo_the_files_excludes(cold_oldflame, tmp_path):
+    config = write(tmp_path, "exclude = vault\n")
+    shown = effective(cold_oldflame, *config, "--exclude", "cron")
+    assert {"exclude = vault", "exclude = cron"} <= set(shown)
+    assert "exclude = vault" not in effective(cold_oldflame, *config, "--exclude", "")
+
+
+def test_a_flag_with_a_comment_is_refused(cold_oldflame):
+    assert "takes no comment" in cold_oldflame("config", "--label", "team=db # ours").stderr
+
+
+def test_quotes_lists_and_comments_reach_the_profile(warm_oldflame, program, tmp_path):
+    for name in ("spin", "cron", "noisy", "kept"):
+        shutil.copy(program("chain"), tmp_path / name)
+    config = write(tmp_path, 'exclude = name:"spin", name:cron\nexclude = name:noisy ; too loud\n'
+                             'label = team="pay, ments",env=b;\nservice = "a b" = sh, kept\n')
+    warm_oldflame.env["OLDFLAME_LABEL"] = "'zone = eu'  # as systemd leaves it"
+    profile = warm_oldflame.record(*config, "--", "sh", "-c",
+                                   "for name in spin cron noisy kept; do ./$name 50; done")
+    assert {sample.labels["comm"] for sample in profile.samples} - {"sh", "oldflame"} == {"kept"}
+    assert profile.where(team="pay, ments", env="b", zone="eu").count == profile.count
+    assert profile.where(comm="kept", service_name="a b").count > 0
 
 
 def test_an_error_in_the_environment_names_the_variable(oldflame):

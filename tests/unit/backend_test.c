@@ -40,7 +40,8 @@ TEST(mistakes_are_explained_without_secrets)
         {"http=http://h timeout=soon", "30s"},
         {"http=http://h name=../x", "letters"},
         {"http=http://h key-file=k", "cert-file"},
-        {"http=http://h proxy=me:hu/sh@hush@p insecure=1", "yes"},
+        {"http=http://h proxy=me:hu/sh@hush@p insecure=1", "%2F"},
+        {"http=http://h insecure=1", "yes"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct backend backend;
