@@ -6,6 +6,7 @@ liboldflame_a_SOURCES += \
 	compat/clock.h \
 	compat/crash.c compat/crash.h \
 	compat/cursor.h \
+	compat/demangler.c compat/demangler.h \
 	compat/error.c compat/error.h \
 	compat/file.c compat/file.h \
 	compat/hash.h \

@@ -47,7 +47,16 @@ struct profile_mapping {
 
 struct profile_function {
     uint32_t name, system_name, filename, start_line;
+    /* Not in pprof, whose `filename` is that of a line. Set if the function is defined in another
+     * file, or if its binary has others of its name: then without DWARF it is the like of "a.c",
+     * "a.c#2" or "global". */
+    uint32_t defined_in;
 };
+
+static inline uint32_t function_source(const struct profile_function *function)
+{
+    return function->defined_in ? function->defined_in : function->filename;
+}
 
 struct profile_line {
     uint32_t function, line;

@@ -3,17 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "compat/demangler.h"
 #include "compat/memory.h"
 #include "compat/text.h"
-
-#ifdef HAVE_DEMANGLER
-#define HAVE_DECL_BASENAME 1
-#ifdef HAVE_LIBIBERTY_DEMANGLE_H
-#include <libiberty/demangle.h>
-#else
-#include <demangle.h>
-#endif
-#endif
 
 static bool is_clone_suffix(const char *suffix)
 {
@@ -28,7 +20,7 @@ static bool is_clone_suffix(const char *suffix)
     return strcmp(suffix, ".cold") == 0 || strcmp(suffix, ".localalias") == 0;
 }
 
-static size_t stem_length(const char *symbol)
+size_t symbol_stem_length(const char *symbol)
 {
     const char *end = symbol + strcspn(symbol, ".@");
     while (*end == '.' && !is_clone_suffix(end))
@@ -36,23 +28,26 @@ static size_t stem_length(const char *symbol)
     return (size_t)(end - symbol);
 }
 
-static char *demangle_stem(const char *stem)
+bool is_clone(const char *symbol)
 {
-#ifdef HAVE_DEMANGLER
-    if (text_after(stem, "_Z") || text_after(stem, "_R"))
-        return cplus_demangle(stem, DMGL_AUTO | DMGL_ANSI);
-#endif
-    (void)stem;
-    return NULL;
+    /* Link-time optimization gives these to statics, to keep their names apart. */
+    static const char *const renamings[] = {".lto_priv.", ".llvm.", ".__uniq."};
+    const char *suffix = symbol + symbol_stem_length(symbol);
+    for (size_t i = 0; i < COUNT_OF(renamings); i++) {
+        const char *number = text_after(suffix, renamings[i]);
+        if (number)
+            return strchr(number, '.');
+    }
+    return *suffix == '.';
 }
 
 char *demangle(const char *symbol)
 {
-    size_t length = stem_length(symbol);
+    size_t length = symbol_stem_length(symbol);
     if (!length || !symbol[length])
-        return demangle_stem(symbol);
+        return demangler_run(symbol, false);
     AUTO_FREE char *stem = format_string("%.*s", (int)length, symbol);
-    AUTO_FREE char *readable = demangle_stem(stem);
+    AUTO_FREE char *readable = demangler_run(stem, false);
     const char *stub_suffix = strchr(symbol, '@');
     return format_string("%s%s", readable ? readable : stem, stub_suffix ? stub_suffix : "");
 }

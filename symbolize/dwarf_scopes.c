@@ -61,6 +61,18 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned attribute, Dwarf_Word other
     return dwarf_formudata(dwarf_attr(die, attribute, &value), &number) == 0 ? number : otherwise;
 }
 
+static const char *declaration_file(const struct walk *walk, Dwarf_Die *die)
+{
+    Dwarf_Attribute value;
+    Dwarf_Word number;
+    if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &value), &number) != 0)
+        return NULL;
+    /* dwz and link-time optimization move declarations to units with their own lists of files.
+     * libdw does not know that a split unit's list is its skeleton's. */
+    return value.cu == die->cu ? dwarf_filesrc(walk->sources, number, NULL, NULL)
+                               : dwarf_decl_file(die);
+}
+
 static struct name_frame describe(struct walk *walk, Dwarf_Die *die)
 {
     const char *name = text_of(die, DW_AT_linkage_name);
@@ -81,7 +93,8 @@ static struct name_frame describe(struct walk *walk, Dwarf_Die *die)
     dwarf_decl_line(die, &line);
     return (struct name_frame){.name = name ? memo->readable : 0,
                                .system_name = name ? memo->text : 0,
-                               .start_line = (uint32_t)line};
+                               .start_line = (uint32_t)line,
+                               .defined_in = add_path(walk, declaration_file(walk, die))};
 }
 
 static void add_ranges(struct walk *walk, Dwarf_Die *die, struct span span)
@@ -207,7 +220,8 @@ void dwarf_scopes_tabulate(const struct dwarf_file *file, struct unit_code *code
 {
     struct walk walk = {file, builder, .folder = text_of(&code->die, DW_AT_comp_dir)};
     dwarf_getsrcfiles(&code->die, &walk.sources, NULL);
-    ARRAY_PUSH(walk.scopes, (struct name_frame){0});
+    uint32_t unit_file = add_path(&walk, text_of(&code->die, DW_AT_name));
+    ARRAY_PUSH(walk.scopes, (struct name_frame){.defined_in = unit_file});
     ARRAY_EACH (range, code->ranges)
         ARRAY_PUSH(walk.spans, (struct span){range->start, range->end, .value = UNIT_SCOPE});
     /* Without its split unit, a line may be that of an inlined call, and so not the symbol's. */

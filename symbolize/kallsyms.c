@@ -14,7 +14,9 @@ enum {
 
 struct boundary {
     uint64_t address;
-    const char *name; /* NULL where code only ends */
+    const char *name;   /* NULL where code only ends */
+    const char *module; /* "[NAME]", or NULL */
+    bool is_static;
 };
 
 typedef ARRAY(struct boundary) boundary_list;
@@ -34,7 +36,8 @@ uint64_t kallsyms_hash_modules(char *modules)
 {
     uint64_t hash = 0;
     for (char *fields[MODULE_FIELDS]; next_module(&modules, fields);)
-        hash = hash_mix(hash_mix(hash, strtoull(fields[MODULE_ADDRESS], NULL, 16)),
+        hash = hash_mix(hash_mix(hash, hash_pair(strtoull(fields[MODULE_ADDRESS], NULL, 16),
+                                                 strtoull(fields[MODULE_SIZE], NULL, 10))),
                         hash_bytes(fields[MODULE_NAME], strlen(fields[MODULE_NAME])));
     return hash;
 }
@@ -60,7 +63,8 @@ static void add_line(char *line, boundary_list *boundaries)
     /* BPF programs come and go unseen, so a cached name for one could be another's. */
     bool is_function = strchr("tTwW", line[1]) && !is_section_mark(name) &&
                        !(module && strcmp(module, "[bpf]") == 0);
-    ARRAY_PUSH(*boundaries, (struct boundary){address, is_function ? name : NULL});
+    ARRAY_PUSH(*boundaries,
+               (struct boundary){address, is_function ? name : NULL, module, line[1] == 't'});
 }
 
 static int compare_boundaries(const void *left, const void *right)
@@ -78,6 +82,8 @@ void kallsyms_parse(char *kallsyms, char *modules, struct symbol_list *list)
         ARRAY_PUSH(boundaries, (struct boundary){strtoull(fields[MODULE_ADDRESS], NULL, 16) +
                                                  strtoull(fields[MODULE_SIZE], NULL, 10)});
     ARRAY_SORT(boundaries, compare_boundaries);
+    const char *module = "";
+    uint32_t source = 0;
     for (size_t i = 0, next = 0; i < boundaries.count; i++) {
         struct boundary here = boundaries.items[i];
         while (next < boundaries.count && boundaries.items[next].address <= here.address)
@@ -85,8 +91,13 @@ void kallsyms_parse(char *kallsyms, char *modules, struct symbol_list *list)
         if (!here.name || next == boundaries.count)
             continue;
         uint64_t size = LESSER(boundaries.items[next].address - here.address, MAX_FUNCTION_SIZE);
-        symbol_list_add(list, (struct symbol){here.address, here.address + size}, here.name,
-                        strlen(here.name), "");
+        if (here.module && strcmp(here.module, module) != 0)
+            source = symbol_list_add_source(list, module = here.module);
+        /* Each module has its own global symbols, and the list names no source files. */
+        struct symbol symbol = {here.address, here.address + size,
+                                .is_static = here.is_static || here.module,
+                                .source = here.module ? source : 0};
+        symbol_list_add(list, symbol, here.name, strlen(here.name), "");
     }
     ARRAY_FREE(boundaries);
     symbol_list_settle(list);

@@ -9,6 +9,7 @@ liboldflame_a_SOURCES += \
 	symbolize/frame_ranges.c symbolize/frame_ranges.h \
 	symbolize/go_lines.c symbolize/go_lines.h \
 	symbolize/go_table.c symbolize/go_table.h \
+	symbolize/homonyms.c symbolize/homonyms.h \
 	symbolize/kallsyms.c symbolize/kallsyms.h \
 	symbolize/memory_cap.c symbolize/memory_cap.h \
 	symbolize/name_table.c symbolize/name_table.h \

@@ -9,7 +9,7 @@
 #include "compat/base.h"
 
 /* Raise it with any change to the layout, or to the names that a file gets. */
-#define NAME_TABLE_VERSION 1
+#define NAME_TABLE_VERSION 2
 #define NAME_TABLE_MAGIC "oldfname"
 #define NAME_TABLE_BLOCK 256
 
@@ -28,6 +28,8 @@ struct name_range {
 struct name_frame {
     uint32_t name, system_name, file, start_line;
     uint32_t caller, caller_line;
+    /* From DWARF, the file of `start_line`. From symbols, a qualifier; see homonyms.h. */
+    uint32_t defined_in;
 };
 
 /* For the table's user, to tell whether it still holds. */

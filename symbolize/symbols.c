@@ -4,6 +4,7 @@
 
 #include "symbolize/dynamic_symbols.h"
 #include "symbolize/frame_ranges.h"
+#include "symbolize/homonyms.h"
 #include "symbolize/memory_cap.h"
 #include "symbolize/plt.h"
 #include "symbolize/program.h"
@@ -24,6 +25,19 @@ void symbol_list_free(struct symbol_list *list)
     ARRAY_FREE(list->frames);
     ARRAY_FREE(list->spans);
     buffer_free(&list->names);
+    string_table_free(&list->qualifiers);
+}
+
+uint32_t symbol_list_add_source(struct symbol_list *list, const char *name)
+{
+    /* Link-time optimization puts the statics of all files under the second. */
+    if (!*name || strcmp(name, "<artificial>") == 0 || list->names.size >= UINT32_MAX)
+        return 0;
+    if (!list->names.size)
+        buffer_append(&list->names, "", 1);
+    uint32_t offset = (uint32_t)list->names.size;
+    buffer_append(&list->names, name, strlen(name) + 1);
+    return offset;
 }
 
 void symbol_list_add(struct symbol_list *list, struct symbol symbol, const char *name,
@@ -51,7 +65,8 @@ static int compare_symbols(const void *left, const void *right, void *list)
     order = order ? order : COMPARE(strspn(a_name, "_"), strspn(b_name, "_"));
     order = order ? order : COMPARE(a->binding == STB_WEAK, b->binding == STB_WEAK);
     order = order ? order : COMPARE(strlen(a_name), strlen(b_name));
-    return order ? order : strcmp(a_name, b_name);
+    order = order ? order : strcmp(a_name, b_name);
+    return order ? order : COMPARE(b->source, a->source);
 }
 
 /* The assembly at a program's entry point has no size, and often no call frame information. */
@@ -115,14 +130,22 @@ static void add_table(struct symbol_list *list, const struct elf_file *file,
 {
     Elf_Data *data = elf_getdata(table->handle, NULL);
     GElf_Sym entry;
+    uint32_t source = 0;
     for (int i = 0; gelf_getsym(data, i, &entry); i++) {
         const char *name = elf_strptr(file->elf, table->header.sh_link, entry.st_name);
+        /* Each object file's local symbols follow one that names its source. */
+        if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
+            source = symbol_list_add_source(list, name ? name : "");
         /* "$x" and ".annobin_" mark places in code, not functions. */
         if (!is_code(file, &entry) || !name || *name == '$' || *name == '.')
             continue;
         struct symbol symbol = {.start = entry.st_value + bias,
                                 .end = entry.st_value + bias + entry.st_size,
                                 .binding = GELF_ST_BIND(entry.st_info)};
+        /* A linker also makes hidden global symbols local. */
+        symbol.is_static =
+            symbol.binding == STB_LOCAL && GELF_ST_VISIBILITY(entry.st_other) == STV_DEFAULT;
+        symbol.source = symbol.is_static ? source : 0;
         const char *version = strchrnul(name, '@');
         symbol_list_add(list, symbol, name, (size_t)(version - name),
                         strcmp(version, PLT_SUFFIX) == 0 ? PLT_SUFFIX : "");
@@ -184,6 +207,7 @@ void symbol_list_read(struct symbol_list *list, const struct program *program)
 
 void symbol_list_tabulate(struct symbol_list *list, struct table_builder *builder)
 {
+    qualify_homonyms(list);
     ARRAY_EACH (span, list->spans) {
         struct table_piece piece = {span->start, span->end, FRAME_NUMBER};
         if (span->value == SYMBOL_UNNAMED) {
@@ -196,6 +220,8 @@ void symbol_list_tabulate(struct symbol_list *list, struct table_builder *builde
                 frame.name = frame.system_name = table_add_text(builder, name);
             else
                 frame = table_name_function(builder, name);
+            frame.defined_in =
+                table_add_text(builder, string_table_get(&list->qualifiers, symbol->qualifier));
             piece.frame = table_add_frame(builder, frame);
         }
         table_add_piece(builder, piece);

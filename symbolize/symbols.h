@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compat/buffer.h"
+#include "compat/string_table.h"
 #include "symbolize/elf_file.h"
 #include "symbolize/table_builder.h"
 
@@ -15,12 +16,17 @@ struct symbol {
     size_t name; /* offset in `names` */
     uint8_t binding;
     bool is_verbatim; /* Go's names are not mangled, whatever they look like */
+    bool is_static;   /* others may have its name */
+    /* Of a static: the offset in `names` of its STT_FILE symbol or kernel module, or 0. */
+    uint32_t source;
+    uint32_t qualifier; /* in `qualifiers`; see homonyms.h */
 };
 
 /* A zeroed list is empty. */
 struct symbol_list {
     ARRAY(struct symbol) symbols;
     struct buffer names; /* in the form of an ELF string table */
+    struct string_table qualifiers;
     uint64_t entry;
     span_list frames; /* what call frame information covers; flattened */
     span_list spans;  /* once settled: flattened, with positions in `symbols` as values */
@@ -32,6 +38,8 @@ void symbol_list_free(struct symbol_list *list);
 /* The name is `length` bytes, followed by `suffix`. */
 void symbol_list_add(struct symbol_list *list, struct symbol symbol, const char *name,
                      size_t length, const char *suffix);
+/* Returns what to put in the `source` of symbols. */
+uint32_t symbol_list_add_source(struct symbol_list *list, const char *name);
 /* Chooses among aliases and fills `spans`. */
 void symbol_list_settle(struct symbol_list *list);
 /* Fills and settles the list. */

@@ -202,6 +202,22 @@ static void set_names(const struct pass *pass, struct source *source, struct nam
     function->system_name = string_from(pass, source, frame.system_name);
 }
 
+/* The symbol has a qualifier if the file has others of its name. DWARF's path says more. */
+static void qualify(struct pass *pass, struct name_frame symbol, struct name_frame details,
+                    struct profile_function *function)
+{
+    if (!symbol.defined_in)
+        return;
+    if (details.defined_in) {
+        function->defined_in = string_from(pass, &pass->details, details.defined_in);
+        return;
+    }
+    function->defined_in = string_from(pass, &pass->symbols, symbol.defined_in);
+    /* Other readers of the profile see only the file name. */
+    if (!function->filename)
+        function->filename = function->defined_in;
+}
+
 /* Fills `lines`, innermost first. The symbol table names the outermost function, since DWARF
  * knows `malloc` as __GI___libc_malloc. Returns 0 if that function has no name. */
 static size_t read_lines(struct pass *pass, uint64_t address, struct name_range symbol,
@@ -218,11 +234,15 @@ static size_t read_lines(struct pass *pass, uint64_t address, struct name_range 
         struct profile_function function = {.filename =
                                                 string_from(pass, &pass->details, frame.file),
                                             .start_line = frame.start_line};
-        if (frame.caller == FRAME_NONE && has_symbol)
-            set_names(pass, &pass->symbols,
-                      name_table_frame(&pass->symbols.cached.table, symbol.frame), &function);
-        else
+        if (frame.defined_in != frame.file)
+            function.defined_in = string_from(pass, &pass->details, frame.defined_in);
+        if (frame.caller == FRAME_NONE && has_symbol) {
+            struct name_frame named = name_table_frame(&pass->symbols.cached.table, symbol.frame);
+            set_names(pass, &pass->symbols, named, &function);
+            qualify(pass, named, frame, &function);
+        } else {
             set_names(pass, &pass->details, frame, &function);
+        }
         if (!function.name && frame.caller == FRAME_NONE)
             return 0;
         count = LESSER(count, MAX_INLINE_DEPTH - 1);

@@ -23,6 +23,7 @@ enum {
     SAMPLE_VALUES,
     SAMPLE_LABELS,
     LOCATION_LINES = 4,
+    FUNCTION_DEFINED_IN = 1000,
     MOST_FLAT_FIELDS = 10,
 };
 
@@ -150,6 +151,13 @@ static void read_function(struct decoder *decoder, struct cursor message)
         .filename = string_at(decoder, flat.field[4]),
         .start_line = (uint32_t)flat.field[5],
     };
+    for (struct wire_field field; wire_next(&message, &field);) {
+        if (field.number != FUNCTION_DEFINED_IN || field.type != WIRE_BYTES)
+            continue;
+        decoder->text.size = 0;
+        buffer_append(&decoder->text, field.content.at, field.content.left);
+        function.defined_in = profile_string(decoder->profile, decoder->text.data);
+    }
     add_id(decoder, &decoder->functions, flat.field[1],
            profile_function(decoder->profile, function));
 }

@@ -166,6 +166,8 @@ static void emit_function(struct encoder *encoder, size_t position)
     PROTO_SET(message, system_name, function->system_name);
     PROTO_SET(message, filename, function->filename);
     PROTO_SET(message, start_line, function->start_line);
+    if (function->defined_in)
+        message.defined_in = (char *)profile_text(encoder->profile, function->defined_in);
     EMIT_ITEM(encoder, functions, &message);
 }
 

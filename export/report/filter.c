@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "export/report/qualifiers.h"
+
 void filter_add_condition(struct filter *filter, const char *text)
 {
     int length = (int)strcspn(text, "=");
@@ -118,8 +120,14 @@ unsigned filter_mark_location(struct filter *filter, const struct profile *profi
     const struct profile_location *place = &profile->locations.items[location];
     unsigned marks = 0;
     for (uint32_t i = 0; i < place->line_count; i++) {
-        uint32_t function = profile->lines.items[place->first_line + i].function;
-        marks |= mark_name(filter, profile_text(profile, profile->functions.items[function].name));
+        const struct profile_function *function =
+            &profile->functions.items[profile->lines.items[place->first_line + i].function];
+        marks |= mark_name(filter, profile_text(profile, function->name));
+        const char *focus = filter->focus.text, *ignore = filter->ignore.text;
+        if (focus && is_qualified_name_of(focus, profile, location, function))
+            marks |= MARK_FOCUSED;
+        if (ignore && is_qualified_name_of(ignore, profile, location, function))
+            marks |= MARK_IGNORED;
     }
     return marks;
 }

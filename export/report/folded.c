@@ -68,7 +68,7 @@ void format_folded(struct merge *merge, enum site_view view, struct buffer *out)
 {
     struct profile *profile = &merge->pool.profile;
     struct sites sites;
-    sites_build(&sites, profile);
+    sites_build(&sites, profile, &merge->sightings);
     AUTO_FREE uint32_t *names = sites_name_all(&sites, profile, view);
     AUTO_FREE struct folded_stack *stacks = allocate(profile->samples.count, sizeof *stacks);
     struct string_table texts = {0};

@@ -222,7 +222,7 @@ static int64_t find_quantum(const struct merge *merge)
 static void put_data(struct merge *merge, struct buffer *out)
 {
     struct page page = {merge, &merge->pool.profile, .quantum = find_quantum(merge), .out = out};
-    sites_build(&page.sites, page.profile);
+    sites_build(&page.sites, page.profile, &merge->sightings);
     sort_stacks(&page);
     buffer_printf(out, "{");
     put_overview(&page);

@@ -46,10 +46,9 @@ static uint32_t import_mapping(struct import *import, uint32_t position)
     if (!import->mappings[position]) {
         const struct profile_mapping *original = &import->source->mappings.items[position];
         struct profile_mapping mapping = {0};
-        if (import->pool->keeps_addresses) {
+        if (import->pool->keeps_addresses)
             mapping = *original;
-            mapping.build_id = import_string(import, original->build_id);
-        }
+        mapping.build_id = import_string(import, original->build_id);
         mapping.filename = import_string(import, original->filename);
         import->mappings[position] = 1 + pool_mapping(import->pool, mapping);
     }
@@ -63,6 +62,7 @@ static uint32_t import_function(struct import *import, uint32_t position)
         function.name = import_string(import, function.name);
         function.system_name = import_string(import, function.system_name);
         function.filename = import_string(import, function.filename);
+        function.defined_in = import_string(import, function.defined_in);
         import->functions[position] = 1 + profile_function(&import->pool->profile, function);
     }
     return import->functions[position] - 1;

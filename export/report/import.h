@@ -6,7 +6,7 @@
 /* A zeroed pool is empty. */
 struct pool {
     struct profile profile;
-    bool keeps_addresses; /* without them, stacks that read alike are one */
+    bool keeps_addresses; /* without them, stacks that read alike in one build are one */
     struct index mapping_index, location_index, sample_index;
     ARRAY(struct profile_line) lines; /* scratch */
 };

@@ -9,12 +9,16 @@ liboldflame_a_SOURCES += \
 	export/report/merge.c export/report/merge.h \
 	export/report/merged_pprof.c \
 	export/report/overview.c export/report/overview.h \
+	export/report/path_forms.c export/report/path_forms.h \
+	export/report/qualifiers.c export/report/qualifiers.h \
 	export/report/ranking.c export/report/ranking.h \
 	export/report/rounding.h \
+	export/report/sightings.c export/report/sightings.h \
 	export/report/sites.c export/report/sites.h \
 	export/report/terminal.c export/report/terminal.h \
 	export/report/timeline.c export/report/timeline.h \
-	export/report/top.c
+	export/report/top.c \
+	export/report/variants.c export/report/variants.h
 
 # In the order that embed.sh takes them.
 page_files = \

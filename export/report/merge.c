@@ -208,6 +208,8 @@ static void add_samples(struct addition *addition, struct time_slice *slice)
             continue;
         uint32_t set = addition->sets[sample->label_set];
         uint32_t position = import_sample(&addition->import, sample, set);
+        sightings_add(&merge->sightings, sample, merge->classes.items[set].side == SIDE_BASE,
+                      profile, &profile->samples.items[position]);
         int64_t *sums = profile_values(profile, &profile->samples.items[position]);
         for (size_t i = 0; i < profile->value_type_count; i++)
             sums[i] += sign * values[i];
@@ -261,7 +263,9 @@ bool merge_add(struct merge *merge, const struct profile *profile, enum side sid
             add_comment(&addition, *comment);
     }
     apply_filter(&addition);
+    sightings_begin(&merge->sightings, profile);
     add_samples(&addition, slice);
+    sightings_end(&merge->sightings);
     free(addition.sets);
     free(addition.marks);
     import_end(&addition.import);
@@ -272,6 +276,7 @@ void merge_free(struct merge *merge)
 {
     filter_free(&merge->filter);
     pool_free(&merge->pool);
+    sightings_free(&merge->sightings);
     ARRAY_FREE(merge->classes);
     timeline_free(&merge->timeline);
     string_table_free(&merge->hosts);

@@ -6,6 +6,7 @@
 #include "export/report/counters.h"
 #include "export/report/filter.h"
 #include "export/report/import.h"
+#include "export/report/sightings.h"
 #include "export/report/timeline.h"
 
 #define LABEL_BASE "pprof::base"
@@ -50,6 +51,7 @@ struct merge {
     struct filter filter;
 
     struct pool pool;
+    struct sightings sightings;
     ARRAY(struct sample_class) classes; /* by label set */
     size_t column;                      /* of the value that is shown */
     struct span sides[SIDE_COUNT];      /* the base's total is positive, and not scaled */

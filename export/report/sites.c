@@ -1,6 +1,7 @@
 #include "export/report/sites.h"
 
 #include "compat/text.h"
+#include "export/report/qualifiers.h"
 
 static void add_site(struct sites *sites, struct index *index, struct code_site site)
 {
@@ -23,24 +24,46 @@ static uint32_t name_after_module(struct profile *profile, uint32_t module)
     return profile_string(profile, module ? name : "<unknown>");
 }
 
-static void add_location(struct sites *sites, struct index *index, struct profile *profile,
-                         uint32_t position)
+/* Pushes the variant of the location's binary, then of each of its functions, outermost first. */
+static void list_variants(struct variants *variants, struct profile *profile, uint32_t position,
+                          site_list *out)
 {
     const struct profile_location *location = &profile->locations.items[position];
-    struct code_site site = {.kind = frame_kind_of(profile, position)};
-    if (location->mapping != PROFILE_NONE) {
-        uint32_t path = profile->mappings.items[location->mapping].filename;
-        site.module = profile_string(profile, site.kind == FRAME_KIND_KERNEL
-                                                  ? "[kernel]"
-                                                  : path_basename(profile_text(profile, path)));
+    const char *module = "";
+    if (frame_kind_of(profile, position) == FRAME_KIND_KERNEL)
+        module = "[kernel]";
+    else if (location->mapping != PROFILE_NONE)
+        module = path_basename(
+            profile_text(profile, profile->mappings.items[location->mapping].filename));
+    uint32_t variant = variants_add(variants, position, PROFILE_NONE, module, false);
+    ARRAY_PUSH(*out, variant);
+    for (uint32_t i = location->line_count; i--;) {
+        uint32_t function = profile->lines.items[location->first_line + i].function;
+        const struct profile_function *entry = &profile->functions.items[function];
+        const char *name = profile_text(profile, entry->name ? entry->name : entry->system_name);
+        variant = variants_add(variants, position, function, name, i + 1 < location->line_count);
+        ARRAY_PUSH(*out, variant);
     }
-    for (uint32_t i = location->line_count; i--; site.is_inlined = true) {
+}
+
+/* 0 if the variant has no name. */
+static uint32_t shown_name(const struct variants *variants, struct profile *profile,
+                           uint32_t position)
+{
+    const struct variant *variant = &variants->all.items[position];
+    const char *text = variant_text(variants, variant->leader->shown_name);
+    return variant->name ? profile_string(profile, text) : 0;
+}
+
+static void add_location(struct sites *sites, struct index *index, struct profile *profile,
+                         uint32_t position, const uint32_t *names)
+{
+    const struct profile_location *location = &profile->locations.items[position];
+    struct code_site site = {.kind = frame_kind_of(profile, position), .module = *names++};
+    for (uint32_t i = location->line_count; i--; site.is_inlined = true, names++) {
         struct profile_line line = profile->lines.items[location->first_line + i];
-        const struct profile_function *function = &profile->functions.items[line.function];
-        site.name = function->name          ? function->name
-                    : function->system_name ? function->system_name
-                                            : name_after_module(profile, site.module);
-        site.file = function->filename;
+        site.name = *names ? *names : name_after_module(profile, site.module);
+        site.file = profile->functions.items[line.function].filename;
         site.line = line.line;
         /* Other profilers leave out the mappings of interpreted code. */
         if (site.kind == FRAME_KIND_NONE && site.file)
@@ -53,16 +76,32 @@ static void add_location(struct sites *sites, struct index *index, struct profil
     }
 }
 
-void sites_build(struct sites *sites, struct profile *profile)
+/* The names of each location in turn, in the order of list_variants. */
+static void list_names(struct profile *profile, const struct sightings *sightings, site_list *names)
+{
+    struct variants variants = {profile, sightings};
+    for (uint32_t i = 0; i < profile->locations.count; i++)
+        list_variants(&variants, profile, i, names);
+    variants_join(&variants, qualify_names);
+    ARRAY_EACH (name, *names)
+        *name = shown_name(&variants, profile, *name);
+    variants_free(&variants);
+}
+
+void sites_build(struct sites *sites, struct profile *profile, const struct sightings *sightings)
 {
     *sites = (struct sites){.profile = profile,
                             .starts = allocate(profile->locations.count + 1, sizeof(uint32_t))};
+    site_list names = {0};
+    list_names(profile, sightings, &names);
     struct index index = {0};
-    for (uint32_t i = 0; i < profile->locations.count; i++) {
-        add_location(sites, &index, profile, i);
+    for (size_t i = 0, at = 0; i < profile->locations.count; i++) {
+        add_location(sites, &index, profile, (uint32_t)i, names.items + at);
+        at += 1 + profile->locations.items[i].line_count;
         sites->starts[i + 1] = (uint32_t)sites->of_locations.count;
     }
     index_free(&index);
+    ARRAY_FREE(names);
 }
 
 void sites_free(struct sites *sites)

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "export/frame_kind.h"
+#include "export/report/sightings.h"
 
 /* The texts are strings of the profile. */
 struct code_site {
-    uint32_t name, file, line;
+    uint32_t name; /* no two functions have the same; see qualifiers.h */
+    uint32_t file, line;
     uint32_t module; /* the last part of the mapped file's path */
     uint32_t kind;   /* an enum frame_kind */
     uint32_t is_inlined;
@@ -29,7 +31,7 @@ enum site_view {
 };
 
 /* A location with no name is called after its file, as pprof calls it. */
-void sites_build(struct sites *sites, struct profile *profile);
+void sites_build(struct sites *sites, struct profile *profile, const struct sightings *sightings);
 void sites_free(struct sites *sites);
 /* Replaces the list with the sample's sites, root first. */
 void sites_of_stack(const struct sites *sites, const struct profile_sample *sample, site_list *out);

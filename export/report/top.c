@@ -195,7 +195,8 @@ static char *place_of(const struct table *table, const struct code_site *site)
     const char *file = profile_text(profile, site->file);
     if (!site->file)
         return copy_string(profile_text(profile, site->module));
-    return format_string("%s:%u", table->terminal->width ? path_basename(file) : file, site->line);
+    file = table->terminal->width ? path_basename(file) : file;
+    return site->line ? format_string("%s:%u", file, site->line) : copy_string(file);
 }
 
 static void add_row(struct table *table, const struct rank *rank)
@@ -309,7 +310,7 @@ void format_top(struct merge *merge, const struct top_options *options, struct b
                       ? (double)merge->sides[SIDE_BASE].total * merge_base_scale(merge)
                       : (double)merge->sides[SIDE_MAIN].total;
     struct sites sites;
-    sites_build(&sites, &merge->pool.profile);
+    sites_build(&sites, &merge->pool.profile, &merge->sightings);
     put_heading(&table, &sites, out);
 
     ranking ranks = {0};

@@ -33,19 +33,36 @@ def profiles(tmp_path_factory):
                                        ("heap", "B", "heap"))}
 
 
+def plain(name):
+    """Without what tells it from another function of its name."""
+    return re.sub(r" \([^;()]+\)", "", name)
+
+
+def assert_same_rows(ours, pprofs):
+    """pprof adds up functions of one name. Their self amounts add; totals may overlap."""
+    shared = {plain(name) for name in ours if name != plain(name)}
+    assert len(shared) < len(pprofs) / 4
+    assert ({name: row for name, row in ours.items() if plain(name) not in shared}
+            == {name: row for name, row in pprofs.items() if name not in shared})
+    for name in shared:
+        own = sum(row[0] for each, row in ours.items() if plain(each) == name)
+        assert own == pprofs.get(name, (0, 0))[0], name
+
+
 @pytest.mark.parametrize("kind", ["ours", "go", "heap"])
 def test_merges_and_diffs_equal_pprofs(oldflame, profiles, kind):
     unit, files = profiles[kind]
     merged = table(oldflame, *files)
     assert len(merged) > 5
-    assert merged == go_table(*files, unit=unit)
+    assert_same_rows(merged, go_table(*files, unit=unit))
     changes = table(oldflame, "--base", files[0], "--normalize", "none", *files[1:])
-    assert changes == go_table("-diff_base", files[0], *files[1:], unit=unit)
+    assert_same_rows(changes, go_table("-diff_base", files[0], *files[1:], unit=unit))
 
     report(oldflame, "-o", "sum.pb.gz", *files)
-    assert go_table(oldflame.folder / "sum.pb.gz", unit=unit) == merged
+    assert go_table(oldflame.folder / "sum.pb.gz", unit=unit) == go_table(*files, unit=unit)
+    assert table(oldflame, "sum.pb.gz") == merged
     report(oldflame, "-o", "diff.pb.gz", "--base", files[0], "--normalize", "none", *files[1:])
-    assert go_table(oldflame.folder / "diff.pb.gz", unit=unit) == changes
+    assert_same_rows(changes, go_table(oldflame.folder / "diff.pb.gz", unit=unit))
     assert table(oldflame, "diff.pb.gz") == changes
 
 
@@ -53,8 +70,10 @@ def test_a_base_is_scaled_to_the_same_length(oldflame, profiles):
     _, (before, _, after) = profiles["ours"]
     lengths = [fields(gzip.decompress(file.read_bytes()))[10][0] for file in (before, after)]
     old, new, changes = go_table(before), go_table(after), table(oldflame, "--base", before, after)
-    assert changes.keys() == old.keys() | new.keys()
+    assert set(map(plain, changes)) == old.keys() | new.keys()
     for name, amounts in changes.items():
+        if name != plain(name):
+            continue
         for i in (0, 1):
             expected = new.get(name, (0, 0))[i] - old.get(name, (0, 0))[i] * lengths[1] / lengths[0]
             assert amounts[i] == pytest.approx(expected, abs=1), name
@@ -62,10 +81,10 @@ def test_a_base_is_scaled_to_the_same_length(oldflame, profiles):
 
 def test_selections_equal_pprofs(oldflame, profiles):
     _, files = profiles["ours"]
-    assert table(oldflame, "--focus", "^inn.r$", *files) == go_table("-focus=^inn.r$", *files)
-    assert table(oldflame, "--ignore", "^spin", *files) == go_table("-ignore=^spin", *files)
-    assert (table(oldflame, "--where", "comm=perl", *files)
-            == go_table("-tagfocus=comm=^perl$", *files))
+    for ours, pprofs in ((["--focus", "^inn.r$"], "-focus=^inn.r$"),
+                         (["--ignore", "^spin"], "-ignore=^spin"),
+                         (["--where", "comm=perl"], "-tagfocus=comm=^perl$")):
+        assert_same_rows(table(oldflame, *ours, *files), go_table(pprofs, *files))
     _, files = profiles["heap"]
     assert (table(oldflame, "--value", "alloc_space", *files)
             == go_table("-sample_index=alloc_space", *files, unit="B"))
@@ -81,7 +100,10 @@ def test_folded_stacks_count_samples(oldflame, profiles):
     expected = Counter()
     for sample in pprof.read(file).samples:
         expected[";".join(sample.names[::-1])] += sample.count
-    assert folded(oldflame, file) == expected
+    found = Counter()
+    for stack, count in folded(oldflame, file).items():
+        found[plain(stack)] += count
+    assert found == expected
 
 
 def test_a_merged_file_keeps_labels_and_addresses(oldflame, profiles):

@@ -130,5 +130,5 @@ export function plusFor(change) {
 
 /** @param {Site} site */
 export function placeText(site) {
-    return site.file ? `${site.file}:${site.line}` : site.module;
+    return site.file && site.line ? `${site.file}:${site.line}` : site.file || site.module;
 }
