@@ -170,6 +170,7 @@ static uint32_t copy_function(struct slicer *slicer, uint32_t position)
     function.system_name = copy_text(slicer, function.system_name);
     function.filename = copy_text(slicer, function.filename);
     size_t known = slicer->slice.profile.functions.count;
+    function.defined_in = 0; /* no server reads it */
     uint32_t copied = profile_function(&slicer->slice.profile, function);
     slicer->cost += copied == known ? FUNCTION_COST : 0;
     return copied;
