@@ -1,6 +1,8 @@
 #include "compat/proc.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -107,20 +109,37 @@ static int compare_numbers(const void *a, const void *b)
     return COMPARE(*(const int *)a, *(const int *)b);
 }
 
+bool task_exists(pid_t tid)
+{
+    return kill(tid, 0) == 0 || errno != ESRCH;
+}
+
+static bool list_numbered_entries(int folder, number_list *numbers)
+{
+    DIR *listing = folder < 0 ? NULL : list_folder(folder);
+    if (!listing)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        int number = (int)strtol(entry->d_name, NULL, 10);
+        if (number > 0)
+            ARRAY_PUSH(*numbers, number);
+    }
+    closedir(listing);
+    ARRAY_SORT(*numbers, compare_numbers);
+    return true;
+}
+
+bool proc_list_processes(int proc_fd, number_list *pids)
+{
+    return list_numbered_entries(proc_fd, pids);
+}
+
 bool proc_list_threads(int proc_fd, pid_t pid, number_list *tids)
 {
     char path[32];
     snprintf(path, sizeof path, "%d/task", pid);
     AUTO_CLOSE int folder = openat(proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = folder < 0 ? NULL : list_folder(folder);
-    if (!listing)
-        return false;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (entry->d_name[0] != '.')
-            ARRAY_PUSH(*tids, (int)strtol(entry->d_name, NULL, 10));
-    closedir(listing);
-    ARRAY_SORT(*tids, compare_numbers);
-    return true;
+    return list_numbered_entries(folder, tids);
 }
 
 bool parse_cpu_list(const char *text, number_list *cpus)
@@ -177,4 +196,15 @@ bool is_in_first_pid_namespace(void)
     const ino_t first_namespace = 0xeffffffc; /* fixed in the kernel since 3.8 */
     struct stat status;
     return stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == first_namespace;
+}
+
+/* The first few symbols may be per-CPU offsets that really are 0. */
+bool kallsyms_has_addresses(void)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    read_file(AT_FDCWD, "/proc/kallsyms", KIB, &text);
+    for (char *rest = text.data; rest;)
+        if (strtoull(strsep(&rest, "\n"), NULL, 16))
+            return true;
+    return false;
 }

@@ -30,6 +30,9 @@ bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat);
 
 typedef ARRAY(int) number_list;
 
+bool task_exists(pid_t tid);
+/* In ascending order. */
+bool proc_list_processes(int proc_fd, number_list *pids);
 /* The threads of a process, in ascending order. */
 bool proc_list_threads(int proc_fd, pid_t pid, number_list *tids);
 /* Takes a list such as "0-3,8". */
@@ -40,3 +43,5 @@ void list_online_cpus(number_list *cpus);
  * controller ("" for cgroup v2). */
 bool cgroups_contain(const char *cgroups, const char *controller, const char *path);
 bool is_in_first_pid_namespace(void);
+/* Whether /proc/kallsyms shows this process the kernel's addresses. */
+bool kallsyms_has_addresses(void);

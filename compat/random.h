@@ -11,3 +11,9 @@ static inline uint64_t random_below(uint64_t bound)
                               (uint64_t)clock_ns(CLOCK_THREAD_CPUTIME_ID));
     return bound ? mixed % bound : 0;
 }
+
+/* For many draws in a row. Start the state with random_below(UINT64_MAX). */
+static inline uint64_t random_next(uint64_t *state, uint64_t bound)
+{
+    return bound ? hash_pair(++*state, 1) % bound : 0;
+}

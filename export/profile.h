@@ -33,6 +33,7 @@
 /* Frames that stand for no code. Their locations have no mapping and no address. */
 #define FRAME_TRUNCATED "[truncated]"
 #define FRAME_OUTSIDE "[outside]"
+#define FRAME_UNSAMPLED "[unsampled]"
 
 struct value_type {
     uint32_t type, unit;

@@ -2,11 +2,15 @@
 
 #include <errno.h>
 
+#include "agent/capture/period.h"
 #include "compat/clock.h"
 #include "compat/perf/probe.h"
 
 /* Long enough that the clock under an off-CPU capture never takes a sample. */
 #define ENDLESS_PERIOD (UINT64_C(1) << 60)
+
+/* At this many page faults a second, a CPU gives -F samples. None can take ten times as many. */
+#define BRISK_FAULT_RATE 200000
 
 const char *const event_names[] = {"cpu",          "off-cpu",      "page-faults", "cycles",
                                    "instructions", "cache-misses", NULL};
@@ -23,6 +27,8 @@ static const struct {
     [EVENT_INSTRUCTIONS] = {PERF_TYPE_HARDWARE, PERF_INSTRUCTIONS, {"instructions", "count"}},
     [EVENT_CACHE_MISSES] = {PERF_TYPE_HARDWARE, PERF_CACHE_MISSES, {"cache_misses", "count"}},
     [EVENT_SWITCH_STACKS] = {PERF_TYPE_SOFTWARE, PERF_CONTEXT_SWITCHES},
+    [EVENT_FAST_CLOCK] = {PERF_TYPE_SOFTWARE, PERF_CPU_CLOCK},
+    [EVENT_EACH_PAGE_FAULT] = {PERF_TYPE_SOFTWARE, PERF_PAGE_FAULTS},
 };
 
 struct event_value event_value_of(enum event_kind kind)
@@ -34,12 +40,21 @@ static void shape(enum event_kind kind, struct perf_attr *attr)
 {
     attr->type = kinds[kind].type;
     attr->config = kinds[kind].config;
-    if (kind == EVENT_OFF_CPU) {
+    if (event_is_dense(kind))
+        attr->flags &= ~(uint64_t)ATTR_SIDE_BAND;
+    if (kind == EVENT_PAGE_FAULTS || kind == EVENT_EACH_PAGE_FAULT)
+        attr->sample_type |= SAMPLE_ADDR;
+    if (kind == EVENT_CPU || kind == EVENT_FAST_CLOCK) {
+        attr->sample_period = (uint64_t)choose_timer_period((int64_t)attr->sample_period);
+    } else if (kind == EVENT_OFF_CPU) {
         attr->flags |= ATTR_CONTEXT_SWITCH;
         attr->sample_period = ENDLESS_PERIOD;
-    } else if (kind == EVENT_SWITCH_STACKS) {
-        attr->flags &= ~(uint64_t)ATTR_SIDE_BAND;
+    } else if (event_is_dense(kind)) {
         attr->sample_period = 1;
+    } else if (kind == EVENT_PAGE_FAULTS) {
+        /* Fixed: a period that the kernel varies follows the bursts, and weighs them wrongly. */
+        attr->sample_period = (uint64_t)choose_count_period((int64_t)attr->sample_period *
+                                                            BRISK_FAULT_RATE / NS_PER_SECOND);
     } else {
         /* The kernel finds the period that gives this rate, and tells it with each sample. A PMU
          * may be unable to leave out idle time, and counts none anyway. */
@@ -51,12 +66,12 @@ static void shape(enum event_kind kind, struct perf_attr *attr)
 
 bool event_adapt(enum event_kind kind, struct perf_attr *attr, struct error *error)
 {
-    if (kind == EVENT_CPU)
-        return true;
     if (kind == EVENT_OFF_CPU && attr->flags & ATTR_EXCLUDE_KERNEL)
         return FAIL(error, "--event off-cpu needs to see into the kernel, where threads block; run "
                            "as root without lockdown, or set kernel.perf_event_paranoid to 1");
     shape(kind, attr);
+    if (kind == EVENT_CPU || kind == EVENT_FAST_CLOCK)
+        return true;
     AUTO_CLOSE int fd = perf_open(attr, 0, -1, 0);
     int cause = errno;
     /* Kernels differ in how they say that they lack something. */

@@ -4,12 +4,20 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "agent/capture/period.h"
 #include "agent/capture/sizing.h"
 #include "agent/capture/threads.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/log.h"
 #include "compat/perf/probe.h"
+#include "compat/random.h"
+
+/* A process as short as `true` runs for two or three periods of this rate. */
+#define FAST_CLOCK_RATE 4000
+#define FAST_CLOCK_MAX_FACTOR 100
+/* A restart drops half a period on average, and so a thousandth of the samples. */
+#define PERIODS_BETWEEN_RESTARTS 512
 
 enum opening {
     OPENED,
@@ -64,13 +72,16 @@ static bool probe(struct events *events, const struct capture_settings *settings
     events->attr = best_attr(settings->unwind, allowed_frequency(frequency));
     if (!perf_probe(perf_open, &events->attr, error))
         return false;
-    events->quirks = quirks_find(&events->attr);
+    if (!event_is_dense(events->kind))
+        events->quirks = quirks_find(&events->attr);
     events->period_ns = (int64_t)events->attr.sample_period;
     if (!event_adapt(events->kind, &events->attr, error))
         return false;
-    log_detail("registers lost: %#x in user mode, %#x in the kernel%s%s", events->quirks.lost[0],
-               events->quirks.lost[1], events->quirks.has_bp_in_bx ? "; BP comes in BX" : "",
-               events->quirks.has_stale_sp ? "; SP is stale in system calls" : "");
+    if (!event_is_dense(events->kind))
+        log_detail("registers lost: %#x in user mode, %#x in the kernel%s%s",
+                   events->quirks.lost[0], events->quirks.lost[1],
+                   events->quirks.has_bp_in_bx ? "; BP comes in BX" : "",
+                   events->quirks.has_stale_sp ? "; SP is stale in system calls" : "");
     if (events->attr.sample_type & SAMPLE_STACK_USER)
         events->wanted_copy =
             settings->stack_size ? (size_t)settings->stack_size : PERF_MAX_STACK_COPY;
@@ -144,6 +155,10 @@ static enum opening open_rings_of_size(struct events *events, const struct plan 
                                        struct error *error)
 {
     events->ring_size = size;
+    if (events->kind == EVENT_FAST_CLOCK) {
+        events->period_ns = NS_PER_SECOND / affordable_frequency(events_frequency(events), size);
+        events->attr.sample_period = (uint64_t)choose_timer_period(events->period_ns);
+    }
     events->attr.sample_stack_user =
         (uint32_t)choose_stack_copy(events_frequency(events), size, events->wanted_copy);
     events->attr.wakeup_watermark = (uint32_t)size / 2;
@@ -180,8 +195,35 @@ static enum opening open_rings(struct events *events, const struct plan *plan,
 static bool open_on_threads(struct events *events, const struct plan *plan, struct error *error)
 {
     uint64_t flags = plan->target->kind == TARGET_COMMAND ? ATTR_ENABLE_ON_EXEC : 0;
+    events->is_on = flags != 0;
     return open_rings(events, plan, SCOPE_THREADS, error) == OPENED &&
            threads_follow(events, 0, plan->target, flags, error);
+}
+
+/* A thread's own event starts with a whole period on each CPU, and what is left of that ends with
+ * the thread. So short processes and crowds of threads go unseen, unless the CPUs do the counting.
+ */
+static bool prefers_cpus(const struct events *events)
+{
+    return events->kind == EVENT_CPU || events->kind == EVENT_PAGE_FAULTS;
+}
+
+static enum opening open_on_cpus(struct events *events, const struct plan *plan,
+                                 struct error *error)
+{
+    const uint64_t flags = events->attr.flags;
+    bool is_host = plan->target->kind == TARGET_HOST;
+    /* Interrupts of an idle CPU count as the idle task's, and only names tell them from idling. */
+    if (is_host && events->kind == EVENT_CPU && !(flags & ATTR_EXCLUDE_KERNEL) &&
+        kallsyms_has_addresses())
+        events->attr.flags &= ~(uint64_t)ATTR_EXCLUDE_IDLE;
+    enum opening outcome = open_rings(events, plan, SCOPE_CPU, error);
+    if (outcome != OPENED)
+        events->attr.flags = flags;
+    events->needs_filter = outcome == OPENED && !is_host;
+    if (events->needs_filter)
+        log_detail("sampling all CPUs, and keeping only the target's samples");
+    return outcome;
 }
 
 static bool open_for_target(struct events *events, const struct plan *plan, struct error *error)
@@ -191,12 +233,10 @@ static bool open_for_target(struct events *events, const struct plan *plan, stru
     if (target->kind == TARGET_CGROUP && events->attr.flags & ATTR_USE_CLOCKID &&
         open_rings(events, plan, SCOPE_CGROUP, error) == OPENED)
         return true;
-    if (target->pids.count && threads_fit_descriptors(target, plan->cpus.count))
+    if (!prefers_cpus(events) && target->pids.count &&
+        threads_fit_descriptors(target, plan->cpus.count))
         return open_on_threads(events, plan, error);
-    enum opening outcome = open_rings(events, plan, SCOPE_CPU, error);
-    events->needs_filter = outcome == OPENED && target->kind != TARGET_HOST;
-    if (events->needs_filter)
-        log_detail("sampling all CPUs, and keeping only the target's samples");
+    enum opening outcome = open_on_cpus(events, plan, error);
     if (outcome != DENIED)
         return outcome == OPENED;
     return (target->pids.count || target_narrow(target)) && open_on_threads(events, plan, error);
@@ -208,42 +248,28 @@ bool events_lose_syscall_stacks(const struct events *events)
            events->wanted_copy && !(events->attr.flags & ATTR_EXCLUDE_KERNEL);
 }
 
-static bool open_kind(struct events *events, enum event_kind kind,
-                      const struct capture_settings *settings, struct pace limit,
-                      struct target *target, struct error *error)
+/* `events` has its kind, and for a dense one its quirks. */
+static bool open_kind(struct events *events, const struct capture_settings *settings,
+                      struct pace pace, struct target *target, struct error *error)
 {
-    *events = (struct events){.kind = kind};
     struct plan plan = {.target = target,
-                        .ring_memory = (size_t)LESSER(settings->ring_memory, limit.ring_memory),
+                        .ring_memory = (size_t)pace.ring_memory,
                         .full_ring_memory = (size_t)settings->ring_memory};
     list_online_cpus(&plan.cpus);
-    bool is_open = probe(events, settings, LESSER(settings->frequency, limit.frequency), error) &&
-                   open_for_target(events, &plan, error);
-    if (is_open && kind != EVENT_SWITCH_STACKS && events_lose_syscall_stacks(events) &&
+    bool is_open =
+        probe(events, settings, pace.frequency, error) && open_for_target(events, &plan, error);
+    if (is_open && !event_is_dense(events->kind) && events_lose_syscall_stacks(events) &&
         capture_wants_syscall_stacks(settings))
         events->slow_syscalls_fd = quirks_slow_syscalls(&events->quirks);
     ARRAY_FREE(plan.cpus);
     return is_open;
 }
 
-bool events_open(struct events *events, const struct capture_settings *settings, struct pace limit,
-                 struct target *target, struct error *error)
-{
-    if (settings->event != EVENT_OFF_CPU)
-        return open_kind(events, settings->event, settings, limit, target, error);
-    /* Stacks fill a ring a thousand times faster, and must not crowd out the switches. */
-    limit.ring_memory = LESSER(settings->ring_memory, limit.ring_memory) / 2;
-    if (!open_kind(events, EVENT_OFF_CPU, settings, limit, target, error))
-        return false;
-    events->stacks = NEW(struct events);
-    return open_kind(events->stacks, EVENT_SWITCH_STACKS, settings, limit, target, error);
-}
-
 static void close_kind(struct events *events)
 {
     ARRAY_EACH (fd, events->task_fds)
         close(*fd);
-    if (events->quirks.has_slow_syscalls)
+    if (events->quirks.has_slow_syscalls && !event_is_dense(events->kind))
         close(events->slow_syscalls_fd);
     events->quirks.has_slow_syscalls = false;
     close_rings(events);
@@ -251,12 +277,90 @@ static void close_kind(struct events *events)
     ARRAY_FREE(events->rings);
 }
 
+static void close_dense(struct events *events)
+{
+    if (events->dense)
+        close_kind(events->dense);
+    free(events->dense);
+    events->dense = NULL;
+}
+
+static bool open_dense(struct events *events, enum event_kind kind,
+                       const struct capture_settings *settings, struct pace pace,
+                       struct target *target, struct error *error)
+{
+    events->dense = NEW(struct events);
+    *events->dense = (struct events){.kind = kind, .quirks = events->quirks};
+    if (open_kind(events->dense, settings, pace, target, error))
+        return true;
+    close_dense(events);
+    return false;
+}
+
+static int64_t memory_of_rings(const struct events *events)
+{
+    return (int64_t)(events->ring_size * events->rings.count);
+}
+
+/* The capture goes on without it, and then more time is [unsampled]. */
+static void try_fast_clock(struct events *events, const struct capture_settings *settings,
+                           struct pace pace, struct target *target)
+{
+    struct error error;
+    pace.frequency = LESSER(FAST_CLOCK_RATE, FAST_CLOCK_MAX_FACTOR * pace.frequency);
+    pace.ring_memory = LESSER(pace.ring_memory - memory_of_rings(events), memory_of_rings(events));
+    if (open_dense(events, EVENT_FAST_CLOCK, settings, pace, target, &error) &&
+        (events->dense->period_ns > events->period_ns / 2 ||
+         events->dense->ring_size < events->ring_size / 2))
+        close_dense(events);
+}
+
+static bool open_cpu_clock(struct events *events, const struct capture_settings *settings,
+                           struct pace pace, struct target *target, struct error *error)
+{
+    if (!open_kind(events, settings, pace, target, error))
+        return false;
+    if (events->scope != SCOPE_THREADS || events_frequency(events) > FAST_CLOCK_RATE / 2 ||
+        !threads_fit_twice(events))
+        return true;
+    try_fast_clock(events, settings, pace, target);
+    struct pace halved = {pace.frequency, memory_of_rings(events) / 2};
+    if (events->dense ||
+        affordable_frequency(FAST_CLOCK_RATE, events->ring_size / 2) < 2 * pace.frequency)
+        return true;
+    /* The first rings took all the memory that may be locked. */
+    close_kind(events);
+    *events = (struct events){.kind = EVENT_CPU};
+    if (!open_kind(events, settings, halved, target, error))
+        return false;
+    try_fast_clock(events, settings, pace, target);
+    return true;
+}
+
+bool events_open(struct events *events, const struct capture_settings *settings, struct pace limit,
+                 struct target *target, struct error *error)
+{
+    *events = (struct events){.kind = settings->event};
+    struct pace pace = {LESSER(settings->frequency, limit.frequency),
+                        LESSER(settings->ring_memory, limit.ring_memory)};
+    if (events->kind == EVENT_CPU)
+        return open_cpu_clock(events, settings, pace, target, error);
+    if (events->kind != EVENT_OFF_CPU && events->kind != EVENT_PAGE_FAULTS)
+        return open_kind(events, settings, pace, target, error);
+    /* Dense samples fill a ring a thousand times faster, and must not crowd out the others. */
+    pace.ring_memory /= 2;
+    enum event_kind dense =
+        events->kind == EVENT_OFF_CPU ? EVENT_SWITCH_STACKS : EVENT_EACH_PAGE_FAULT;
+    if (!open_kind(events, settings, pace, target, error))
+        return false;
+    /* Page faults are weighed rightly without, though less finely. */
+    return open_dense(events, dense, settings, pace, target, error) ||
+           events->kind == EVENT_PAGE_FAULTS;
+}
+
 void events_close(struct events *events)
 {
-    if (events->stacks)
-        close_kind(events->stacks);
-    free(events->stacks);
-    events->stacks = NULL;
+    close_dense(events);
     close_kind(events);
 }
 
@@ -276,19 +380,15 @@ static int sampling_fd(const struct events *events, size_t position)
                                           : writer_of(&events->rings.items[position]);
 }
 
-static void switch_from(const struct events *events, size_t first, bool is_on)
+void events_switch(struct events *events, bool is_on)
 {
-    for (size_t i = first; i < count_sampling(events); i++)
+    events->is_on = is_on;
+    for (size_t i = 0; i < count_sampling(events); i++)
         ioctl(sampling_fd(events, i), is_on ? PERF_IOC_ENABLE : PERF_IOC_DISABLE, 0);
 }
 
-void events_switch(const struct events *events, bool is_on)
-{
-    switch_from(events, 0, is_on);
-}
-
 struct reading {
-    uint64_t ns, lost; /* the second only with READ_LOST */
+    uint64_t count, lost; /* the second only with READ_LOST */
 };
 
 static struct reading read_event(int fd)
@@ -302,8 +402,8 @@ struct event_totals events_read(const struct events *events)
     struct event_totals totals = {.lost = events->past_losses};
     for (size_t i = 0; i < count_sampling(events); i++) {
         struct reading reading = read_event(sampling_fd(events, i));
-        if (events->scope == SCOPE_THREADS && !(events->attr.flags & ATTR_EXCLUDE_KERNEL))
-            totals.task_cpu_ns += (int64_t)reading.ns;
+        if (events->scope == SCOPE_THREADS)
+            totals.count += reading.count;
         totals.lost += reading.lost;
     }
     return totals;
@@ -315,14 +415,35 @@ int64_t events_time_to_fill(const struct events *events)
     return (int64_t)samples * events->period_ns;
 }
 
+int64_t events_restart_timers(const struct events *events)
+{
+    if (events->kind != EVENT_CPU || events->scope == SCOPE_THREADS)
+        return NEVER;
+    ARRAY_EACH (ring, events->rings)
+        ioctl(writer_of(ring), PERF_IOC_PERIOD, &events->attr.sample_period);
+    int64_t mean = PERIODS_BETWEEN_RESTARTS * events->period_ns;
+    return mean / 2 + (int64_t)random_below((uint64_t)mean);
+}
+
+/* The kernel ends a throttle when it schedules an event in (event_sched_in). */
+void events_unthrottle(const struct events *events, int cpu)
+{
+    ARRAY_EACH (ring, events->rings) {
+        if (ring->cpu == cpu && events->scope == SCOPE_CPU) {
+            ioctl(writer_of(ring), PERF_IOC_DISABLE, 0);
+            ioctl(writer_of(ring), PERF_IOC_ENABLE, 0);
+        }
+    }
+}
+
 /* A CPU's events die when it goes offline, and nothing tells of it but that their clocks stand. */
 static bool has_died(const struct event_ring *ring)
 {
     int fd = ring->witness_fd >= 0 ? ring->witness_fd : writer_of(ring);
-    uint64_t before = read_event(fd).ns;
+    uint64_t before = read_event(fd).count;
     /* The scheduler's clock may also stand until the next tick. */
     const int longest_tick_ms = 10;
-    for (int ms = 0; read_event(fd).ns == before; ms++) {
+    for (int ms = 0; read_event(fd).count == before; ms++) {
         if (ms > longest_tick_ms)
             return true;
         usleep(1000);
@@ -345,20 +466,17 @@ static bool revive(struct events *events, const struct target *target, struct ev
     close_fd(&ring->witness_fd);
     ring->successor_fd = take_fd(&fd);
     ring->witness_fd = open_witness(events, ring->cpu);
-    ioctl(ring->successor_fd, PERF_IOC_ENABLE, 0);
     return true;
 }
 
 static bool take_on(struct events *events, struct target *target, int cpu, struct error *error)
 {
     size_t first_ring = events->rings.count;
-    size_t first_event = count_sampling(events);
     bool is_open = add_ring(events, target, cpu, error) == OPENED;
     if (events->rings.count > first_ring && events->scope == SCOPE_THREADS) {
         target_refresh(target);
         is_open = threads_follow(events, first_ring, target, 0, error);
     }
-    switch_from(events, first_event, true);
     return is_open;
 }
 
@@ -375,8 +493,9 @@ static void follow_cpu(struct events *events, struct target *target, int cpu)
     size_t ring_count = events->rings.count;
     if (!(known ? revive(events, target, known, &error) : take_on(events, target, cpu, &error)))
         log_warning("CPU %d came online, but goes unsampled: %s", cpu, error.text);
-    else if (known || events->rings.count > ring_count)
+    else if (!event_is_dense(events->kind) && (known || events->rings.count > ring_count))
         log_note("CPU %d came online, and is sampled from now on", cpu);
+    events_switch(events, events->is_on);
 }
 
 void events_follow_cpus(struct events *events, struct target *target)

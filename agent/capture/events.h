@@ -20,8 +20,8 @@ struct event_ring {
 
 struct events {
     enum event_kind kind;
-    int64_t period_ns;     /* between samples on a busy CPU, at least on average */
-    struct events *stacks; /* for EVENT_OFF_CPU; these then record only the switches */
+    int64_t period_ns;    /* 1 / -F. A timer runs a little faster: see choose_timer_period */
+    struct events *dense; /* NULL, or those of the dense kind that goes with this one */
     struct perf_attr attr;
     struct register_quirks quirks;
     int slow_syscalls_fd; /* open if the quirks say so */
@@ -31,7 +31,8 @@ struct events {
     size_t wanted_copy;
     number_list task_fds; /* with SCOPE_THREADS these sample, and write to the rings */
     uint64_t past_losses; /* of events that have been replaced */
-    bool needs_filter;    /* they sample more than the target */
+    bool is_on;
+    bool needs_filter; /* they sample more than the target */
 };
 
 /* They begin disabled, or for a command, enabled by its exec. A host or cgroup that we may not
@@ -39,15 +40,22 @@ struct events {
 bool events_open(struct events *events, const struct capture_settings *settings, struct pace limit,
                  struct target *target, struct error *error);
 void events_close(struct events *events);
-void events_switch(const struct events *events, bool is_on);
+/* Leaves the dense events as they are. */
+void events_switch(struct events *events, bool is_on);
 
-/* For events that are on. Samples the CPUs that have come online, for the first time or again.
- * Rings for the former are appended. */
+/* Samples the CPUs that have come online, for the first time or again.
+ * Rings for the former are appended. The dense events need a call of their own. */
 void events_follow_cpus(struct events *events, struct target *target);
 
+/* Gives each CPU's timer a new phase, where the kernel can (from Linux 3.14). Returns how long to
+ * wait before the next call, which is drawn at random, or NEVER. */
+int64_t events_restart_timers(const struct events *events);
+/* A CPU without ticks never ends a throttle by itself. */
+void events_unthrottle(const struct events *events, int cpu);
+
 struct event_totals {
-    int64_t task_cpu_ns; /* 0 unless the events follow threads */
-    uint64_t lost;       /* 0 on kernels that do not keep count */
+    uint64_t count; /* in the event's unit; 0 unless the events follow threads */
+    uint64_t lost;  /* 0 on kernels that do not keep count */
 };
 
 struct event_totals events_read(const struct events *events);

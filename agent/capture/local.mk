@@ -1,8 +1,10 @@
 liboldflame_a_SOURCES += \
 	agent/capture/budget.c agent/capture/budget.h \
 	agent/capture/command.c agent/capture/command.h \
+	agent/capture/cpu_time.c agent/capture/cpu_time.h \
 	agent/capture/event_kinds.c agent/capture/event_kinds.h \
 	agent/capture/events.c agent/capture/events.h \
+	agent/capture/period.c agent/capture/period.h \
 	agent/capture/quirks.c agent/capture/quirks.h \
 	agent/capture/settings.c agent/capture/settings.h \
 	agent/capture/shortfalls.c agent/capture/shortfalls.h \

@@ -19,7 +19,7 @@ static bool sees_whole_target(const struct survey *survey, struct error *error)
 
 static bool reads_others(const struct survey *survey, struct error *error)
 {
-    return survey->events->scope == SCOPE_THREADS ||
+    return survey->events->scope == SCOPE_THREADS || survey->target->kind == TARGET_COMMAND ||
            (has_capability(CAP_SYS_PTRACE) &&
             (has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_DAC_OVERRIDE))) ||
            FAIL(error, "other users' processes may lack stacks and names, since their files "
@@ -32,21 +32,10 @@ static bool sees_kernel(const struct survey *survey, struct error *error)
     if (!(survey->events->attr.flags & ATTR_EXCLUDE_KERNEL))
         return true;
     if (perf_paranoia() > 1 && !has_capability(CAP_SYS_ADMIN))
-        return FAIL(error, "time in the kernel is left out; run as root, or sysctl "
+        return FAIL(error, "time in the kernel is left out of stacks; run as root, or sysctl "
                            "kernel.perf_event_paranoid=1");
-    return FAIL(error, "time in the kernel is left out, since a security policy forbids sampling "
-                       "it; see /sys/kernel/security/lockdown and the audit log");
-}
-
-/* The first few symbols may be per-CPU offsets that really are 0. */
-static bool kallsyms_has_addresses(void)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    read_file(AT_FDCWD, "/proc/kallsyms", KIB, &text);
-    for (char *rest = text.data; rest;)
-        if (strtoull(strsep(&rest, "\n"), NULL, 16))
-            return true;
-    return false;
+    return FAIL(error, "time in the kernel is left out of stacks, since a security policy forbids "
+                       "sampling it; see /sys/kernel/security/lockdown and the audit log");
 }
 
 static bool names_kernel(const struct survey *survey, struct error *error)

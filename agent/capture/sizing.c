@@ -4,6 +4,7 @@
 
 #define MOST_RING_SIZE (8 * MIB)
 #define LEAST_STACK_COPY (2 * KIB)
+#define USEFUL_STACK_COPY (8 * KIB)
 
 enum {
     /* Registers, and a callchain of the usual length. */
@@ -46,4 +47,10 @@ size_t choose_stack_copy(int64_t frequency, size_t ring_size, size_t wanted)
     size_t each = ring_size / samples_in(frequency, MS_NEEDED, SAMPLES_NEEDED);
     size_t affordable = GREATER(each, LEAST_STACK_COPY + BYTES_BESIDE_COPY) - BYTES_BESIDE_COPY;
     return LESSER(LESSER(wanted, PERF_MAX_STACK_COPY), affordable) & ~(size_t)7;
+}
+
+int64_t affordable_frequency(int64_t wanted, size_t ring_size)
+{
+    size_t samples = ring_size / sample_size(USEFUL_STACK_COPY);
+    return LESSER(wanted, (int64_t)GREATER(samples, 1) * 1000 / MS_NEEDED);
 }

@@ -10,3 +10,5 @@ size_t sample_size(size_t stack_copy);
 size_t choose_ring_size(int64_t frequency, size_t stack_copy, size_t most);
 /* The largest copy, up to `wanted`, with which a ring of this size is not soon overrun. */
 size_t choose_stack_copy(int64_t frequency, size_t ring_size, size_t wanted);
+/* The highest rate, up to `wanted`, at which a ring still affords a copy that most stacks fit. */
+int64_t affordable_frequency(int64_t wanted, size_t ring_size);

@@ -11,8 +11,6 @@
 #include "compat/file.h"
 #include "compat/text.h"
 
-#define MAX_ANCESTORS 256
-
 /* The process that a thread belongs to, since top -H and ps -L show thread ids; or 0. */
 static pid_t process_of(int proc_fd, pid_t tid)
 {
@@ -80,14 +78,14 @@ static bool is_ours_in_target(const struct target *target, pid_t pid)
 }
 
 /* Whether it comes from a given process by way of processes that are all younger than we are. */
-static bool is_new_descendant(const struct target *target, pid_t pid, int64_t our_start)
+static bool is_new_descendant(const struct target *target, pid_t pid)
 {
     struct task_stat stat = {.parent = pid};
-    for (int generation = 0; generation < MAX_ANCESTORS; generation++) {
+    for (int generation = 0; generation < MAX_GENERATIONS; generation++) {
         if (is_listed(target, target->given_count, stat.parent))
             return generation > 0;
         if (stat.parent == getpid() || !proc_read_stat(target->proc_fd, stat.parent, &stat) ||
-            stat.started_at < our_start)
+            stat.started_at < target->our_start)
             break;
     }
     return false;
@@ -96,18 +94,12 @@ static bool is_new_descendant(const struct target *target, pid_t pid, int64_t ou
 void target_refresh(struct target *target)
 {
     target->pids.count = target->given_count;
-    struct task_stat own;
-    DIR *listing =
-        proc_read_stat(target->proc_fd, getpid(), &own) ? list_folder(target->proc_fd) : NULL;
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && (target->is_narrowed ? is_ours_in_target(target, pid)
-                                            : is_new_descendant(target, pid, own.started_at)))
-            ARRAY_PUSH(target->pids, pid);
-    }
-    closedir(listing);
+    number_list pids = {0};
+    proc_list_processes(target->proc_fd, &pids);
+    ARRAY_EACH (pid, pids)
+        if (target->is_narrowed ? is_ours_in_target(target, *pid) : is_new_descendant(target, *pid))
+            ARRAY_PUSH(target->pids, *pid);
+    ARRAY_FREE(pids);
 }
 
 bool target_narrow(struct target *target)
@@ -187,6 +179,8 @@ bool target_open(struct target *target, const struct capture_settings *settings,
                  int proc_fd, bool is_again, struct error *error)
 {
     *target = (struct target){.kind = TARGET_HOST, .proc_fd = proc_fd, .cgroup.fd = -1};
+    struct task_stat own;
+    target->our_start = proc_read_stat(proc_fd, getpid(), &own) ? own.started_at : 0;
     if (command) {
         target->kind = TARGET_COMMAND;
         ARRAY_PUSH(target->pids, command);

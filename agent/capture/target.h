@@ -6,6 +6,9 @@
 #include "agent/capture/settings.h"
 #include "compat/proc.h"
 
+/* The most parents that are followed up from a process. */
+#define MAX_GENERATIONS 256
+
 enum target_kind {
     TARGET_HOST,
     TARGET_PROCESSES,
@@ -18,6 +21,7 @@ struct target {
     int proc_fd; /* borrowed */
     number_list pids;
     size_t given_count; /* the first of `pids`; the rest were found by us */
+    int64_t our_start;  /* in clock ticks. Children that are older are not part of the target */
     bool is_narrowed;   /* a host or cgroup, of which we may sample only our user's processes */
     struct {
         int fd;

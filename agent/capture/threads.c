@@ -19,15 +19,25 @@ static void list_threads(const struct target *target, number_list *tids)
         proc_list_threads(target->proc_fd, *pid, tids);
 }
 
+static bool fit_descriptors(size_t wanted)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return wanted <= MAX_TASK_EVENTS && wanted + OTHER_DESCRIPTORS <= limit.rlim_cur;
+}
+
 bool threads_fit_descriptors(const struct target *target, size_t cpus)
 {
     number_list tids = {0};
     list_threads(target, &tids);
     size_t wanted = (tids.count + 1) * cpus;
     ARRAY_FREE(tids);
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return wanted <= MAX_TASK_EVENTS && wanted + OTHER_DESCRIPTORS <= limit.rlim_cur;
+    return fit_descriptors(wanted);
+}
+
+bool threads_fit_twice(const struct events *events)
+{
+    return fit_descriptors(2 * (events->task_fds.count + events->rings.count));
 }
 
 /* Among processes that nobody asked for by number may be some, such as ssh-agent, that forbid

@@ -53,7 +53,7 @@ static void show_progress(const struct supervisor *supervisor, int64_t duration)
         snprintf(length, sizeof length, " of %g", (double)duration / NS_PER_SECOND);
     fprintf(stderr, "\r\033[KRecording: %.1f%s s, %" PRIu64 " samples (Ctrl-C ends it early)\r",
             (double)(monotonic_ns() - capture->began) / NS_PER_SECOND, length,
-            capture->progress->held);
+            capture->progress->held.samples);
 }
 
 static void wait_for_end(struct recording *recording)

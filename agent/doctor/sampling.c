@@ -96,7 +96,7 @@ static bool capture_briefly(struct supervisor *supervisor, struct error *error)
     if (!capture)
         return false;
     capture_begin(supervisor, capture);
-    while (capture->progress->held < TRIAL_SAMPLES && !supervisor->stop_signal &&
+    while (capture->progress->held.samples < TRIAL_SAMPLES && !supervisor->stop_signal &&
            monotonic_ns() < capture->began + TRIAL_TIME)
         supervisor_step(supervisor, monotonic_ns() + LOOK_INTERVAL);
     /* The time allows the symbol table, and seldom all of DWARF. */

@@ -161,6 +161,8 @@ static void add_tally(struct health *health, const struct tally *tally)
                "Samples that were taken but are in no profile.",
                {{"reason", loss_reason_names[reason]}});
     RECORD(health, tally->excluded, "excluded_samples_total", "Samples that a rule left out.");
+    RECORD(health, tally->surplus, "surplus_samples_total",
+           "Samples beyond the chosen rate, or of a CPU that idled.");
     RECORD(health, tally->throttles, "throttles_total", "Times that the kernel paused sampling.");
     RECORD(health, tally->outside, "outside_samples_total",
            "Samples of tasks in another PID namespace, which have no stack.");

@@ -19,6 +19,7 @@ void tally_add(struct tally *sum, const struct tally *more)
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         sum->lost[reason] += more->lost[reason];
     sum->excluded += more->excluded;
+    sum->surplus += more->surplus;
     sum->throttles += more->throttles;
     sum->outside += more->outside;
     sum->whole += more->whole;

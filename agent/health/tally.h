@@ -31,6 +31,7 @@ struct tally {
     uint64_t kept;
     uint64_t lost[LOSS_REASON_COUNT];
     uint64_t excluded;  /* left out by a rule, and so not taken */
+    uint64_t surplus;   /* beyond the rate of -F, or of a CPU that idled, and so not taken */
     uint64_t throttles; /* times that the kernel paused an event */
 
     /* Of those kept. */

@@ -130,9 +130,11 @@ static int next_cpu(const struct prompt *prompt, const struct runtime_host *runt
 {
     int64_t soonest = NEVER;
     int best = prompt->cpu;
+    int64_t period = prompt->events->kind == EVENT_CPU ? (int64_t)prompt->events->attr.sample_period
+                                                       : prompt->events->period_ns;
     for (size_t i = 0; i < runtimes->urgency.count; i++) {
-        int cpu = prompt->events->rings.items[i].cpu;
-        int64_t due = runtimes->urgency.items[i].sampled_at + prompt->events->period_ns;
+        int cpu = runtimes->tracker->rings->all.items[i].cpu;
+        int64_t due = runtimes->urgency.items[i].sampled_at + period;
         if (due > now + TIME_TO_MOVE * (cpu != prompt->cpu) && due < soonest &&
             CPU_ISSET(cpu, &prompt->allowed)) {
             soonest = due;
@@ -155,5 +157,6 @@ void prompt_await(struct prompt *prompt, struct runtime_host *runtimes)
     bool roams = !prompt->is_on || !prompt->has_rung || now < prompt->roams_until;
     move_to(prompt, roams ? -1 : next_cpu(prompt, runtimes, now));
     for (size_t i = 0; i < runtimes->urgency.count; i++)
-        runtimes->urgency.items[i].is_awaited = prompt->events->rings.items[i].cpu == prompt->cpu;
+        runtimes->urgency.items[i].is_awaited =
+            runtimes->tracker->rings->all.items[i].cpu == prompt->cpu;
 }

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "agent/sampler/convert.h"
+#include "agent/sampler/interrupts.h"
 #include "agent/sampler/summary.h"
 #include "compat/channel.h"
 #include "compat/file.h"
@@ -21,7 +22,9 @@ struct closer {
 
 static struct module *module_of(const struct closer *closer, uint32_t mapping)
 {
-    return modules_get(closer->modules, closer->files.items[mapping]);
+    return mapping < closer->files.count
+               ? modules_get(closer->modules, closer->files.items[mapping])
+               : NULL;
 }
 
 static int open_mapped(void *context, uint32_t mapping)
@@ -102,10 +105,11 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     closer.access.hangs = job->hangs;
     access_connect(&closer.access);
     struct naming_files files = {&closer, open_mapped, open_near, open_host, note_hang};
+    count_interrupts(intake, site->naming, &files, order->naming_deadline);
     struct report report = {.kind = REPORT_STORED, .tally = intake->window.tally};
 
     struct profile profile = {.time_ns = order->time_ns, .duration_ns = order->duration_ns};
-    set_value_types(&profile, job->events->kind, job->events->period_ns);
+    set_value_types(&profile, job->events, job->event_count);
     convert_window(&intake->window, closer.modules, &intake->runtimes.names, &profile,
                    &closer.files);
     AUTO_BUFFER struct buffer walk_ends = {0};
@@ -117,13 +121,13 @@ void close_window(const struct sampler_job *job, struct intake *intake,
 
     reopen_folders(site, channel);
     naming_name(site->naming, &profile, &files, order->naming_deadline, &report.naming);
-    if (job->events->kind == EVENT_OFF_CPU)
-        label_preemptions(&profile);
+    ARRAY_EACH (recorder, intake->recorders)
+        if ((*recorder)->ops->finish)
+            (*recorder)->ops->finish(*recorder, &profile);
     labels_finish(&site->settings->labels, &profile);
     note_tally(&profile, &report.tally);
     if (job->shows_summary)
-        print_summary(&profile, &report.tally,
-                      job->events->kind == EVENT_CPU ? order->target_cpu_ns : 0, &walk_ends);
+        print_summary(&profile, &report.tally, &walk_ends);
     store(site, &profile, output, channel, &report);
     close_fd(&output);
     channel_send(channel, &report, sizeof report, -1);

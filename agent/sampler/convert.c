@@ -15,9 +15,17 @@ struct converter {
     struct index location_index;
 };
 
+static const char *marker_name(uint32_t file)
+{
+    return file == FILE_TRUNCATED   ? FRAME_TRUNCATED
+           : file == FILE_OUTSIDE   ? FRAME_OUTSIDE
+           : file == FILE_UNSAMPLED ? FRAME_UNSAMPLED
+                                    : NULL;
+}
+
 static uint32_t mapping_of(struct converter *converter, uint32_t file)
 {
-    if (file == FILE_TRUNCATED || file == FILE_OUTSIDE)
+    if (marker_name(file))
         return PROFILE_NONE;
     if (!converter->mapping_of_file[file]) {
         const struct module *module = modules_get(converter->modules, file);
@@ -57,8 +65,7 @@ static uint32_t find_location(struct converter *converter, const struct stack_no
     uint32_t mapping = mapping_of(converter, node->file);
     if (mapping == PROFILE_NONE) {
         uint32_t marker = profile_add_location(profile, mapping, 0);
-        profile_set_name(profile, marker,
-                         node->file == FILE_OUTSIDE ? FRAME_OUTSIDE : FRAME_TRUNCATED);
+        profile_set_name(profile, marker, marker_name(node->file));
         return marker;
     }
     uint64_t hash = hash_mix((uint64_t)mapping << 48, node->address);
@@ -116,14 +123,17 @@ static struct value_type value_type(struct profile *profile, const char *type, c
     return (struct value_type){type_string, profile_string(profile, unit)};
 }
 
-void set_value_types(struct profile *profile, enum event_kind kind, int64_t period_ns)
+void set_value_types(struct profile *profile, const struct events *events, size_t count)
 {
-    struct event_value value = event_value_of(kind);
     profile->value_types[0] = value_type(profile, "samples", "count");
-    profile->value_types[1] = profile->period_type = value_type(profile, value.type, value.unit);
-    profile->value_type_count = 2;
+    for (size_t i = 0; i < count; i++) {
+        struct event_value value = event_value_of(events[i].kind);
+        profile->value_types[1 + i] = value_type(profile, value.type, value.unit);
+    }
+    profile->value_type_count = 1 + count;
+    profile->period_type = profile->value_types[1];
     /* The other events' samples have no common weight. */
-    profile->period = kind == EVENT_CPU ? period_ns : 1;
+    profile->period = events->kind == EVENT_CPU ? events->period_ns : 1;
 }
 
 /* pprof takes the first mapping for the main program. */
@@ -143,6 +153,8 @@ static void add_samples(struct converter *converter)
     const struct window *window = converter->window;
     ARRAY(uint32_t) locations = {0};
     ARRAY_EACH (count, window->counts) {
+        if (count->key.completeness == STACK_MAYBE_IDLE)
+            continue;
         locations.count = 0;
         for (uint32_t at = count->key.node; at != ROOT_NODE; at = window->nodes.items[at].parent) {
             if (!converter->location_of_node[at])
@@ -158,7 +170,8 @@ static void add_samples(struct converter *converter)
         if (!*labels)
             *labels = 1 + add_labels(converter, &window->subjects.items[count->key.subject],
                                      is_inferred, count->key.wait);
-        int64_t values[] = {count->count, (int64_t)count->weight};
+        int64_t values[PROFILE_MAX_VALUE_TYPES] = {count->count};
+        values[1 + count->key.event] = (int64_t)count->weight;
         profile_add_sample(converter->profile, locations.items, locations.count, *labels - 1,
                            values);
     }
@@ -188,6 +201,23 @@ void convert_window(const struct window *window, const struct modules *modules,
     free(converter.location_of_node);
     free(converter.labels_of_subject);
     index_free(&converter.location_index);
+}
+
+void convert_maybe_idle(const struct window *window, struct profile *profile)
+{
+    uint32_t kernel = profile_add_mapping(profile, MAPPING_KERNEL, "");
+    ARRAY(uint32_t) locations = {0};
+    profile->value_type_count = 1;
+    ARRAY_EACH (count, window->counts) {
+        if (count->key.completeness != STACK_MAYBE_IDLE)
+            continue;
+        locations.count = 0;
+        for (uint32_t at = count->key.node; at != ROOT_NODE; at = window->nodes.items[at].parent)
+            ARRAY_PUSH(locations,
+                       profile_add_location(profile, kernel, window->nodes.items[at].address));
+        profile_add_sample(profile, locations.items, locations.count, 0, &(int64_t){count->count});
+    }
+    ARRAY_FREE(locations);
 }
 
 void note_tally(struct profile *profile, struct tally *tally)

@@ -1,18 +1,21 @@
 /* From a window's tables to a profile that has addresses but no names yet. */
 #pragma once
 
-#include "agent/capture/event_kinds.h"
+#include "agent/capture/events.h"
 #include "agent/sampler/window.h"
 #include "export/profile.h"
 #include "runtimes/names.h"
 
 typedef ARRAY(uint32_t) file_list;
 
-void set_value_types(struct profile *profile, enum event_kind kind, int64_t period_ns);
+void set_value_types(struct profile *profile, const struct events *events, size_t count);
 
 /* `profile` has its times and types, and nothing else. `files` gets each mapping's file number. */
 void convert_window(const struct window *window, const struct modules *modules,
                     const struct frame_names *names, struct profile *profile, file_list *files);
+
+/* Gives an empty profile a sample for each STACK_MAYBE_IDLE, in the window's order. */
+void convert_maybe_idle(const struct window *window, struct profile *profile);
 
 /* Once the profile is named: counts its named frames into the tally, and writes the tally into its
  * comments. */

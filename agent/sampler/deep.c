@@ -46,6 +46,7 @@ struct waiting {
 /* A sample's two possible stacks. */
 struct verdict {
     uint32_t truncated, inferred, subject;
+    uint8_t event;
     uint64_t weight;
 };
 
@@ -116,8 +117,10 @@ static uint64_t sp_at(const struct walk_position *position)
 
 static void give_up(struct deep *deep, const struct cut_sample *sample)
 {
-    window_add(deep->window, (struct stack_key){sample->node, sample->subject, STACK_TRUNCATED}, 1,
-               sample->weight);
+    window_add(
+        deep->window,
+        (struct stack_key){sample->node, sample->subject, STACK_TRUNCATED, .event = sample->event},
+        1, sample->weight);
 }
 
 static void pronounce(struct deep *deep, struct watch *watch, size_t first, bool is_trusted)
@@ -125,7 +128,8 @@ static void pronounce(struct deep *deep, struct watch *watch, size_t first, bool
     for (size_t i = first; i < watch->verdicts.count; i++) {
         const struct verdict *verdict = &watch->verdicts.items[i];
         struct stack_key key = {is_trusted ? verdict->inferred : verdict->truncated,
-                                verdict->subject, is_trusted ? STACK_INFERRED : STACK_TRUNCATED};
+                                verdict->subject, is_trusted ? STACK_INFERRED : STACK_TRUNCATED,
+                                .event = verdict->event};
         window_add(deep->window, key, 1, verdict->weight);
     }
     watch->verdicts.count = first;
@@ -185,8 +189,10 @@ static bool complete_by_entry(struct deep *deep, const struct watch *watch,
             uint32_t node =
                 window_extend(deep->window, ROOT_NODE, watch->entry + i + 1, ENTRY_FRAMES - i - 1);
             node = window_extend(deep->window, node, deep->frames, count);
-            window_add(deep->window, (struct stack_key){node, sample->subject, STACK_WHOLE}, 1,
-                       sample->weight);
+            window_add(
+                deep->window,
+                (struct stack_key){node, sample->subject, STACK_WHOLE, .event = sample->event}, 1,
+                sample->weight);
             return true;
         }
     }
@@ -342,8 +348,8 @@ static bool infer(struct deep *deep, struct watch *watch, const struct cut_sampl
          !frames_match(deep->frames + inner + 1, deep->walk.frames + 1, sample->chained)))
         return false;
     uint32_t node = window_extend(deep->window, join->outer, deep->frames, inner);
-    ARRAY_PUSH(watch->verdicts,
-               (struct verdict){sample->node, node, sample->subject, sample->weight});
+    ARRAY_PUSH(watch->verdicts, (struct verdict){sample->node, node, sample->subject, sample->event,
+                                                 sample->weight});
     return true;
 }
 

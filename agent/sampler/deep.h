@@ -21,6 +21,7 @@ struct cut_sample {
     uint32_t node;    /* of its frames under [truncated] */
     uint32_t chained; /* how many of them lie beyond `position`, by frame pointers */
     uint32_t subject;
+    uint8_t event;
     uint64_t weight;
 };
 

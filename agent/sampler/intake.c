@@ -20,8 +20,10 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     intake->describer = (struct describer){access, &settings->labels,
                                            job->events->needs_filter ? job->target : NULL};
     intake->deep = deep_create(&intake->tracker, &intake->window, job->events->period_ns);
-    if (job->events->stacks)
-        intake->waits = waits_create(&intake->window, job);
+    intake->target = job->target;
+    intake->tracker.sees_bystanders = job->events->needs_filter && job->target->pids.count;
+    intake->describer.has_missed_forks = job->progress->has_had_sampler;
+    job->progress->has_had_sampler = true;
     intake->progress = job->progress;
     intake->quirks = job->events->quirks;
     intake->sees_whole_host = is_in_first_pid_namespace();
@@ -32,14 +34,42 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
         if (job->target->kind == TARGET_PROCESSES)
             tracker_preload(&intake->tracker, task);
     }
+    if (job->target->given_count) {
+        pid_t pid = job->target->pids.items[0];
+        intake->first_task =
+            (struct task){.tid = pid,
+                          .process = process_hold(tasks_find(&intake->tracker.tasks, pid)->process),
+                          .is_named = true};
+        if (job->target->kind == TARGET_PROCESSES)
+            intake_admits(intake, &intake->first_task);
+    }
+    assert(job->event_count <= MAX_EVENTS);
+    for (size_t event = 0; event < job->event_count; event++)
+        ARRAY_PUSH(intake->recorders, recorder_create(intake, job, (uint8_t)event));
     return intake;
+}
+
+void intake_add_ring(struct intake *intake, const struct events *events, int cpu, void *memory)
+{
+    struct ring *ring = rings_add(&intake->rings, memory, events->ring_size);
+    ring->attr = &events->attr;
+    ring->cpu = cpu;
+    ring->may_overflow = event_is_dense(events->kind);
+    ARRAY_EACH (recorder, intake->recorders)
+        if (events == (*recorder)->events || events == (*recorder)->events->dense)
+            ARRAY_PUSH(intake->recorder_of_ring, *recorder);
+    assert(intake->recorder_of_ring.count == intake->rings.all.count);
 }
 
 void intake_destroy(struct intake *intake)
 {
     deep_destroy(intake->deep);
-    waits_destroy(intake->waits);
+    ARRAY_EACH (recorder, intake->recorders)
+        recorder_destroy(*recorder);
+    ARRAY_FREE(intake->recorders);
+    ARRAY_FREE(intake->recorder_of_ring);
     window_free(&intake->window);
+    process_release(intake->first_task.process);
     tracker_free(&intake->tracker);
     runtime_host_free(&intake->runtimes);
     rings_free(&intake->rings);
@@ -167,11 +197,12 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     return (struct stack_key){node, subject, walk->end == WALK_ROOT ? whole : cut};
 }
 
-static void count_sample(struct user_side *side, struct task *task, uint64_t weight)
+static void count_sample(struct user_side *side, struct task *task, uint8_t event, uint64_t weight)
 {
     struct intake *intake = side->intake;
     const struct walk *walk = &intake->walk;
     struct stack_key key = find_stack(side, task);
+    key.event = event;
     key.subject = spans_refine(&intake->spans, &intake->window, key.subject, task, side->time);
     if (walk->end != WALK_COPY_ENDED || !side->start.machine || side->is_inferred) {
         window_add(&intake->window, key, 1, weight);
@@ -182,88 +213,104 @@ static void count_sample(struct user_side *side, struct task *task, uint64_t wei
                              .node = key.node,
                              .chained = (uint32_t)(walk->count - side->walked),
                              .subject = key.subject,
+                             .event = event,
                              .weight = weight};
     deep_take(intake->deep, task, &cut);
 }
 
 /* The kernel gives 0 for a task of another namespace, and -1 once a task has been reaped. */
-static struct task *task_of(struct intake *intake, const struct perf_record *record)
+struct task *intake_task_of(struct intake *intake, const struct perf_record *record)
 {
     pid_t tid = record->tid > 0 ? record->tid : record->pid;
     return record->pid > 0 ? tasks_get(&intake->tracker.tasks, record->pid, tid) : NULL;
 }
 
-static bool is_admitted(struct intake *intake, struct task *task)
+/* Until then the command is a fork of ours, which events on all CPUs sample like any other. */
+static bool awaits_exec(const struct intake *intake)
 {
-    return describe_task(&intake->describer, &intake->tracker.tasks, task, intake->tracker.now);
+    return intake->target->kind == TARGET_COMMAND && !intake->progress->has_seen_exec;
 }
 
-static void take_sample(struct intake *intake, const struct perf_record *record)
+bool intake_admits(struct intake *intake, struct task *task)
+{
+    return !(intake->describer.filter && awaits_exec(intake)) &&
+           describe_task(&intake->describer, &intake->tracker.tasks, task, intake->tracker.now);
+}
+
+struct stack_key intake_stack_of(struct intake *intake, struct task *task,
+                                 const struct perf_record *record)
+{
+    struct user_side side = {.intake = intake, .sample = &record->sample, .time = record->time};
+    return find_stack(&side, task);
+}
+
+void intake_count_sample(struct intake *intake, uint8_t event, const struct perf_record *record,
+                         uint64_t weight)
 {
     struct window *window = &intake->window;
-    struct task *task = task_of(intake, record);
+    struct task *task = intake_task_of(intake, record);
     struct user_side side = {.intake = intake, .sample = &record->sample, .time = record->time};
-    if (intake->waits) {
-        bool is_wanted = task && is_admitted(intake, task);
-        waits_take_stack(intake->waits, is_wanted ? task->tid : 0,
-                         is_wanted ? find_stack(&side, task) : (struct stack_key){NO_NODE});
+    const struct target *filter = intake->describer.filter;
+    if (task ? !intake_admits(intake, task) : filter != NULL) {
+        if (!filter || (task && task->process->is_target && !awaits_exec(intake))) {
+            window->tally.excluded++;
+            intake->progress->weights[event].counted += weight;
+        }
         return;
     }
-    if (task ? !is_admitted(intake, task) : intake->describer.filter != NULL) {
-        window->tally.excluded += !intake->describer.filter;
-        return;
-    }
-    uint64_t weight =
-        record->sample.period ? record->sample.period : intake->rings.attr.sample_period;
     if (task || intake->sees_whole_host) {
-        count_sample(&side, task, weight);
+        count_sample(&side, task, event, weight);
     } else {
-        struct stack_key outside = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE};
+        struct stack_key outside = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE,
+                                    .event = event};
         outside.subject = window_subject(window, 0, NULL);
         window_add(window, outside, 1, weight);
     }
-    /* Last, since a sampler that dies before this leaves the sample in the ring for the next. */
-    intake->progress->held++;
+    /* Last, since a sampler that is killed before this leaves the sample in the ring for the next.
+     */
+    intake->progress->held.samples++;
+    intake->progress->weights[event].counted += weight;
+}
+
+void intake_count_maybe_idle(struct intake *intake, uint8_t event, const struct perf_record *record,
+                             uint64_t weight)
+{
+    struct window *window = &intake->window;
+    struct stack_key key = {add_kernel_frames(window, ROOT_NODE, &record->sample), 0,
+                            STACK_MAYBE_IDLE, .event = event};
+    window_add(window, key, 1, weight);
+    intake->progress->held.surplus++;
+}
+
+void intake_count_surplus(struct intake *intake)
+{
+    intake->window.tally.surplus++;
+    intake->progress->held.surplus++;
 }
 
 static void count_losses(struct intake *intake, enum loss_reason reason, uint64_t count)
 {
     intake->window.tally.lost[reason] += count;
-    intake->progress->held_losses[reason] += count;
-}
-
-static void take_switch(struct intake *intake, const struct perf_record *record)
-{
-    if (!record->switched.is_out) {
-        intake->progress->held += waits_return(intake->waits, record->tid, record->time);
-        return;
-    }
-    struct task *task = record->tid > 0 ? task_of(intake, record) : NULL;
-    if (!task || task->has_exited || !is_admitted(intake, task))
-        return;
-    uint32_t subject = window_subject(&intake->window, intake->tracker.modules.window, task);
-    subject = spans_refine(&intake->spans, &intake->window, subject, task, record->time);
-    waits_leave(intake->waits, task->tid, record->time, subject, record->switched.is_preempted);
+    intake->progress->held.losses[reason] += count;
 }
 
 static void take_record(void *context, const struct perf_record *record)
 {
     struct intake *intake = context;
-    if (record->type == RECORD_SAMPLE) {
-        take_sample(intake, record);
+    const struct ring *ring = intake->rings.current;
+    struct recorder *recorder = intake->recorder_of_ring.items[ring - intake->rings.all.items];
+    recorder->ops->take(recorder, ring, record);
+    if (record->type == RECORD_SAMPLE || record->type == RECORD_SWITCH)
         return;
-    }
-    if (record->type == RECORD_SWITCH && intake->waits) {
-        take_switch(intake, record);
-        return;
-    }
     if (record->type == RECORD_LOST) {
         count_losses(intake, LOSS_RING_FULL, record->lost);
         intake->progress->ring_losses += record->lost;
-        if (intake->waits)
-            waits_doubt_all(intake->waits);
+        intake->describer.has_missed_forks = true;
     }
-    intake->window.tally.throttles += record->type == RECORD_THROTTLE;
+    if (awaits_exec(intake))
+        intake->progress->has_seen_exec =
+            record->type == RECORD_LOST ||
+            (record->type == RECORD_COMM && record->pid == intake->target->pids.items[0]);
     tracker_follow(&intake->tracker, record);
 }
 
@@ -290,17 +337,23 @@ uint64_t intake_drain(struct intake *intake)
         intake->swept_at = count_files(&tracker->modules);
     }
     deep_look(intake->deep);
-    if (intake->waits)
-        waits_pace(intake->waits, tracker->now);
+    ARRAY_EACH (recorder, intake->recorders)
+        if ((*recorder)->ops->after_drain)
+            (*recorder)->ops->after_drain(*recorder);
     return fullest;
 }
 
-void intake_settle(struct intake *intake)
+void intake_settle(struct intake *intake, const uint64_t *totals)
 {
     deep_settle(intake->deep);
     runtime_host_settle(&intake->runtimes);
-    if (intake->waits)
-        waits_settle(intake->waits, &intake->tracker.tasks, intake->tracker.now);
+    ARRAY_EACH (each, intake->recorders) {
+        struct recorder *recorder = *each;
+        if (recorder->ops->settle)
+            recorder->ops->settle(recorder);
+        recorder_count_unsampled(recorder, totals[recorder->event],
+                                 intake->first_task.process ? &intake->first_task : NULL);
+    }
 }
 
 void intake_next_window(struct intake *intake)
@@ -308,11 +361,13 @@ void intake_next_window(struct intake *intake)
     uint32_t generation = intake->runtimes.names.generation;
     runtime_host_next_window(&intake->runtimes);
     modules_next_window(&intake->tracker.modules);
-    if (intake->waits)
-        waits_next_window(intake->waits, &intake->tracker.modules,
-                          generation == intake->runtimes.names.generation);
-    else
-        window_free(&intake->window);
+    struct window last = intake->window;
+    intake->window = (struct window){0};
+    ARRAY_EACH (recorder, intake->recorders)
+        if ((*recorder)->ops->carry_over)
+            (*recorder)->ops->carry_over(*recorder, &last,
+                                         generation == intake->runtimes.names.generation);
+    window_free(&last);
     tracker_sweep(&intake->tracker);
     intake->swept_at = count_files(&intake->tracker.modules);
     intake->next_census = intake->tracker.now;

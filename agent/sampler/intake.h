@@ -2,9 +2,8 @@
 #pragma once
 
 #include "agent/sampler/deep.h"
-#include "agent/sampler/job.h"
+#include "agent/sampler/recorder.h"
 #include "agent/sampler/runtime_host.h"
-#include "agent/sampler/waits.h"
 #include "agent/spans/spans.h"
 
 struct intake {
@@ -15,7 +14,10 @@ struct intake {
     struct spans spans;
     struct window window;
     struct deep *deep;
-    struct waits *waits; /* NULL but for --event off-cpu */
+    ARRAY(struct recorder *) recorders;
+    ARRAY(struct recorder *) recorder_of_ring;
+    const struct target *target;
+    struct task first_task; /* stands for the target under [unsampled], even once it has exited */
     struct progress *progress;
     struct register_quirks quirks;
     bool sees_whole_host;
@@ -24,13 +26,31 @@ struct intake {
     struct walk walk;
 };
 
-/* The caller adds the rings. */
 struct intake *intake_create(const struct sampler_job *job, struct access *access);
 void intake_destroy(struct intake *intake);
 
+/* `memory` is as rings_add takes it. `events` are those of a recorder, or its dense ones. */
+void intake_add_ring(struct intake *intake, const struct events *events, int cpu, void *memory);
+
 /* Returns the most bytes that one ring held. */
 uint64_t intake_drain(struct intake *intake);
-/* Counts all that was held back, before the window closes. */
-void intake_settle(struct intake *intake);
+/* Counts all that was held back, before the window closes. `totals` are a cut_order's. */
+void intake_settle(struct intake *intake, const uint64_t *totals);
 /* Forgets the window that was just closed, and what only it needed. */
 void intake_next_window(struct intake *intake);
+
+/* For recorders. */
+
+/* NULL for a task of another PID namespace, or one that has been reaped. */
+struct task *intake_task_of(struct intake *intake, const struct perf_record *record);
+/* Whether the task belongs in the profile. */
+bool intake_admits(struct intake *intake, struct task *task);
+/* Unwinds a sample and enters its frames in the window, without counting it. */
+struct stack_key intake_stack_of(struct intake *intake, struct task *task,
+                                 const struct perf_record *record);
+/* Unwinds and counts a sample, if its task belongs in the profile. */
+void intake_count_sample(struct intake *intake, uint8_t event, const struct perf_record *record,
+                         uint64_t weight);
+void intake_count_maybe_idle(struct intake *intake, uint8_t event, const struct perf_record *record,
+                             uint64_t weight);
+void intake_count_surplus(struct intake *intake);

@@ -3,9 +3,15 @@ liboldflame_a_SOURCES += \
 	agent/sampler/convert.c agent/sampler/convert.h \
 	agent/sampler/deep.c agent/sampler/deep.h \
 	agent/sampler/intake.c agent/sampler/intake.h \
+	agent/sampler/interrupts.c agent/sampler/interrupts.h \
 	agent/sampler/job.h \
+	agent/sampler/record_cpu.c \
+	agent/sampler/record_off_cpu.c \
+	agent/sampler/record_page_faults.c \
+	agent/sampler/record_pmu.c \
+	agent/sampler/recorder.c agent/sampler/recorder.h \
 	agent/sampler/runtime_host.c agent/sampler/runtime_host.h \
 	agent/sampler/sampler.c agent/sampler/sampler.h \
 	agent/sampler/summary.c agent/sampler/summary.h \
-	agent/sampler/waits.c agent/sampler/waits.h \
+	agent/sampler/thinner.h \
 	agent/sampler/window.c agent/sampler/window.h

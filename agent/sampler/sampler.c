@@ -43,7 +43,7 @@ bool ask_for_opener(void *channel, int opener_channel)
 }
 
 /* The kernel passes no ring on through a fork, but mapping one again is free. */
-static void map_ring(struct sampler *sampler, const struct events *events, int fd)
+static void map_ring(struct sampler *sampler, const struct events *events, int cpu, int fd)
 {
     size_t size = events->ring_size + (size_t)getpagesize();
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -51,8 +51,7 @@ static void map_ring(struct sampler *sampler, const struct events *events, int f
         log_warning("cannot map a CPU's ring: %s", strerror(errno));
         worker_exit(STATUS_FAILED);
     }
-    struct ring *ring = rings_add(&sampler->intake->rings, memory, events->ring_size);
-    ring->may_overflow = events == sampler->job.events->stacks;
+    intake_add_ring(sampler->intake, events, cpu, memory);
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = fd, .events = POLLIN});
 }
 
@@ -60,9 +59,10 @@ static void map_rings(struct sampler *sampler)
 {
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->job.channel, .events = POLLIN});
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->prompt.fd, .events = POLLIN});
-    for (const struct events *events = sampler->job.events; events; events = events->stacks)
-        ARRAY_EACH (ring, events->rings)
-            map_ring(sampler, events, ring->fd);
+    for (size_t i = 0; i < sampler->job.event_count; i++)
+        for (const struct events *events = &sampler->job.events[i]; events; events = events->dense)
+            ARRAY_EACH (ring, events->rings)
+                map_ring(sampler, events, ring->cpu, ring->fd);
 }
 
 static void confine(const struct sampler_job *job, struct prompt *prompt)
@@ -71,9 +71,10 @@ static void confine(const struct sampler_job *job, struct prompt *prompt)
     ARRAY_RESERVE(kept, SITE_MAX_DESCRIPTORS);
     kept.count = site_descriptors(job->site, kept.items);
     ARRAY_PUSH(kept, job->channel);
-    for (const struct events *events = job->events; events; events = events->stacks)
-        ARRAY_EACH (ring, events->rings)
-            ARRAY_PUSH(kept, ring->fd);
+    for (size_t i = 0; i < job->event_count; i++)
+        for (const struct events *events = &job->events[i]; events; events = events->dense)
+            ARRAY_EACH (ring, events->rings)
+                ARRAY_PUSH(kept, ring->fd);
     ARRAY_EACH (fd, prompt->event_fds)
         ARRAY_PUSH(kept, *fd);
     worker_keep_only(kept.items, kept.count);
@@ -125,14 +126,14 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
 {
     struct intake *intake = sampler->intake;
     struct progress *progress = sampler->job.progress;
-    intake_settle(intake);
+    intake_settle(intake, order->totals);
     /* The kernel reports a loss only along with the next record, and there may be none. */
     if (order->ring_losses > progress->ring_losses) {
         intake->window.tally.lost[LOSS_RING_FULL] += order->ring_losses - progress->ring_losses;
         progress->ring_losses = order->ring_losses;
     }
     struct report report = {.kind = REPORT_CUT, .tally = intake->window.tally};
-    *progress = (struct progress){.ring_losses = progress->ring_losses};
+    memset(&progress->held, 0, sizeof progress->held);
     channel_send(channel, &report, sizeof report, -1);
     if (!order->is_last) {
         fork_closer(sampler, order, channel);
@@ -153,8 +154,10 @@ static bool obey(struct sampler *sampler)
     AUTO_CLOSE int channel = -1;
     if (channel_receive(sampler->job.channel, &order, sizeof order, &channel) != sizeof order)
         return false;
+    const struct events *events = &sampler->job.events[order.ring.event];
     if (order.only_adds_ring)
-        map_ring(sampler, sampler->job.events, take_fd(&channel));
+        map_ring(sampler, order.ring.is_dense ? events->dense : events, order.ring.cpu,
+                 take_fd(&channel));
     else
         cut_window(sampler, &order, channel);
     return !order.is_last;
@@ -186,18 +189,28 @@ static int64_t next_drain(struct sampler *sampler)
     return LESSER(tracker->now + LESSER(latency, asked), deep_next_look(sampler->intake->deep));
 }
 
+static bool has_known_pace(const struct intake *intake)
+{
+    ARRAY_EACH (recorder, intake->recorders) {
+        enum event_kind kind = (*recorder)->events->kind;
+        if (kind == EVENT_OFF_CPU || kind == EVENT_PAGE_FAULTS || (*recorder)->is_dense_on)
+            return false;
+    }
+    return true;
+}
+
 static void sample(struct sampler *sampler)
 {
     for (bool is_busy = false;;) {
         struct pollfd *watched = sampler->watched.items;
         /* Busy rings fill at a known pace, and waking for each would cost CPUs squared. Idle ones
-         * are watched for a burst of other records, as are those of context switches. */
+         * are watched for a burst of other records, as are those whose pace the target sets. */
         nfds_t count = is_busy ? 2 : sampler->watched.count;
         poll(watched, count, poll_timeout_until(next_drain(sampler)));
         if (watched[1].revents)
             prompt_acknowledge(&sampler->prompt);
         is_busy = intake_drain(sampler->intake) > sampler->job.events->ring_size / 8 &&
-                  !sampler->intake->waits;
+                  has_known_pace(sampler->intake);
         consider_chase(sampler);
         reap_closers(sampler, WNOHANG);
         if (watched[0].revents && !obey(sampler))
@@ -211,7 +224,8 @@ pid_t sampler_start(const struct sampler_job *job)
     if (child != 0)
         return child;
     struct sampler sampler = {.job = *job};
-    prompt_init(&sampler.prompt, job->events->stacks ? job->events->stacks : job->events);
+    prompt_init(&sampler.prompt,
+                job->events->kind == EVENT_OFF_CPU ? job->events->dense : job->events);
     sample_clock_open(&sampler.clock, &job->events->attr);
     confine(job, &sampler.prompt);
     access_init(&sampler.access, ask_for_opener, &sampler.job.channel);

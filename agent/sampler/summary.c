@@ -132,8 +132,7 @@ static void append_hottest(struct buffer *out, const struct profile *profile)
     }
 }
 
-static void append_losses(struct buffer *out, const struct profile *profile,
-                          const struct tally *tally, int64_t target_cpu_ns)
+static void append_losses(struct buffer *out, const struct tally *tally)
 {
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         if (tally->lost[reason])
@@ -148,17 +147,9 @@ static void append_losses(struct buffer *out, const struct profile *profile,
     if (tally->throttles)
         buffer_printf(out, "The kernel throttled sampling %" PRIu64 " times; lower -F\n",
                       tally->throttles);
-    uint64_t due = (uint64_t)(target_cpu_ns / profile->period);
-    uint64_t taken = tally->kept + tally->excluded + tally_lost(tally);
-    if (due > taken + taken / 10 + 10)
-        buffer_printf(
-            out,
-            "%.0f%% of the CPU time went unsampled, as it does in processes that live for "
-            "less than a period; raise -F, or use --cgroup\n",
-            percent(due - taken, due));
 }
 
-void print_summary(const struct profile *profile, const struct tally *tally, int64_t target_cpu_ns,
+void print_summary(const struct profile *profile, const struct tally *tally,
                    const struct buffer *details)
 {
     AUTO_BUFFER struct buffer out = {0};
@@ -169,8 +160,8 @@ void print_summary(const struct profile *profile, const struct tally *tally, int
                       percent(tally->whole, tally->kept - tally->outside),
                       percent(tally->named_frames, tally->frames));
     buffer_printf(&out, ", %" PRIu64 " lost\n", tally_lost(tally));
-    append_losses(&out, profile, tally, target_cpu_ns);
-    if (tally->kept)
+    append_losses(&out, tally);
+    if (profile->samples.count)
         append_hottest(&out, profile);
     else
         buffer_printf(&out, "The target used next to no CPU; capture for longer, or raise -F\n");

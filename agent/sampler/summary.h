@@ -8,6 +8,6 @@
 void describe_walk_ends(const struct window *window, const struct modules *modules,
                         struct buffer *out);
 
-/* Prints to stderr, with `details` at the end. `target_cpu_ns` is 0 if unknown. */
-void print_summary(const struct profile *profile, const struct tally *tally, int64_t target_cpu_ns,
+/* Prints to stderr, with `details` at the end. */
+void print_summary(const struct profile *profile, const struct tally *tally,
                    const struct buffer *details);

@@ -135,7 +135,7 @@ static bool has_key(const struct stack_count *count, struct stack_key key)
 {
     return count->key.node == key.node && count->key.subject == key.subject &&
            count->key.completeness == key.completeness && count->key.wait == key.wait &&
-           count->count < UINT32_MAX / 2;
+           count->key.event == key.event && count->count < UINT32_MAX / 2;
 }
 
 static struct stack_count *find_count(struct window *window, struct stack_key key)
@@ -165,13 +165,14 @@ void window_add(struct window *window, struct stack_key key, uint32_t count, uin
 {
     struct tally *tally = &window->tally;
     struct stack_count *sum = find_count(window, key);
+    bool is_tallied = key.completeness != STACK_MAYBE_IDLE;
     if (!sum) {
-        tally->lost[LOSS_WINDOW_FULL] += count;
+        *(is_tallied ? &tally->lost[LOSS_WINDOW_FULL] : &tally->surplus) += count;
         return;
     }
     sum->count += count;
     sum->weight += weight;
-    tally->kept += count;
+    tally->kept += is_tallied ? count : 0;
     tally->whole +=
         key.completeness == STACK_WHOLE || key.completeness == STACK_INFERRED ? count : 0;
     tally->inferred += key.completeness == STACK_INFERRED ? count : 0;

@@ -32,7 +32,9 @@ enum completeness {
     STACK_INFERRED,
     STACK_TRUNCATED,
     STACK_INFERRED_IN_PART, /* truncated, with inferred frames in what there is */
-    STACK_OUTSIDE
+    STACK_OUTSIDE,
+    STACK_UNSAMPLED, /* a weight without samples */
+    STACK_MAYBE_IDLE /* in no tally or profile, until count_interrupts has judged it */
 };
 
 enum wait_kind {
@@ -48,6 +50,7 @@ extern const char *const wait_names[WAIT_COUNT];
 struct stack_key {
     uint32_t node, subject;
     uint8_t completeness, wait;
+    uint8_t event; /* its position among those of the capture */
 };
 
 struct stack_count {

@@ -19,6 +19,7 @@
 /* How soon a CPU that comes online is sampled. `run` must hardly wake an idle host. */
 #define RECORD_CPU_CHECK (500 * NS_PER_MS)
 #define RUN_CPU_CHECK (10 * NS_PER_SECOND)
+#define LEAST_RESTART_PAUSE (100 * NS_PER_MS)
 
 static void raise_descriptor_limit(void)
 {
@@ -52,6 +53,7 @@ void capture_close(struct capture *capture)
 {
     close_fd(&capture->channel);
     events_close(&capture->events);
+    cpu_time_free(&capture->cpu_time);
     target_close(&capture->target);
     munmap(capture->progress, sizeof *capture->progress);
     free(capture);
@@ -68,6 +70,7 @@ static void start_sampler(struct supervisor *supervisor)
         .site = supervisor->site,
         .target = &capture->target,
         .events = &capture->events,
+        .event_count = 1,
         .progress = capture->progress,
         .shows_summary = settings->general.is_verbose ||
                          (settings->command == FOR_RECORD && isatty(STDERR_FILENO)),
@@ -87,10 +90,10 @@ static void write_off_sampler(struct supervisor *supervisor, const char *cause)
 {
     struct capture *capture = supervisor->capture;
     struct progress *progress = capture->progress;
-    struct tally tally = {0};
-    memcpy(tally.lost, progress->held_losses, sizeof tally.lost);
-    tally.lost[LOSS_WORKER_DIED] = progress->held;
-    *progress = (struct progress){.ring_losses = progress->ring_losses};
+    struct tally tally = {.surplus = progress->held.surplus};
+    memcpy(tally.lost, progress->held.losses, sizeof tally.lost);
+    tally.lost[LOSS_WORKER_DIED] = progress->held.samples;
+    memset(&progress->held, 0, sizeof progress->held);
     hangs_put_down(supervisor->hangs);
     health_add_window(supervisor->site->health, &tally, NULL);
     log_warning("the sampler ended (%s) and is started again; %" PRIu64 " samples were lost", cause,
@@ -115,12 +118,24 @@ static void plan_cpu_check(struct capture *capture, const struct settings *setti
 
 static void follow_cpus(struct capture *capture)
 {
-    size_t known = capture->events.rings.count;
-    events_follow_cpus(&capture->events, &capture->target);
-    const struct cut_order order = {.only_adds_ring = true};
-    /* A sampler that is started later finds them by itself. */
-    for (; capture->sampler && known < capture->events.rings.count; known++)
-        channel_send(capture->channel, &order, sizeof order, capture->events.rings.items[known].fd);
+    for (struct events *events = &capture->events; events; events = events->dense) {
+        size_t known = events->rings.count;
+        events_follow_cpus(events, &capture->target);
+        /* A sampler that is started later finds them by itself. */
+        for (; capture->sampler && known < events->rings.count; known++) {
+            const struct event_ring *ring = &events->rings.items[known];
+            const struct cut_order order = {.only_adds_ring = true,
+                                            .ring = {0, event_is_dense(events->kind), ring->cpu}};
+            channel_send(capture->channel, &order, sizeof order, ring->fd);
+        }
+    }
+}
+
+static void restart_timers(struct capture *capture)
+{
+    int64_t pause = events_restart_timers(&capture->events);
+    capture->next_timer_restart =
+        pause == NEVER ? NEVER : monotonic_ns() + GREATER(pause, LEAST_RESTART_PAUSE);
 }
 
 int64_t capture_tend(struct supervisor *supervisor)
@@ -130,9 +145,13 @@ int64_t capture_tend(struct supervisor *supervisor)
         start_sampler(supervisor);
     if (monotonic_ns() >= capture->next_cpu_check) {
         follow_cpus(capture);
+        cpu_time_update(&capture->cpu_time);
         plan_cpu_check(capture, supervisor->site->settings);
     }
-    return LESSER(capture->restart_at, capture->next_cpu_check);
+    if (monotonic_ns() >= capture->next_timer_restart)
+        restart_timers(capture);
+    return LESSER(LESSER(capture->restart_at, capture->next_cpu_check),
+                  capture->next_timer_restart);
 }
 
 void capture_begin(struct supervisor *supervisor, struct capture *capture)
@@ -148,9 +167,11 @@ void capture_begin(struct supervisor *supervisor, struct capture *capture)
         return;
     capture->began = monotonic_ns();
     capture->began_unix = unix_ns();
-    /* A command's events come on by themselves, at its exec. */
-    if (capture->target.kind != TARGET_COMMAND || capture->events.needs_filter)
-        events_switch(&capture->events, true);
+    cpu_time_begin(&capture->cpu_time, &capture->target);
+    /* Those on a command's threads count as on, and are switched on by its exec. */
+    for (struct events *events = &capture->events; events; events = events->dense)
+        if (!events->is_on)
+            events_switch(events, true);
 }
 
 /* Durations come from the monotonic clock, and each window starts where the last one ended, unless
@@ -250,15 +271,23 @@ void capture_cut(struct supervisor *supervisor, enum cut how, int64_t naming_dea
     if (how != CUT_AND_GO_ON)
         capture->next_cpu_check = NEVER;
     if (how == CUT_AND_STOP)
-        events_switch(&capture->events, false);
+        for (struct events *events = &capture->events; events; events = events->dense)
+            events_switch(events, false);
     struct cut_order order = end_window(capture);
     order.naming_deadline = naming_deadline;
     order.is_last = how != CUT_AND_GO_ON;
-    if (how == CUT_AND_STOP) {
-        struct event_totals totals = events_read(&capture->events);
+    struct event_totals totals = {0};
+    if (how == CUT_AND_STOP || capture->events.scope == SCOPE_THREADS)
+        totals = events_read(&capture->events);
+    if (how == CUT_AND_STOP)
         order.ring_losses = totals.lost;
-        if (supervisor->site->settings->command == FOR_RECORD)
-            order.target_cpu_ns = totals.task_cpu_ns;
+    if (capture->events.kind == EVENT_PAGE_FAULTS)
+        order.totals[0] = totals.count;
+    if (capture->events.kind == EVENT_CPU) {
+        /* Each of these lacks something, and none has too much. */
+        cpu_time_update(&capture->cpu_time);
+        int64_t accounted = GREATER(capture->cpu_time.total_ns, supervisor->command.cpu_ns);
+        order.totals[0] = GREATER(totals.count, (uint64_t)accounted);
     }
     /* What a dead sampler left in the rings is about to go with them. */
     if (!have_window_cut(supervisor, &order) && how == CUT_AND_STOP)

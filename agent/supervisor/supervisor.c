@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -64,6 +65,7 @@ static void lose_window(struct supervisor *supervisor, struct closing *closing,
                         enum loss_reason reason)
 {
     struct tally lost = {.excluded = closing->tally.excluded,
+                         .surplus = closing->tally.surplus,
                          .throttles = closing->tally.throttles};
     memcpy(lost.lost, closing->tally.lost, sizeof lost.lost);
     lost.lost[reason] += closing->tally.kept;
@@ -195,9 +197,12 @@ static bool take_report(struct supervisor *supervisor, int channel, struct closi
         return false;
     if (report.kind == REPORT_WANTS_OPENER && attached >= 0) {
         replace_opener(supervisor, closing, attached);
-    } else if (report.kind == REPORT_WANTS_STACKS || report.kind == REPORT_HAS_ENOUGH_STACKS) {
-        if (!closing && supervisor->capture->events.stacks)
-            events_switch(supervisor->capture->events.stacks, report.kind == REPORT_WANTS_STACKS);
+    } else if (report.kind == REPORT_WANTS_DENSE_ON || report.kind == REPORT_WANTS_DENSE_OFF) {
+        if (!closing && supervisor->capture->events.dense && supervisor->capture->events.is_on)
+            events_switch(supervisor->capture->events.dense, report.kind == REPORT_WANTS_DENSE_ON);
+    } else if (report.kind == REPORT_IDLE_CPU_THROTTLED) {
+        if (!closing && supervisor->capture->events.is_on)
+            events_unthrottle(&supervisor->capture->events, report.cpu);
     } else if (closing && report.kind == REPORT_WANTS_FOLDER) {
         return give_folder(supervisor, closing, &report);
     } else if (closing && report.kind == REPORT_CUT) {
@@ -213,11 +218,13 @@ static bool take_report(struct supervisor *supervisor, int channel, struct closi
 static void reap(struct supervisor *supervisor)
 {
     int status;
-    for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+    struct rusage usage;
+    for (pid_t child; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
         forget_opener(supervisor, child);
         if (child == supervisor->command.pid) {
             supervisor->command.has_ended = true;
             supervisor->command.wait_status = status;
+            supervisor->command.cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
         } else if (supervisor->capture && child == supervisor->capture->sampler) {
             capture_lose_sampler(supervisor, status);
         } else if (child == supervisor->fetcher) {

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "agent/capture/command.h"
+#include "agent/capture/cpu_time.h"
 #include "agent/commands/output.h"
 #include "agent/sampler/job.h"
 
@@ -11,12 +12,14 @@
 struct capture {
     struct target target;
     struct events events;
+    struct cpu_time cpu_time;
     struct progress *progress;
     pid_t sampler, opener;
     int channel;
-    int64_t restart_at;        /* monotonic, once the sampler has died */
-    int64_t next_cpu_check;    /* monotonic */
-    int64_t began, began_unix; /* the open window */
+    int64_t restart_at;         /* monotonic, once the sampler has died */
+    int64_t next_timer_restart; /* monotonic */
+    int64_t next_cpu_check;     /* monotonic */
+    int64_t began, began_unix;  /* the open window */
 };
 
 /* A window on its way to being stored. */

@@ -8,6 +8,7 @@
 #define MEMBERSHIP_LIFETIME NS_PER_SECOND
 
 #define UNKNOWN_NAME "[exited]"
+#define IDLE_TASK_NAME "swapper"
 
 static void name_task(const struct describer *describer, struct task *task)
 {
@@ -91,14 +92,54 @@ static void describe_process(const struct describer *describer, struct tasks *ta
     process->version++;
 }
 
+bool describe_idle_task(const struct describer *describer, struct process *process)
+{
+    text_copy(process->name, sizeof process->name, IDLE_TASK_NAME);
+    const struct process_facts facts = {
+        .comm = process->name, .executable = "", .cgroup = "", .otel_service_name = ""};
+    labels_describe(describer->labels, &facts, &process->labels);
+    return labels_admit(describer->labels, &facts);
+}
+
+static bool descends_from_target(const struct describer *describer, const struct tasks *tasks,
+                                 pid_t pid)
+{
+    struct task_stat stat = {.parent = pid};
+    for (int generation = 0; generation < MAX_GENERATIONS; generation++) {
+        if (!access_stat(describer->access, stat.parent, &stat) ||
+            stat.started_at < describer->filter->our_start)
+            break;
+        const struct task *parent = tasks_find(tasks, stat.parent);
+        if (parent && parent->process->is_target)
+            return true;
+    }
+    return false;
+}
+
+static bool is_target(const struct describer *describer, const struct tasks *tasks,
+                      struct process *process)
+{
+    if (process->is_target || !describer->has_missed_forks || process->has_known_descent)
+        return process->is_target;
+    /* One that has exited is known only through those that its fork was seen to come from. */
+    for (struct process *at = process; at && !process->is_target; at = at->parent) {
+        if (!at->is_target && !at->has_known_descent)
+            at->is_target = descends_from_target(describer, tasks, at->pid);
+        at->has_known_descent = true;
+        process->is_target = at->is_target;
+    }
+    return process->is_target;
+}
+
 bool describe_task(const struct describer *describer, struct tasks *tasks, struct task *task,
                    int64_t now)
 {
     struct process *process = task->process;
     const struct target *filter = describer->filter;
-    if (filter && filter->kind != TARGET_CGROUP && !process->is_target)
+    if (filter && filter->kind != TARGET_CGROUP && !is_target(describer, tasks, process))
         return false;
-    int64_t lifetime = filter ? MEMBERSHIP_LIFETIME : LABELS_LIFETIME;
+    int64_t lifetime =
+        filter && filter->kind == TARGET_CGROUP ? MEMBERSHIP_LIFETIME : LABELS_LIFETIME;
     if (!process->described_at || now - process->described_at > lifetime) {
         describe_process(describer, tasks, task);
         process->described_at = now;

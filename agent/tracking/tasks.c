@@ -1,8 +1,5 @@
 #include "agent/tracking/tasks.h"
 
-#include <errno.h>
-#include <signal.h>
-
 #include "compat/text.h"
 
 /* A daemon that replaces itself by forking would otherwise keep all its forebears. */
@@ -17,7 +14,13 @@ void origin_release(struct origin *origin)
     free(origin);
 }
 
-static void process_release(struct process *process)
+struct process *process_hold(struct process *process)
+{
+    process->users++;
+    return process;
+}
+
+void process_release(struct process *process)
 {
     while (process && --process->users == 0) {
         struct process *parent = process->parent;
@@ -134,6 +137,7 @@ void tasks_fork(struct tasks *tasks, const struct perf_record *record)
     struct task *task = add_task(tasks, record->tid, process);
     memcpy(task->name, inherited.name, sizeof task->name);
     task->is_named = inherited.is_named;
+    task->forked_at = record->time;
 }
 
 void tasks_rename(struct tasks *tasks, const struct perf_record *record)
@@ -167,11 +171,6 @@ void tasks_exit(struct tasks *tasks, const struct perf_record *record)
         task->has_exited = true;
         ARRAY_PUSH(tasks->exited, task->tid);
     }
-}
-
-bool task_exists(pid_t tid)
-{
-    return kill(tid, 0) == 0 || errno != ESRCH;
 }
 
 void tasks_mark_gone(struct tasks *tasks, bool checks_all)

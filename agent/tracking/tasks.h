@@ -20,8 +20,9 @@ struct process {
     uint32_t ancestors;
     struct space *space;
     uint32_t losses_seen;
-    bool is_in_exec; /* its new program has yet to be sampled in user code */
-    bool is_target;  /* named by -p, or started by one that is */
+    bool is_in_exec;        /* its new program has yet to be sampled in user code */
+    bool is_target;         /* named by -p, or started by one that is */
+    bool has_known_descent; /* /proc has been asked whether it is the target's */
     struct process_context context;
 
     const observer_list *observers;
@@ -45,7 +46,10 @@ struct task {
     struct process *process;
     char name[TASK_NAME_SIZE];
     uint64_t robust_list; /* 0 until asked for */
+    uint64_t forked_at;   /* the time of its FORK record, or 0 */
     bool is_named, has_exited, is_gone;
+    uint8_t clock_samples; /* these two are the CPU recorder's */
+    bool has_fast_sample;
     /* The window's number for its labels, and when that held. */
     uint32_t subject, subject_window, subject_version;
 };
@@ -72,5 +76,7 @@ void tasks_exit(struct tasks *tasks, const struct perf_record *record);
 void tasks_mark_gone(struct tasks *tasks, bool checks_all);
 void tasks_remove_gone(struct tasks *tasks);
 
-bool task_exists(pid_t tid);
 void origin_release(struct origin *origin);
+/* Keeps a process past the end of its tasks. */
+struct process *process_hold(struct process *process);
+void process_release(struct process *process);

@@ -195,7 +195,8 @@ static void follow_mapping(struct tracker *tracker, const struct perf_record *re
     }
     process->space = space_unshare(process->space);
     space_map(process->space, mapping);
-    if (tracker->opens_eagerly && mapping.file && !mapping.file->module)
+    if (tracker->opens_eagerly && mapping.file && !mapping.file->module &&
+        (process->is_target || !tracker->sees_bystanders))
         tracker_guard(tracker, open_now, &(struct opening){tracker, &mapping, record->tid});
     NOTIFY_OBSERVERS(tracker->tasks.observers, on_map, task, record->mapping.path);
 }

@@ -15,7 +15,8 @@ struct tracker {
     uint32_t epoch;  /* mappings look up their module again when it changes */
     uint32_t losses; /* times that records were lost */
     int64_t now, unix_now, last_drain;
-    bool opens_eagerly; /* each file as it is mapped, rather than when it is first sampled */
+    bool sees_bystanders; /* records come for processes that are not the target's too */
+    bool opens_eagerly;   /* each file as it is mapped, rather than when it is first sampled */
 };
 
 void tracker_init(struct tracker *tracker, struct access *access, const struct naming *naming,

@@ -63,6 +63,7 @@ enum perf_sample_field {
     SAMPLE_IP = 1 << 0,
     SAMPLE_TID = 1 << 1,
     SAMPLE_TIME = 1 << 2,
+    SAMPLE_ADDR = 1 << 3,
     SAMPLE_CALLCHAIN = 1 << 5,
     SAMPLE_PERIOD = 1 << 8,
     SAMPLE_REGS_USER = 1 << 12,
@@ -78,6 +79,7 @@ enum {
 
 #define PERF_IOC_ENABLE _IO('$', 0)
 #define PERF_IOC_DISABLE _IO('$', 1)
+#define PERF_IOC_PERIOD _IOW('$', 4, uint64_t)
 #define PERF_IOC_SET_OUTPUT _IO('$', 5)
 
 /* A multiple of 8 that fits the 16 bits of a record's size. */

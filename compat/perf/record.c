@@ -51,6 +51,8 @@ static void read_sample(const struct perf_attr *attr, struct cursor *cursor, uin
     sample->ip = (misc & MISC_MODE_MASK) > MISC_USER ? 0 : ip;
     read_task(cursor, record);
     record->time = cursor_u64(cursor);
+    if (attr->sample_type & SAMPLE_ADDR)
+        sample->addr = cursor_u64(cursor);
     if (attr->sample_type & SAMPLE_PERIOD)
         sample->period = cursor_u64(cursor);
     if (attr->sample_type & SAMPLE_CALLCHAIN)

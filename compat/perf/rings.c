@@ -4,7 +4,9 @@
 #include <string.h>
 
 enum {
+    SAMPLE_TID_OFFSET = 16,
     SAMPLE_TIME_OFFSET = 24,
+    SAMPLE_ADDR_OFFSET = 32,
     WORD = 8,
     CACHE_LINE = 64,
     PREFETCHED = 1536,
@@ -26,6 +28,7 @@ struct ring *rings_add(struct rings *rings, void *memory, size_t size)
 {
     struct ring ring = {.control = memory, .data = (uint8_t *)memory + getpagesize(), .size = size};
     ring.tail = ring.control->tail;
+    ring.attr = &rings->attr;
     ARRAY_PUSH(rings->all, ring);
     return &rings->all.items[rings->all.count - 1];
 }
@@ -68,7 +71,7 @@ static bool parse_at(const struct rings *rings, const struct ring *ring,
         bytes = memcpy(room, header, before_end);
         memcpy((uint8_t *)room + before_end, ring->data, header->size - before_end);
     }
-    bool is_sound = perf_record_parse(&rings->attr, bytes, header->size, record);
+    bool is_sound = perf_record_parse(ring->attr, bytes, header->size, record);
     record->time += (uint64_t)rings->time_offset;
     return is_sound;
 }
@@ -84,7 +87,7 @@ static bool peek(struct rings *rings, struct ring *ring)
         return false;
     }
     size_t offset = header->type == RECORD_SAMPLE ? SAMPLE_TIME_OFFSET : header->size - WORD;
-    bool has_time = header->type == RECORD_SAMPLE || rings->attr.flags & ATTR_SAMPLE_ID_ALL;
+    bool has_time = header->type == RECORD_SAMPLE || ring->attr->flags & ATTR_SAMPLE_ID_ALL;
     ring->next_time = has_time && offset < header->size
                           ? *(const uint64_t *)word_at(ring, ring->tail + offset)
                           : 0;
@@ -169,6 +172,20 @@ void rings_look_ahead(const struct rings *rings, record_handler *handle, void *c
                 parse_at(rings, ring, header, room, &record))
                 handle(context, &record);
     }
+}
+
+bool rings_peek_sample(const struct rings *rings, const struct ring *ring,
+                       struct perf_record *record)
+{
+    const struct perf_header *header = header_at(ring, ring->tail, read_head(ring));
+    if (!header || header->type != RECORD_SAMPLE || header->size <= SAMPLE_ADDR_OFFSET)
+        return false;
+    const uint32_t *task = word_at(ring, ring->tail + SAMPLE_TID_OFFSET);
+    const uint64_t *time = word_at(ring, ring->tail + SAMPLE_TIME_OFFSET);
+    *record = (struct perf_record){RECORD_SAMPLE, *time + (uint64_t)rings->time_offset,
+                                   (pid_t)task[0], (pid_t)task[1]};
+    record->sample.addr = *(const uint64_t *)word_at(ring, ring->tail + SAMPLE_ADDR_OFFSET);
+    return true;
 }
 
 void rings_abandon_record(const struct rings *rings)

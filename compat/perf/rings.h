@@ -11,12 +11,14 @@ struct ring {
     uint64_t tail;
     uint64_t due, visible; /* the head at the first and the second look of a drain */
     uint64_t next_time;
+    const struct perf_attr *attr; /* of the events that write to it */
+    int cpu;
     bool may_overflow; /* its losses are not passed on */
 };
 
 struct rings {
-    struct perf_attr attr;
-    int64_t time_offset; /* added to records, whose clock is outside any time namespace */
+    struct perf_attr attr; /* of each ring that is not given its own */
+    int64_t time_offset;   /* added to records, whose clock is outside any time namespace */
     ARRAY(struct ring) all;
     ARRAY(struct ring *) by_time; /* a heap */
     struct ring *current;         /* whose record is being handled, or NULL */
@@ -38,6 +40,10 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
 /* Shows the records other than samples that are yet to be handled, in no order. A handler of
  * rings_drain may call it. */
 void rings_look_ahead(const struct rings *rings, record_handler *handle, void *context);
+/* Whether the ring's next record is a sample. If so gives its task, time and `addr`, and no more.
+ * Its events must have SAMPLE_ADDR. */
+bool rings_peek_sample(const struct rings *rings, const struct ring *ring,
+                       struct perf_record *record);
 /* Gives the record that is being handled back to the kernel, for a reader that is about to die of
  * it. A signal handler may call it. */
 void rings_abandon_record(const struct rings *rings);

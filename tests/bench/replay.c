@@ -233,7 +233,7 @@ int main(int argc, char **argv)
         (struct perf_attr){.sample_period = NS_PER_SECOND / RATE,
                            .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CALLCHAIN |
                                           SAMPLE_REGS_USER | SAMPLE_STACK_USER,
-                           .flags = ATTR_SAMPLE_ID_ALL,
+                           .flags = ATTR_SAMPLE_ID_ALL | ATTR_EXCLUDE_IDLE,
                            .sample_regs_user = perf_register_mask,
                            /* The kernel likewise shortens the copy to fit a record. */
                            .sample_stack_user = (uint32_t)choose_stack_copy(
@@ -245,13 +245,12 @@ int main(int argc, char **argv)
     access_connect(&access);
     site.naming = naming_open(&settings.naming, &site.state, NULL);
     replay.intake =
-        intake_create(&(struct sampler_job){&site, &target, events, &progress}, &access);
+        intake_create(&(struct sampler_job){&site, &target, events, 1, &progress}, &access);
     size_t size = (size_t)getpagesize() + events->ring_size;
     for (long cpu = 0; cpu < replay.cpus; cpu++) {
         /* Touched throughout, as the kernel's rings are resident throughout. */
         uint8_t *memory = memset(reallocate(NULL, 1, size), 1, size);
-        rings_add(&replay.intake->rings, memset(memory, 0, (size_t)getpagesize()),
-                  events->ring_size);
+        intake_add_ring(replay.intake, events, (int)cpu, memset(memory, 0, (size_t)getpagesize()));
     }
     play(&replay);
     return 0;

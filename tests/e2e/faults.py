@@ -62,6 +62,7 @@ class Accounts:
         losses = {reason: self.lost(reason) for reason in re.findall(
             r'^oldflame_lost_samples_total{reason="(\w+)"', self.path.read_text(), re.M)}
         in_rings = sum(losses.values()) - losses["ring_full"]
+        taken -= self["surplus_samples_total"]
         assert (delivered + in_rings, self["samples_total"]) == (taken, delivered), losses
         # The kernel also counts losses that no later record had the chance to tell of.
         assert losses["ring_full"] >= overflowed

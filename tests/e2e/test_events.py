@@ -7,8 +7,9 @@ from collections import Counter
 import pytest
 
 import pprof
-from attach import await_sampling, release, steered
-from harness import needs_root, wait_until
+from attach import await_sampling, recording, release, steered
+from faults import inside
+from harness import needs_root, new_cgroup, run, wait_until
 
 
 def weight(profile):
@@ -83,6 +84,39 @@ def test_page_faults_are_weighed(warm_oldflame, program):
     for caller, faults in (("faults_often", 300000), ("faults", 100000)):
         there = profile.where(lambda sample: sample.whole and sample.has_chain("touches", caller))
         assert weight(there) == pytest.approx(faults, rel=0.05)
+
+
+@pytest.mark.parametrize("hz", [19, 99])
+def test_page_faults_in_bursts_keep_their_shares(hz, warm_oldflame, program):
+    profile = warm_oldflame.record("--event", "page-faults", "-F", hz, "--",
+                                   program("waits"), "faults_in_bursts", 50)
+    large, small = (weight(profile.where(lambda sample: burst in sample.names))
+                    for burst in ("large_burst", "small_burst"))
+    period = 200000 / hz
+    assert large + small == pytest.approx(500000, abs=10000 + 4 * period)
+    assert small == pytest.approx(50000, abs=4 * period)
+
+
+def test_few_page_faults_are_counted_one_by_one(warm_oldflame, program):
+    profile = warm_oldflame.record("--event", "page-faults", "--stack-size", "4K", "--",
+                                   program("waits"), "faults", 100)
+    assert weight(profile.where(lambda sample: sample.has_chain("touches", "faults"))) == 100
+
+
+@needs_root
+@pytest.mark.parametrize("scope", ["command", "cgroup"])
+def test_a_thread_that_has_exited_does_not_wait(scope, warm_oldflame, program):
+    with new_cgroup("cgroup2") as cgroup:
+        command = [program("waits"), "outlives_others", 1000]
+        if scope == "command":
+            waits_of(warm_oldflame, *command)
+        else:
+            with recording(warm_oldflame, "--event", "off-cpu", "--cgroup", cgroup):
+                run(*inside(cgroup), *command)
+    profile = pprof.read(warm_oldflame.output).where(comm="waits")
+    assert weight(profile.where(lambda s: "outlives_others" in s.names)) > 1e9
+    assert weight(profile.where(lambda s: "do_task_dead" in s.names)) == 0
+    assert weight(profile.where(state="waiting")) < 2e9, "forty would add a second each"
 
 
 @pytest.mark.parametrize("event", ["cycles", "instructions", "cache-misses"])

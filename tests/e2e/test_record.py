@@ -209,12 +209,6 @@ def test_a_terminal_gets_progress_and_a_summary(warm_oldflame, program):
         assert re.search(expected, shown.decode()), shown
 
 
-def test_time_that_short_processes_hide_is_pointed_out(warm_oldflame, program):
-    done = warm_oldflame("record", "-v", "-F", 50, "--", "sh", "-c",
-                         f"for i in $(seq 200); do {program('chain')} 3; done")
-    assert re.search(r"\d+% of the CPU time went unsampled.*raise -F", done.stderr), done.stderr
-
-
 def test_bpf_is_never_called(warm_oldflame, program, tmp_path):
     tracer = ["strace", "-f", "-o", tmp_path / "calls", "-e", "trace=bpf,perf_event_open"]
     warm_oldflame.env["ASAN_OPTIONS"] = "detect_leaks=0"  # it cannot trace what strace does

@@ -140,4 +140,43 @@ static OWN_FRAME void faults(long pages)
     touches(pages);
 }
 
-MAIN_OF_MODES(MODE(blocks), MODE(shares_a_cpu), MODE(storms), MODE(faults))
+static OWN_FRAME void large_burst(void)
+{
+    touches(9000);
+}
+
+static OWN_FRAME void small_burst(void)
+{
+    touches(1000);
+}
+
+static OWN_FRAME void faults_in_bursts(long rounds)
+{
+    while (rounds--) {
+        large_burst();
+        usleep(20000);
+        small_burst();
+        usleep(20000);
+    }
+}
+
+static void *ends_at_once(void *unused)
+{
+    return unused;
+}
+
+/* Threads and children that end at once; the children stay zombies. */
+static OWN_FRAME void outlives_others(long ms)
+{
+    for (int i = 0; i < 20; i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, ends_at_once, NULL);
+        pthread_join(thread, NULL);
+        if (fork() == 0)
+            _exit(0);
+    }
+    usleep(ms * 1000);
+}
+
+MAIN_OF_MODES(MODE(blocks), MODE(shares_a_cpu), MODE(storms), MODE(faults), MODE(faults_in_bursts),
+              MODE(outlives_others))

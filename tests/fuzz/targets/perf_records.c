@@ -25,16 +25,16 @@ static size_t encode_window(struct intake *intake)
     struct profile profile = {0};
     file_list files = {0};
     AUTO_BUFFER struct buffer bytes = {0};
-    set_value_types(&profile, EVENT_CPU, 1);
-    intake_settle(intake);
+    set_value_types(&profile, intake->recorders.items[0]->events, 1);
+    intake_settle(intake, (uint64_t[]){0});
     convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &profile,
                    &files);
     pprof_encode(&profile, &bytes);
     uint64_t count = 0;
     ARRAY_EACH (sample, profile.samples)
         count += (uint64_t)profile_values(&profile, sample)[0];
-    REQUIRE(count == intake->window.tally.kept && count == intake->progress->held);
-    intake->progress->held = 0;
+    REQUIRE(count == intake->window.tally.kept && count == intake->progress->held.samples);
+    intake->progress->held.samples = 0;
     size_t locations = profile.locations.count;
     profile_free(&profile);
     ARRAY_FREE(files);
@@ -50,19 +50,20 @@ static bool run(uint8_t mode, struct cursor *input)
     struct progress progress = {0};
     struct events events = {
         .period_ns = NS_PER_MS,
+        .ring_size = RING_SIZE,
         .attr = {.sample_period = NS_PER_MS,
                  .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CALLCHAIN |
                                 (mode & HAS_NO_COPY ? 0 : SAMPLE_REGS_USER | SAMPLE_STACK_USER),
-                 .flags = mode & HAS_NO_TRAILER ? 0 : ATTR_SAMPLE_ID_ALL,
+                 .flags = ATTR_EXCLUDE_IDLE | (mode & HAS_NO_TRAILER ? 0 : ATTR_SAMPLE_ID_ALL),
                  .sample_regs_user = perf_register_mask}};
-    struct intake *intake =
-        intake_create(&(struct sampler_job){&site, &target, &events, &progress}, refused_access());
+    struct intake *intake = intake_create(
+        &(struct sampler_job){&site, &target, &events, 1, &progress}, refused_access());
     void *memories[RING_COUNT];
     for (size_t i = 0; i < RING_COUNT; i++) {
         struct perf_ring_control *control = memories[i] =
             allocate(1, (size_t)getpagesize() + RING_SIZE);
         control->head = control->tail = mode & WRAPS ? RING_SIZE - 64 : 0;
-        rings_add(&intake->rings, control, RING_SIZE);
+        intake_add_ring(intake, &events, (int)i, control);
     }
     size_t locations = 0;
     for (int window = 0; window < 2; window++) {

@@ -1,0 +1,81 @@
+#include "agent/capture/cpu_time.h"
+
+#include "compat/clock.h"
+#include "compat/file.h"
+
+static bool read_process(int proc_fd, struct cpu_time_reading *reading)
+{
+    clockid_t clock;
+    struct timespec own;
+    struct task_stat stat;
+    if (!reading->pid || clock_getcpuclockid(reading->pid, &clock) != 0 ||
+        clock_gettime(clock, &own) != 0 || !proc_read_stat(proc_fd, reading->pid, &stat))
+        return false;
+    reading->own_ns = timespec_ns(own);
+    /* init also reaps everyone's orphans. */
+    if (reading->pid != 1)
+        reading->children_ns = stat.children_cpu * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    return true;
+}
+
+static void list_older_children(struct cpu_time *time)
+{
+    number_list pids = {0};
+    proc_list_processes(time->proc_fd, &pids);
+    struct task_stat stat;
+    ARRAY_EACH (pid, pids) {
+        if (!proc_read_stat(time->proc_fd, *pid, &stat))
+            continue;
+        ARRAY_EACH (parent, time->latest)
+            if (parent->pid == stat.parent)
+                ARRAY_PUSH(time->older_children, *pid);
+    }
+    ARRAY_FREE(pids);
+}
+
+void cpu_time_begin(struct cpu_time *time, const struct target *target)
+{
+    *time = (struct cpu_time){.proc_fd = target->proc_fd};
+    for (size_t i = 0; i < target->given_count; i++)
+        ARRAY_PUSH(time->latest, (struct cpu_time_reading){target->pids.items[i]});
+    if (target->kind == TARGET_PROCESSES)
+        list_older_children(time);
+    ARRAY_EACH (reading, time->latest)
+        if (!read_process(time->proc_fd, reading))
+            reading->pid = 0;
+}
+
+void cpu_time_free(struct cpu_time *time)
+{
+    ARRAY_FREE(time->latest);
+    ARRAY_FREE(time->older_children);
+}
+
+/* Returns whether there were any. */
+static bool forget_reaped_children(struct cpu_time *time)
+{
+    size_t before = time->older_children.count;
+    size_t left = 0;
+    ARRAY_EACH (pid, time->older_children)
+        if (task_exists(*pid))
+            time->older_children.items[left++] = *pid;
+    time->older_children.count = left;
+    return left < before;
+}
+
+void cpu_time_update(struct cpu_time *time)
+{
+    int64_t of_children = 0;
+    ARRAY_EACH (latest, time->latest) {
+        struct cpu_time_reading now = {latest->pid};
+        if (!read_process(time->proc_fd, &now) || now.own_ns < latest->own_ns) {
+            latest->pid = 0; /* it has gone, and its number may be another's */
+            continue;
+        }
+        time->total_ns += now.own_ns - latest->own_ns;
+        of_children += now.children_ns - latest->children_ns;
+        *latest = now;
+    }
+    if (of_children > 0 && !forget_reaped_children(time))
+        time->total_ns += of_children;
+}

@@ -1,0 +1,18 @@
+/* Tells the work of interrupts on an idle CPU from the idling itself. The kernel counts both as the
+ * idle task's, and in a PID namespace gives kernel threads the same number, so it takes names. */
+#pragma once
+
+#include "agent/sampler/intake.h"
+
+enum idle_verdict {
+    IDLE_IDLING,
+    IDLE_INTERRUPTED,
+    IDLE_OTHER_TASK
+};
+
+/* `names` are those of a kernel stack, leaf first. */
+enum idle_verdict judge_idle_stack(const char *const *names, size_t count, bool sees_whole_host);
+
+/* For the closer. Counts each STACK_MAYBE_IDLE of the window again, as what it is. */
+void count_interrupts(struct intake *intake, struct naming *naming,
+                      const struct naming_files *files, int64_t naming_deadline);
