@@ -174,7 +174,9 @@ def test_losses_are_counted_and_mappings_repaired(goes_on, warm_oldflame, progra
     if not goes_on and losses(profile) == 0:
         pytest.skip("before Linux 6.0 a loss is told only along with a later record")
     assert losses(profile) > 100
-    assert profile.count + losses(profile) == pytest.approx(1000 if goes_on else 500, rel=0.05)
+    # The kernel's count of losses includes other processes' samples, where all CPUs are sampled.
+    assert profile.count + losses(profile) > 0.95 * (1000 if goes_on else 500)
+    assert profile.cpu_seconds == pytest.approx(1 if goes_on else 0.5, rel=0.05)
     if goes_on:
         assert profile.where(lambda s: s.has_chain("plugin_spin", "plugin_entry")).count > 400
 
