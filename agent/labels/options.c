@@ -12,6 +12,9 @@
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define FIELD(name) offsetof(struct label_settings, name)
 
+static const char *const kind_names[] = {
+    [MATCH_NAME] = "name", [MATCH_USER] = "user", [MATCH_CGROUP] = "cgroup"};
+
 static bool check_key(const char *key, struct error *error)
 {
     static const char *const ours[] = {LABEL_UNIT, LABEL_CONTAINER, LABEL_COMM,  LABEL_THREAD,
@@ -82,12 +85,10 @@ static bool find_user(const char *name, uid_t *uid, struct error *error)
 /* What follows "name:", "user:" or "cgroup:", or NULL. */
 static char *after_kind(char *text, enum match_kind *kind)
 {
-    static const char *const names[] = {
-        [MATCH_NAME] = "name", [MATCH_USER] = "user", [MATCH_CGROUP] = "cgroup"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strncasecmp(text, names[i], strlen(names[i])) != 0)
+    for (size_t i = 0; i < COUNT_OF(kind_names); i++) {
+        if (strncasecmp(text, kind_names[i], strlen(kind_names[i])) != 0)
             continue;
-        char *colon = text + strlen(names[i]);
+        char *colon = text + strlen(kind_names[i]);
         colon += strspn(colon, BLANKS);
         if (*colon != ':')
             continue;
@@ -137,26 +138,20 @@ static bool check_unquoted(const char *pattern, bool has_kind, enum match_kind k
 {
     size_t length = strlen(pattern);
     bool is_one_class = *pattern == '[' && strchr(pattern, ']') == pattern + length - 1;
+    const char *doubt = NULL;
     if (!has_kind && strpbrk(pattern, ":="))
         return FAIL(error, "'%s' will not do; write name:PATTERN, user:USER or cgroup:PATTERN",
                     pattern);
     if (strpbrk(pattern, ";#\"'") || quote_size(pattern))
-        return FAIL(error,
-                    "'%s' has a stray quote, ';' or '#'; put commas between rules, a space "
-                    "before a comment, or quotes around a pattern that has these",
-                    pattern);
-    if (strpbrk(pattern, "|{") || strchr("^!", *pattern) || pattern[length - 1] == '$' ||
-        is_one_class)
-        return FAIL(error,
-                    "'%s' is not a pattern of *, ? and [...]; write a list as a,b, or put "
-                    "quotes around a pattern that is meant as it stands",
-                    pattern);
-    if (strpbrk(pattern, BLANKS) && kind != MATCH_USER && (!has_kind || kind == MATCH_CGROUP))
-        return FAIL(
-            error,
-            "'%s' may be one pattern or several; put quotes around it, or commas between them",
-            pattern);
-    return true;
+        doubt =
+            "has a stray quote, ';' or '#'; put commas between rules and a space before a comment";
+    else if (strpbrk(pattern, "|{") || strchr("^!", *pattern) || pattern[length - 1] == '$' ||
+             is_one_class)
+        doubt = "is not a pattern of *, ? and [...]; write a list as a,b";
+    else if (strpbrk(pattern, BLANKS) && kind != MATCH_USER && (!has_kind || kind == MATCH_CGROUP))
+        doubt = "may be one pattern or several; put commas between rules";
+    return !doubt || FAIL(error, "'%s' %s, or write %s:\"PATTERN\" to have it taken as it stands",
+                          pattern, doubt, kind_names[kind]);
 }
 
 /* `rule` comes with the kind of the rule before it in the list, so "user:a,b" names two users. */
