@@ -69,6 +69,8 @@ bool cut_key_and_value(char **rest, const char **key, const char **value, struct
     if (!equals || equals == text)
         return FAIL(error, "'%.80s' will not do; write KEY=VALUE", text);
     *equals = '\0';
+    for (char *at = equals - 1; at > text && *at == '!' && strchr(BLANKS, at[-1]); at--)
+        memcpy(at - 1, "!", 2);
     *key = unquote(text_trim(text));
     text = equals + 1 + strspn(equals + 1, BLANKS);
     if (text > equals + 1 && !quote_size(text) && starts_pair(text))

@@ -1,5 +1,8 @@
 #include "agent/report/settings.h"
 
+#include "agent/options/items.h"
+#include "compat/memory.h"
+
 #define FIELD(name) offsetof(struct report_settings, name)
 #define RANGE_MARK ".."
 
@@ -8,7 +11,19 @@ static bool parse_condition(const struct option_row *row, const char *text, void
 {
     if (!strchr(text, '=') || text[strspn(text, "!")] == '=')
         return FAIL(error, "'%s' is not KEY=VALUE; write, say, service=nginx", text);
-    return parse_text_list(row, text, field, error);
+    AUTO_FREE char *copy = copy_string(text);
+    for (char *rest = copy; *rest;) {
+        const char *key;
+        const char *value;
+        if (!cut_key_and_value(&rest, &key, &value, error))
+            return false;
+        char *condition = format_string("%s=%s", key, value);
+        if (!parse_text_list(row, condition, field, error)) {
+            free(condition);
+            return false;
+        }
+    }
+    return true;
 }
 
 static const char *const formats[] = {"auto", "top", "folded", "html", "pprof", NULL};

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "agent/options/option.h"
+#include "compat/quantity.h"
 
 #define SECONDS_PER_DAY 86400
 #define OLDEST_AGE (INT64_C(36500) * SECONDS_PER_DAY * NS_PER_SECOND)
@@ -121,6 +122,10 @@ static bool parse_time(const char *text, int64_t now, int64_t after, int64_t *ti
     int64_t age = 0;
     /* A bare number could as well be an hour, a year or a Unix time. */
     bool has_unit = *text && isalpha((unsigned char)text[strlen(text) - 1]);
+    struct quantity read;
+    if (quantity_parse(QUANTITY_DURATION, text + (*text == '-'), &read) && read.lone_m == 'M')
+        return FAIL(error, "'%s' could mean minutes or months; write %gmin or %gmonths", text,
+                    read.lone_m_number, read.lone_m_number);
     if (!strcasecmp(text, "now") ||
         (has_unit && parse_duration(&ages, text + (*text == '-'), &age, error))) {
         *time = now - age;

@@ -80,6 +80,7 @@ def test_other_rows(oldflame, mixed, by, first, amounts):
 
 @pytest.mark.parametrize("selection, count", [
     ("--where service=shop", 75), ("--where service_name!=shop", 25), ("--where pid=80", 25),
+    ("--where service!='shop'", 25), ('--where comm="java",host=web1', 75),
     ("--where comm=g*", 25), ("--where comm=gzip --where comm=java", 100),
     ("--where comm=java --where host=web1", 75), ("--where unit=", 100),
     ("--focus serve", 75), ("--focus ^(parse|deflate)$", 85), ("--focus serve --ignore sys_", 60)])
@@ -284,6 +285,7 @@ def test_plain_files_and_stdin(oldflame, mixed, tmp_path):
 
 @pytest.mark.parametrize("arguments, told", [
     (["--since", "yesterday-ish"], "is not a time; write 15m"), (["--since", "15"], "not a time"),
+    (["--since", "1M"], "minutes or months"),
     (["--since", "1h", "--until", "2h"], "earlier time first"), (["--where", "shop"], "KEY=VALUE"),
     (["--base", "1h..x"], "--base: 'x' is not a time"), (["--format", "svg"], "not a choice"),
     (["--base", "2h..1h", "--base", "4h..3h"], "second range")])
