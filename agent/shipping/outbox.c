@@ -9,7 +9,7 @@
 /* The bounds are applied in steps of a hundredth. */
 #define TRIM_STEPS 100
 /* `rm -r` takes the file that is being written, and then the folder. */
-#define WRITE_ATTEMPTS 3
+#define WRITE_ATTEMPTS 5
 
 const char *const outbox_folder_names[FOLDER_COUNT] = {"spool", "refused", "damaged", "history",
                                                        "uploads"};

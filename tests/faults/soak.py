@@ -13,7 +13,7 @@ from pathlib import Path
 import pprof
 from attach import await_sampling, children_of
 from faults import Accounts, inside, leftovers, stopped, with_own_build_ids
-from harness import Oldflame, new_cgroup, started
+from harness import Oldflame, new_cgroup, run, started
 from shipping import Server, stored
 
 PROCESSES_A_SECOND = 56
@@ -68,9 +68,11 @@ def watch(oldflame, agent, load, backend):
         elif second == AWAY_FROM:
             backend["answer"] = next(outages)
         elif second == AWAY_FROM + 5:
-            spool.chmod(0o500)
-            time.sleep(1.5)
-            spool.chmod(0o700)
+            run("chattr", "+i", spool)  # oldflame would undo a chmod
+            try:
+                time.sleep(1.5)
+            finally:
+                run("chattr", "-i", spool)
         workers = children_of(agent.pid)
         assert workers["oldflame-sample"] == sampler, "the sampler was replaced"
         readings.append(measure(oldflame, [agent.pid, sampler]))
