@@ -1,9 +1,7 @@
 /* Whether profiles could be kept, and whether each backend would take them. */
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 
 #include "agent/commands/output.h"
 #include "agent/doctor/examinations.h"
@@ -82,38 +80,56 @@ struct answer {
 struct inquiry {
     struct backend backend;
     pid_t worker;
-    int channel;
+    int channel, workers_end;
+    /* Only in the worker. */
+    struct credentials credentials;
+    bool has_credentials;
+    struct error error;
 };
 
-static NORETURN void ask(const struct backend *backend, const struct worker_user *user, int channel)
+static void load_credentials(void *context)
 {
-    worker_keep_only(&channel, 1);
-    struct courier courier = {.backend = backend};
-    struct credentials credentials = {0};
+    struct inquiry *inquiry = context;
+    inquiry->has_credentials =
+        credentials_load(&inquiry->backend, &inquiry->credentials, &inquiry->error);
+}
+
+static int ask(void *context)
+{
+    const struct inquiry *inquiry = context;
+    struct courier courier = {.backend = &inquiry->backend, .error = inquiry->error};
     struct answer answer = {OUTCOME_UNAVAILABLE};
-    if (credentials_load(backend, &credentials, &courier.error)) {
-        if (!backend->kind->is_local) {
-            worker_confine(user, WORKER_NETWORK);
-            courier.http = http_open(&credentials.options);
-        }
-        answer.outcome = backend->kind->check(&courier);
+    if (inquiry->has_credentials) {
+        if (!inquiry->backend.kind->is_local)
+            courier.http = http_open(&inquiry->credentials.options);
+        answer.outcome = inquiry->backend.kind->check(&courier);
     }
     answer.error = courier.error;
-    channel_send(channel, &answer, sizeof answer, -1);
-    worker_exit(STATUS_DONE);
+    channel_send(inquiry->workers_end, &answer, sizeof answer, -1);
+    return STATUS_DONE;
 }
 
 static void begin_inquiry(struct inquiry *inquiry, const char *text, const struct worker_user *user)
 {
+    *inquiry = (struct inquiry){.worker = -1, .channel = -1};
     struct error checked_with_the_settings;
-    int ends[2] = {-1, -1};
-    bool may_ask = backend_parse(text, &inquiry->backend, &checked_with_the_settings) &&
-                   !inquiry->backend.disabled && channel_create(ends);
-    inquiry->worker = may_ask ? worker_fork_client("oldflame-ship", &inquiry->backend.url, 1) : -1;
-    if (inquiry->worker == 0)
-        ask(&inquiry->backend, user, ends[1]);
+    int ends[2];
+    if (!backend_parse(text, &inquiry->backend, &checked_with_the_settings) ||
+        inquiry->backend.disabled || !channel_create(ends))
+        return;
     inquiry->channel = ends[0];
-    close_fd(&ends[1]);
+    inquiry->workers_end = ends[1];
+    const struct worker_job job = {.title = "oldflame-ship",
+                                   .kind = WORKER_NETWORK,
+                                   .user = inquiry->backend.kind->is_local ? NULL : user,
+                                   .fds = &inquiry->workers_end,
+                                   .fd_count = 1,
+                                   .urls = &inquiry->backend.url,
+                                   .url_count = 1,
+                                   .prepare = load_credentials,
+                                   .run = ask};
+    inquiry->worker = worker_start(&job, inquiry);
+    close_fd(&inquiry->workers_end);
 }
 
 static struct answer await_answer(const struct inquiry *inquiry, int64_t deadline)
@@ -142,8 +158,7 @@ static void end_inquiry(struct inquiry *inquiry, int64_t deadline, finding_list 
                             : VERDICT_FAILED,
                  "%s (%s): %s", inquiry->backend.name, place.data,
                  is_taken ? "ready" : answer.error.text);
-    if (inquiry->worker > 0 && kill(inquiry->worker, SIGKILL) == 0)
-        waitpid(inquiry->worker, NULL, 0);
+    worker_kill(inquiry->worker);
     close_fd(&inquiry->channel);
     backend_free(&inquiry->backend);
 }

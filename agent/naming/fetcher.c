@@ -128,11 +128,9 @@ static const char *next_wanted(DIR *listing)
     return NULL;
 }
 
-static NORETURN void run_fetcher(const struct naming *naming)
+static int fetch_all(void *context)
 {
-    int fds[NAMING_MAX_DESCRIPTORS];
-    worker_keep_only(fds, naming_descriptors(naming, fds, COUNT_OF(fds)));
-    worker_confine(&naming->state->user, WORKER_NETWORK);
+    const struct naming *naming = context;
     const struct http_options options = {.timeout = LONGEST_SILENCE};
     struct fetcher fetcher = {naming, http_open(&options)};
     DIR *listing = list_folder(naming->wanted_fd);
@@ -140,8 +138,7 @@ static NORETURN void run_fetcher(const struct naming *naming)
     for (const char *build_id; (build_id = next_wanted(listing));)
         if (unlinkat(naming->wanted_fd, build_id, 0) == 0)
             fetch(&fetcher, build_id);
-    worker_exit(memchr(fetcher.is_down, true, sizeof fetcher.is_down) ? STATUS_FAILED
-                                                                      : STATUS_DONE);
+    return memchr(fetcher.is_down, true, sizeof fetcher.is_down) ? STATUS_FAILED : STATUS_DONE;
 }
 
 bool fetcher_has_work(const struct naming *naming)
@@ -155,11 +152,17 @@ bool fetcher_has_work(const struct naming *naming)
 
 pid_t naming_start_fetcher(struct naming *naming)
 {
-    const struct text_list *servers = &naming->settings->debuginfod_urls;
-    pid_t child = fetcher_has_work(naming)
-                      ? worker_fork_client("oldflame-fetch", servers->items, servers->count)
-                      : -1;
-    if (child == 0)
-        run_fetcher(naming);
+    if (!fetcher_has_work(naming))
+        return 0;
+    int fds[NAMING_MAX_DESCRIPTORS];
+    const struct worker_job job = {.title = "oldflame-fetch",
+                                   .kind = WORKER_NETWORK,
+                                   .user = &naming->state->user,
+                                   .fds = fds,
+                                   .fd_count = naming_descriptors(naming, fds, COUNT_OF(fds)),
+                                   .urls = naming->settings->debuginfod_urls.items,
+                                   .url_count = naming->settings->debuginfod_urls.count,
+                                   .run = fetch_all};
+    pid_t child = worker_start(&job, naming);
     return GREATER(child, 0);
 }

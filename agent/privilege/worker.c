@@ -9,6 +9,7 @@
 #include <strings.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "agent/commands/exit_status.h"
 #include "agent/privilege/capabilities.h"
@@ -204,4 +205,30 @@ void worker_confine(const struct worker_user *user, enum worker_kind kind)
     /* A change of user resets both. */
     die_with(parent);
     forbid_dumps();
+}
+
+pid_t worker_start(const struct worker_job *job, void *context)
+{
+    pid_t child = fork_worker(job->title, job->kind, job->urls, job->url_count);
+    if (child != 0)
+        return child;
+    worker_keep_only(job->fds, job->fd_count);
+    if (job->prepare)
+        job->prepare(context);
+    if (job->user)
+        worker_confine(job->user, job->kind);
+    worker_exit(job->run(context));
+}
+
+int worker_wait(pid_t worker)
+{
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(worker, &status, 0));
+    return status;
+}
+
+void worker_kill(pid_t worker)
+{
+    if (worker > 0 && kill(worker, SIGKILL) == 0)
+        worker_wait(worker);
 }

@@ -19,6 +19,29 @@ enum worker_kind {
 /* With `name` NULL: the user "oldflame" if there is one, else "nobody". */
 bool worker_user_find(const char *name, struct worker_user *user, struct error *error);
 
+/* A function to run in a child that has given up everything that it does not need. */
+struct worker_job {
+    const char *title; /* its name in ps */
+    enum worker_kind kind;
+    const struct worker_user *user; /* NULL to keep our privilege */
+    const int *fds;                 /* those that stay open, besides stderr */
+    size_t fd_count;
+    const char *const *urls; /* for WORKER_NETWORK; see worker_fork_client */
+    size_t url_count;
+    void (*prepare)(void *context); /* optional: what it must do while it still has privilege */
+    int (*run)(void *context);      /* returns the exit status */
+};
+
+/* Returns the child's pid, or -1 with errno set. */
+pid_t worker_start(const struct worker_job *job, void *context);
+/* Waits for its end, and returns the wait status. */
+int worker_wait(pid_t worker);
+/* Kills and reaps it. Does nothing for a pid of 0 or -1. */
+void worker_kill(pid_t worker);
+
+/* The steps of worker_start, for the workers that do more between them, or are forks of a worker
+ * that is confined already. */
+
 /* Like fork(). The child shows `title` in ps, dies with its parent, leaves Ctrl-C, SIGTERM and
  * SIGHUP to the supervisor, and cannot dump core. It has no secrets (see compat/secrets.h) and next
  * to no environment. It ends with worker_exit. */
