@@ -67,19 +67,24 @@ struct job {
     int result_fd;
 };
 
-static NORETURN void run_worker(const struct job *job, int channel, bool is_last)
+struct round {
+    const struct job *job;
+    int channel;
+    bool is_last;
+};
+
+static int name_profile(void *context)
 {
-    int fds[NAMING_MAX_DESCRIPTORS + 2] = {channel, job->result_fd};
-    worker_keep_only(fds, 2 + naming_descriptors(job->naming, fds + 2, NAMING_MAX_DESCRIPTORS));
-    worker_confine(&job->naming->state->user, WORKER_PARSER);
+    const struct round *round = context;
+    const struct job *job = round->job;
     struct profile profile = {0};
     struct error error;
     if (!pprof_decode(job->input.data, job->input.size, &profile, &error)) {
         log_warning("cannot read %s: %s", job->input_name, error.text);
-        worker_exit(STATUS_FAILED);
+        return STATUS_FAILED;
     }
-    offline_name(job->naming, &profile, channel);
-    if (is_last || !fetcher_has_work(job->naming)) {
+    offline_name(job->naming, &profile, round->channel);
+    if (round->is_last || !fetcher_has_work(job->naming)) {
         naming_follow_up(job->naming, &profile, NULL);
         report_unnamed(&profile);
     }
@@ -87,15 +92,14 @@ static NORETURN void run_worker(const struct job *job, int channel, bool is_last
     pprof_encode(&profile, &result);
     if (ftruncate(job->result_fd, 0) == 0 &&
         pwrite(job->result_fd, result.data, result.size, 0) == (ssize_t)result.size)
-        worker_exit(STATUS_DONE);
+        return STATUS_DONE;
     log_warning("cannot hold the named profile: %s; free some memory", strerror(errno));
-    worker_exit(STATUS_FAILED);
+    return STATUS_FAILED;
 }
 
 static bool succeeds(pid_t child)
 {
-    int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    int status = worker_wait(child);
     if (WIFSIGNALED(status))
         log_warning("a worker died of signal %d; try again with --verbose", WTERMSIG(status));
     return status == 0;
@@ -104,9 +108,13 @@ static bool succeeds(pid_t child)
 static bool name_once(const struct job *job, bool is_last)
 {
     int ends[2] = {-1, -1};
-    pid_t worker = channel_create(ends) ? worker_fork("oldflame-names") : -1;
-    if (worker == 0)
-        run_worker(job, ends[1], is_last);
+    bool has_channel = channel_create(ends);
+    int fds[NAMING_MAX_DESCRIPTORS + 2] = {ends[1], job->result_fd};
+    size_t fd_count = 2 + naming_descriptors(job->naming, fds + 2, NAMING_MAX_DESCRIPTORS);
+    const struct worker_job namer = {
+        "oldflame-names", WORKER_PARSER,      &job->naming->state->user, fds,
+        fd_count,         .run = name_profile};
+    pid_t worker = has_channel ? worker_start(&namer, &(struct round){job, ends[1], is_last}) : -1;
     if (worker < 0)
         log_warning("cannot start a worker: %s; raise the limit on processes", strerror(errno));
     close_fd(&ends[1]);

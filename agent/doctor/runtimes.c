@@ -1,7 +1,6 @@
 /* The doctor's examination of running runtimes. It attaches to each just as a sampler would, and
  * so in a worker without privilege. */
 #include <signal.h>
-#include <sys/wait.h>
 
 #include "agent/doctor/examinations.h"
 #include "agent/privilege/opener.h"
@@ -80,24 +79,31 @@ static bool no_other_opener(void *context, int channel)
     return false;
 }
 
-static void survey(const struct settings *settings, const struct target *target,
-                   const number_list *pids, int opener_channel, int report_channel)
+struct survey_job {
+    const struct settings *settings;
+    const struct target *target;
+    number_list pids;
+    int opener_channel, report_channel;
+};
+
+static int survey(void *context)
 {
+    const struct survey_job *job = context;
     struct access access;
     access_init(&access, no_other_opener, NULL);
-    access.channel = opener_channel;
+    access.channel = job->opener_channel;
     struct naming *naming =
         naming_open(&(struct naming_settings){0}, &(struct state){.fd = -1}, NULL);
     struct surveyor *surveyor = NEW(struct surveyor);
     struct rings no_rings = {0};
     tracker_init(&surveyor->tracker, &access, naming, &no_rings);
     runtime_host_init(&surveyor->runtimes, &surveyor->tracker);
-    struct describer describer = {&access, &settings->labels,
-                                  target->kind == TARGET_CGROUP ? target : NULL};
-    ARRAY_EACH (pid, *pids)
+    struct describer describer = {&access, &job->settings->labels,
+                                  job->target->kind == TARGET_CGROUP ? job->target : NULL};
+    ARRAY_EACH (pid, job->pids)
         visit(surveyor, &describer, *pid);
-    channel_send(report_channel, &surveyor->census, sizeof surveyor->census, -1);
-    worker_exit(0);
+    channel_send(job->report_channel, &surveyor->census, sizeof surveyor->census, -1);
+    return 0;
 }
 
 static void list_processes(const struct target *target, int proc_fd, number_list *pids)
@@ -114,12 +120,6 @@ static void list_processes(const struct target *target, int proc_fd, number_list
         closedir(listing);
 }
 
-static void end_child(pid_t child)
-{
-    if (child > 0 && kill(child, SIGKILL) == 0)
-        waitpid(child, NULL, 0);
-}
-
 static bool take_census(const struct settings *settings, const struct target *target,
                         const struct opener_rights *rights, struct census *census)
 {
@@ -127,14 +127,14 @@ static bool take_census(const struct settings *settings, const struct target *ta
     int reports[2] = {-1, -1};
     bool has_channels = channel_create(requests) && channel_create(reports);
     pid_t opener = has_channels ? opener_start(requests[1], rights) : -1;
-    pid_t worker = opener > 0 ? worker_fork("oldflame-survey") : -1;
-    if (worker == 0) {
-        number_list pids = {0};
-        list_processes(target, rights->proc_fd, &pids);
-        worker_keep_only((const int[]){requests[0], reports[1]}, 2);
-        worker_confine(&rights->user, WORKER_PARSER);
-        survey(settings, target, &pids, requests[0], reports[1]);
-    }
+    struct survey_job job = {settings, target, .opener_channel = requests[0],
+                             .report_channel = reports[1]};
+    list_processes(target, rights->proc_fd, &job.pids);
+    const int fds[] = {requests[0], reports[1]};
+    const struct worker_job surveyor = {"oldflame-survey", WORKER_PARSER, &rights->user, fds,
+                                        COUNT_OF(fds),     .run = survey};
+    pid_t worker = opener > 0 ? worker_start(&surveyor, &job) : -1;
+    ARRAY_FREE(job.pids);
     close_fd(&requests[0]);
     close_fd(&requests[1]);
     close_fd(&reports[1]);
@@ -142,8 +142,8 @@ static bool take_census(const struct settings *settings, const struct target *ta
     AUTO_CLOSE int attached = -1;
     bool is_taken = worker > 0 && channel_wait(channel, monotonic_ns() + SURVEY_TIME) &&
                     channel_receive(channel, census, sizeof *census, &attached) == sizeof *census;
-    end_child(worker);
-    end_child(opener);
+    worker_kill(worker);
+    worker_kill(opener);
     return is_taken;
 }
 

@@ -61,24 +61,29 @@ static void serve_files(int channel, const struct inputs *inputs)
     }
 }
 
+static int read_profiles(void *job)
+{
+    return (int)reader_run(job);
+}
+
 /* The report comes back through a pipe, so that the worker holds neither our stdout nor a file. */
 static enum reader_result run_reader(struct reader_job *job, const struct worker_user *user,
                                      struct buffer *report)
 {
     int channel[2];
     int results[2];
-    pid_t reader =
-        channel_create(channel) && pipe(results) == 0 ? worker_fork("oldflame-report") : -1;
+    pid_t reader = -1;
+    if (channel_create(channel) && pipe(results) == 0) {
+        job->channel = channel[1];
+        job->output = results[1];
+        const int fds[] = {job->channel, job->output};
+        reader = worker_start(&(struct worker_job){"oldflame-report", WORKER_PARSER, user, fds,
+                                                   COUNT_OF(fds), .run = read_profiles},
+                              job);
+    }
     if (reader < 0) {
         log_warning("cannot start a worker: %s; raise this user's limits", strerror(errno));
         return READER_FAILED;
-    }
-    if (reader == 0) {
-        job->channel = channel[1];
-        job->output = results[1];
-        worker_keep_only((int[]){job->channel, job->output}, 2);
-        worker_confine(user, WORKER_PARSER);
-        worker_exit(reader_run(job));
     }
     close(channel[1]);
     close(results[1]);
@@ -87,8 +92,7 @@ static enum reader_result run_reader(struct reader_job *job, const struct worker
     if (!read_all(results[0], MAX_REPORT_SIZE, report))
         kill(reader, SIGKILL);
     close(results[0]);
-    int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(reader, &status, 0));
+    int status = worker_wait(reader);
     if (WIFEXITED(status))
         return WEXITSTATUS(status);
     log_warning("the worker that read the profiles died (%s); select fewer with --since or --where",
