@@ -7,10 +7,25 @@
 
 typedef ARRAY(const struct given *) given_view;
 
-/* A report takes from the agent's configuration only what all commands share. */
-static bool counts_for(unsigned command, const struct given *given)
+/* These were written for the agent or for cron. They would delay, replace or end a command. */
+static bool bounds_a_capture(const struct option_row *row)
 {
-    return command != FOR_REPORT || given->source == FROM_FLAG || given->row->commands == FOR_ALL;
+    static const char *const names[] = {"duration", "deadline", "random-delay", "pid", "cgroup"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(row->name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool counts_for(const struct settings *settings, const struct given *given)
+{
+    if (given->source == FROM_FLAG)
+        return true;
+    /* A report takes from the agent's configuration only what all commands share. */
+    if (settings->command == FOR_REPORT)
+        return given->row->commands == FOR_ALL;
+    return !(settings->command == FOR_RECORD && settings->operands[0] &&
+             bounds_a_capture(given->row));
 }
 
 /* The values that count for a row, in the order in which they are parsed. */
@@ -21,7 +36,7 @@ static void select_values(const struct settings *settings, const struct option_r
     selected->count = 0;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         ARRAY_EACH (given, *lists[i]) {
-            if (given->row != row || !counts_for(settings->command, given))
+            if (given->row != row || !counts_for(settings, given))
                 continue;
             bool overrules = selected->count && given->source > selected->items[0]->source;
             /* An empty value takes back the earlier ones of a list. With none before it, it is

@@ -75,6 +75,11 @@ class Profile:
 
     @property
     def cpu_seconds(self):
+        """Of the samples alone, so that [unsampled] cannot make up for any that are missing."""
+        return self.where(lambda sample: sample.count).total_seconds
+
+    @property
+    def total_seconds(self):
         return sum(sample.values[1] for sample in self.samples) / 1e9
 
     def share(self, test):

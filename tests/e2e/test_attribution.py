@@ -60,10 +60,10 @@ def test_periodic_work_of_an_ordinary_user(users_oldflame, program):
 
 def assert_storm_is_seen(profile, folder, least_sampled):
     used = sum(map(float, (folder / "times").read_text().split()))
-    assert profile.cpu_seconds == pytest.approx(used, rel=0.1)
+    assert profile.total_seconds == pytest.approx(used, rel=0.1)
     unsampled = profile.where(lambda sample: "[unsampled]" in sample.names)
     assert all((sample.names, sample.count) == (["[unsampled]"], 0) for sample in unsampled.samples)
-    assert 1 - unsampled.cpu_seconds / profile.cpu_seconds > least_sampled
+    assert profile.cpu_seconds / profile.total_seconds > least_sampled
     assert profile.where(comm="md5sum").count > 20 and profile.where(comm="true").count > 10
     assert profile.share(lambda sample: sample.whole) > 0.9, profile.describe()
 
@@ -114,7 +114,7 @@ def test_an_older_child_is_not_the_targets(warm_oldflame, program):
         with recording(warm_oldflame, "-p", target.pid):
             release(target)
             assert target.stdout.readline() == b"done\n"
-    assert pprof.read(warm_oldflame.output).cpu_seconds == pytest.approx(0.2, rel=0.2)
+    assert pprof.read(warm_oldflame.output).total_seconds == pytest.approx(0.2, rel=0.2)
 
 
 @needs_root
@@ -132,4 +132,4 @@ def test_windows_add_up_to_the_time_used(users_oldflame):
             assert agent.wait(timeout=60) == 0
     profile = pprof.read(*(users_oldflame.folder / "out").rglob("*.pb.gz"))
     used = sum(map(float, (users_oldflame.folder / "times").read_text().split()))
-    assert profile.cpu_seconds == pytest.approx(used, rel=0.1)
+    assert profile.total_seconds == pytest.approx(used, rel=0.1)

@@ -48,7 +48,7 @@ def test_an_ordinary_users_host_is_their_own_processes(setup, users_oldflame, pu
     host = host_with(spinner(public, USER), spinner(public, OTHER_USER, "other"),
                      setup=setup)
     profile, stderr = record(users_oldflame, "-d", "600ms", under=[*host, *as_user()])
-    assert {sample.labels["comm"] for sample in profile.samples} == {"chain"}
+    assert {sample.comm for sample in profile.samples if sample.count} == {"chain"}
     assert chain_share(profile) > 0.98
     assert len(notes(stderr, "only this user's processes")) == 1
 

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 import pprof
-from attach import await_sampling, finish, recording, steered
+from attach import await_sampling, finish, recording, release, steered
 from harness import OWN_PID_NAMESPACE, build, needs_root, started, wait_until
 from hosts import CHAIN, chain_share, needs_x86, notes, record_verbosely as record
 
@@ -135,6 +135,24 @@ def test_a_new_cpu_is_sampled(warm_oldflame, pretend, program, tmp_path):
                 finish(target)
                 agent.send_signal(signal.SIGTERM)
     assert pprof.read(warm_oldflame.output).cpu_seconds == pytest.approx(0.2, rel=0.15)
+
+
+@needs_two_cpus
+def test_python_on_a_new_cpu(warm_oldflame, pretend, tmp_path):
+    """The sampler then follows the samples from CPU to CPU."""
+    pretend(warm_oldflame, online="0\n")
+    script = "import time\nprint('ready', flush=True)\ninput()\ndef busy():\n" \
+             "    while time.process_time() < 0.5: sum(range(10000))\nbusy()"
+    with steered("taskset", "-c", 1, "/usr/bin/python3", "-c", script) as target:
+        with open(tmp_path / "log", "w") as log:
+            with recording(warm_oldflame, "-v", "-p", target.pid, stderr=log) as agent:
+                sampler = await_sampling(agent)
+                pretend(warm_oldflame, online="0-1\n")
+                wait_until(lambda: "CPU 1 came" in (tmp_path / "log").read_text(), "the new CPU")
+                release(target)
+                wait_until(lambda: os.sched_getaffinity(sampler) == {1}, "the sampler's move", 5)
+                target.wait()
+    assert pprof.read(warm_oldflame.output).share(lambda sample: "busy" in sample.names) > 0.8
 
 
 @pytest.mark.parametrize("fault, said", [("no-pmu", "needs a PMU"), ("busy-pmu", "holds the PMU")])

@@ -93,6 +93,22 @@ def test_a_duration_ends_the_command(warm_oldflame, program):
     assert 0 < profile.cpu_seconds < 5
 
 
+@pytest.mark.parametrize("source", ["file", "environment"])
+@pytest.mark.parametrize("name, value", [("duration", "100ms"), ("deadline", "1s"),
+                                         ("random-delay", "300d"), ("pid", "1")])
+def test_the_agents_settings_leave_a_command_alone(name, value, source, warm_oldflame, program,
+                                                   tmp_path):
+    if source == "file":
+        (tmp_path / "conf").write_text(f"{name} = {value}\n")
+        warm_oldflame.env["OLDFLAME_CONFIG"] = "conf"
+    else:
+        warm_oldflame.env["OLDFLAME_" + name.upper().replace("-", "_")] = value
+    pause = 1 if name == "deadline" else 0.2
+    profile = warm_oldflame.record("--", "sh", "-c",
+                                   f"sleep {pause}; {program('chain')} 50; touch finished", timeout=30)
+    assert (tmp_path / "finished").exists() and profile.where(comm="chain").count > 25
+
+
 def test_a_process_with_old_and_new_threads(warm_oldflame, program):
     with started(program("chain"), 100000), \
             steered(program("lives"), "adds_a_thread", 300) as target:
@@ -176,7 +192,7 @@ def test_losses_are_counted_and_mappings_repaired(goes_on, warm_oldflame, progra
     assert losses(profile) > 100
     # The kernel's count of losses includes other processes' samples, where all CPUs are sampled.
     assert profile.count + losses(profile) > 0.95 * (1000 if goes_on else 500)
-    assert profile.cpu_seconds == pytest.approx(1 if goes_on else 0.5, rel=0.05)
+    assert profile.total_seconds == pytest.approx(1 if goes_on else 0.5, rel=0.05)
     if goes_on:
         assert profile.where(lambda s: s.has_chain("plugin_spin", "plugin_entry")).count > 400
 

@@ -34,6 +34,15 @@ record chained --unwind fp -- shapes-fp sized 800
 record signed -- shapes-hardened signalled 800
 
 record idle -d 1
+# CPU 1 runs no task, but receives what CPU 0 sends.
+echo 2 >/sys/class/net/lo/queues/rx-0/rps_cpus
+ifconfig lo mtu 1500
+start_busy taskset 1 shapes sending
+record softirq -d 2
+record softirq-excluded -d 1 --include shapes
+kill "$busy"
+echo 0 >/sys/class/net/lo/queues/rx-0/rps_cpus
+
 start_busy shapes networks
 record kthreads -d 2
 kill "$busy"

@@ -62,6 +62,7 @@ echo 0 >$cpu1
 for program in first second; do
     await_file /tmp/start-$program
     taskset 2 $program 600
+    taskset 2 $program-waits blocks 200 >/dev/null
     : >/tmp/$program-done
 done &
 worker=$!
@@ -70,13 +71,16 @@ start plug-pid record -d 200 -p $worker -o plug-pid.pb.gz
 start plug-host record -d 200 -o plug-host.pb.gz
 start plug-cgroup record -d 200 --cgroup /tmp/cgroup/chosen -o plug-cgroup.pb.gz
 start plug-run run -d 3 --include first --include second --backend dir=/out/plug-run
+# RHEL 6 records no switches.
+case $(uname -r) in 2.6.*) waiting= ;; *) waiting=plug-waits ;; esac
+[ -z "$waiting" ] || start plug-waits record -d 200 --event off-cpu --include '*-waits' -o plug-waits.pb.gz
 echo 1 >$cpu1
-await_cpu 1 plug-pid plug-host plug-cgroup plug-run
+await_cpu 1 plug-pid plug-host plug-cgroup plug-run $waiting
 : >/tmp/start-first
 await_file /tmp/first-done
 echo 0 >$cpu1
 echo 1 >$cpu1
-await_cpu 2 plug-host plug-cgroup plug-run
+await_cpu 2 plug-pid plug-host plug-cgroup plug-run $waiting
 : >/tmp/start-second
 wait $worker
 stop_all

@@ -12,8 +12,10 @@ from hosts import chain_share, notes
 @pytest.fixture(scope="module")
 def out():
     chain = guest.guest_program("chain.c")
+    waits = guest.guest_program("waits.c")
     return guest.boot((guest.HERE / "hosts.sh").read_text(), {
         "/bin/shapes": guest.guest_program("shapes.c"),
+        "/bin/first-waits": waits, "/bin/second-waits": waits,
         **{f"/bin/{name}": chain for name in ("chain", "first", "second")}})
 
 
@@ -41,6 +43,16 @@ def test_a_cpu_is_sampled_when_it_comes_online_and_when_it_comes_back(case, out)
         # Emulated timers drop ticks when the host is busy, but nothing may count twice.
         assert 0.15 < profile.where(comm=name).cpu_seconds < 0.8, log
         assert chain_share(profile.where(comm=name)) > 0.95
+
+
+def test_waits_have_stacks_on_a_cpu_that_came_online_or_came_back(out):
+    if (out / "release").read_text().startswith("2.6."):
+        pytest.skip("RHEL 6 records no context switches")
+    profile, log = result_of(out, "plug-waits")
+    for name in ("first-waits", "second-waits"):
+        asleep = profile.where(lambda s: s.has_chain("sleeps", "blocks") and "stack" not in s.labels,
+                               comm=name)
+        assert asleep.cpu_seconds > 0.15, profile.describe()
 
 
 def test_the_strictest_level_is_explained(out):

@@ -1,5 +1,7 @@
 """oldflame's main job on the guest's kernel and glibc. cases.sh is the half that runs inside."""
 
+import re
+
 import pytest
 
 import guest
@@ -115,7 +117,19 @@ def test_kernel_threads_have_their_names_and_only_kernel_frames(out):
 def test_idle_time_is_left_out(out):
     others = profile_of(out, "idle").where(lambda s: not s.comm.startswith("oldflame"))
     assert others.cpu_seconds < 0.5, others.describe()  # of 2 s
-    assert not [name for s in others.samples for name in s.names if name in ("cpu_idle", "do_idle")]
+    idle_task = others.where(lambda s: {"cpu_idle", "do_idle", "cpu_startup_entry"} & set(s.names))
+    assert all(re.search("irq|interrupt|sysvec|smp_call|ttwu", " ".join(sample.names), re.I)
+               for sample in idle_task.samples), idle_task.describe()
+
+
+def test_interrupts_of_an_idle_cpu_are_shown(out):
+    profile = profile_of(out, "softirq")
+    idle_task = profile.where(comm="swapper")
+    assert idle_task.count >= LEAST_SAMPLES, profile.describe()
+    assert not [s for s in idle_task.samples if re.search("halt|idle", s.names[0])]
+    if not (out / "release").read_text().startswith("2.6."):  # which gives no callers
+        assert idle_task.share(lambda s: "net_rx_action" in s.names) > 0.5, idle_task.describe()
+    assert {sample.comm for sample in profile_of(out, "softirq-excluded").samples} <= {"shapes", ""}
 
 
 def test_a_cgroup_leaves_out_other_processes(out):

@@ -1,6 +1,7 @@
 /* shapes SHAPE MS: burns that much CPU time in `spin`, under a stack of that shape. */
 #include <alloca.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -134,6 +135,22 @@ static void networks(void)
     spin(abandon_network);
 }
 
+/* Slowly enough that ksoftirqd need not help. With RPS, another CPU does the receiving. */
+static void send_packets(void)
+{
+    static int fd;
+    static char packet[60000];
+    fd = fd ? fd : socket(AF_INET, SOCK_DGRAM, 0);
+    struct sockaddr_in discard = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}};
+    sendto(fd, packet, sizeof packet, 0, (struct sockaddr *)&discard, sizeof discard);
+    count_down(50000);
+}
+
+static void sending(void)
+{
+    spin(send_packets);
+}
+
 static OWN_FRAME void *thread_main(void *unused)
 {
     spin(leaf);
@@ -154,7 +171,8 @@ int main(int argc, char **argv)
         void (*run)(void);
     } shapes[] = {{"plain", plain},         {"sized", sized},       {"deep", deep},
                   {"signalled", signalled}, {"kernel", kernel},     {"library", library},
-                  {"threaded", threaded},   {"networks", networks}, {"reading", reading}};
+                  {"threaded", threaded},   {"networks", networks}, {"reading", reading},
+                  {"sending", sending}};
     budget_ms = number_argument(argc, argv, 2, 1000);
     for (size_t i = 0; argc > 1 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) == 0) {
