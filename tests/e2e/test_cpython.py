@@ -284,10 +284,12 @@ def memory_of(pid):
 @each_python
 def test_a_closer_gets_no_word_of_the_evaluators_stack(cold_oldflame, tmp_path, python):
     def stopped_closer():
+        """One that sleeps has begun its work."""
         pid = children_of(sampler).get("oldflame-close")
         with contextlib.suppress(OSError):
-            if pid and not os.kill(pid, signal.SIGSTOP) and any(memory_of(pid)):
-                return pid
+            if pid and ") S " in Path(f"/proc/{pid}/stat").read_text():
+                os.kill(pid, signal.SIGSTOP)
+                return any(memory_of(pid)) and pid
 
     def has_secret(pid):
         return any(b"!s3cr3t!" in region for region in memory_of(pid))

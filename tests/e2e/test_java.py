@@ -1,5 +1,6 @@
 """Java frames from real JVMs. TEST_JDK names another JDK than the system's."""
 
+import json
 import platform
 import re
 import signal
@@ -72,11 +73,13 @@ def test_chain(warm_oldflame, java, flags):
 
 
 @pytest.mark.parametrize("microseconds", [1000, 100_000])
-def test_split(warm_oldflame, java, microseconds):
-    profile = warm_oldflame.record("-F", 2999, "--", *java, "Split", 2, microseconds)
+def test_split(warm_oldflame, java, tmp_path, microseconds):
+    profile = warm_oldflame.record("-F", 2999, "--", *java, "Split", 2, microseconds, "took")
+    took = json.loads((tmp_path / "took").read_text())
     counts = [profile.where(lambda sample: f"Split.{name}" in sample.names).count
               for name in ("fifty", "thirty", "twenty")]
-    assert [100 * count / sum(counts) for count in counts] == pytest.approx([50, 30, 20], abs=3)
+    assert [count / sum(counts) for count in counts] == pytest.approx(
+        [time / sum(took) for time in took], abs=0.03)
     assert sum(counts) > 0.8 * profile.where(has_java).count
 
 

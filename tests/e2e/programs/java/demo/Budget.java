@@ -14,7 +14,11 @@ public class Budget {
         end = THREADS.getCurrentThreadCpuTime() + (long) (seconds * 1e9);
     }
 
+    public long left() {
+        return end - THREADS.getCurrentThreadCpuTime();
+    }
+
     public boolean lasts() {
-        return THREADS.getCurrentThreadCpuTime() < end;
+        return left() > 0;
     }
 }
