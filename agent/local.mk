@@ -10,7 +10,6 @@ include agent/naming/local.mk
 include agent/options/local.mk
 include agent/privilege/local.mk
 include agent/report/local.mk
-include agent/runtimes/local.mk
 include agent/sampler/local.mk
 include agent/shipping/local.mk
 include agent/spans/local.mk

@@ -14,4 +14,5 @@ liboldflame_a_SOURCES += \
 	agent/sampler/sampler.c agent/sampler/sampler.h \
 	agent/sampler/summary.c agent/sampler/summary.h \
 	agent/sampler/thinner.h \
+	agent/sampler/wakeup.c agent/sampler/wakeup.h \
 	agent/sampler/window.c agent/sampler/window.h

@@ -17,7 +17,7 @@ struct runtime_host {
     struct frame_names names;
     ARRAY(struct hosted_process *) processes;
     ARRAY(struct urgency) urgency; /* by ring */
-    /* Of the samples that were awaited, for prompt.c to judge by and reset. */
+    /* Of the samples that were awaited, for wakeup.c to judge by and reset. */
     uint32_t awaited, awaited_in_vain;
     int64_t longest_wait;
 };

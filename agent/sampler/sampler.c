@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "agent/runtimes/prompt.h"
 #include "agent/sampler/closer.h"
+#include "agent/sampler/wakeup.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
 #include "compat/log.h"
@@ -29,9 +29,9 @@ struct sampler {
     struct sampler_job job;
     struct access access;
     struct intake *intake;
-    struct prompt prompt;
+    struct wakeup wakeup;
     struct sample_clock clock;
-    ARRAY(struct pollfd) watched; /* the supervisor's channel, the prompt, then the rings */
+    ARRAY(struct pollfd) watched; /* the supervisor's channel, SIGIO, then the rings */
     ARRAY(pid_t) closers;
     int64_t chase_until;
 };
@@ -58,14 +58,14 @@ static void map_ring(struct sampler *sampler, const struct events *events, int c
 static void map_rings(struct sampler *sampler)
 {
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->job.channel, .events = POLLIN});
-    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->prompt.fd, .events = POLLIN});
+    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->wakeup.fd, .events = POLLIN});
     for (size_t i = 0; i < sampler->job.event_count; i++)
         for (const struct events *events = &sampler->job.events[i]; events; events = events->dense)
             ARRAY_EACH (ring, events->rings)
                 map_ring(sampler, events, ring->cpu, ring->fd);
 }
 
-static void confine(const struct sampler_job *job, struct prompt *prompt)
+static void confine(const struct sampler_job *job, struct wakeup *wakeup)
 {
     number_list kept = {0};
     ARRAY_RESERVE(kept, SITE_MAX_DESCRIPTORS);
@@ -75,10 +75,10 @@ static void confine(const struct sampler_job *job, struct prompt *prompt)
         for (const struct events *events = &job->events[i]; events; events = events->dense)
             ARRAY_EACH (ring, events->rings)
                 ARRAY_PUSH(kept, ring->fd);
-    ARRAY_EACH (fd, prompt->event_fds)
+    ARRAY_EACH (fd, wakeup->event_fds)
         ARRAY_PUSH(kept, *fd);
     worker_keep_only(kept.items, kept.count);
-    prompt_listen(prompt);
+    wakeup_listen(wakeup);
     ARRAY_FREE(kept);
     worker_confine(&job->site->state.user, WORKER_PARSER);
 }
@@ -97,7 +97,7 @@ static void stop_sampling(struct sampler *sampler)
 {
     ARRAY_EACH (watched, sampler->watched)
         close_fd(&watched->fd);
-    prompt_close(&sampler->prompt);
+    wakeup_close(&sampler->wakeup);
     access_close(&sampler->access);
     memset(sampler->intake->rings.joined, 0, UINT16_MAX);
 }
@@ -184,8 +184,8 @@ static int64_t next_drain(struct sampler *sampler)
     /* Early enough that a delay of twice the pause loses nothing. */
     latency = LESSER(latency, events_time_to_fill(sampler->job.events) / 3);
     int64_t asked =
-        prompt_follow(&sampler->prompt, runtime_host_max_delay(&sampler->intake->runtimes));
-    prompt_await(&sampler->prompt, &sampler->intake->runtimes);
+        wakeup_follow(&sampler->wakeup, runtime_host_max_delay(&sampler->intake->runtimes));
+    wakeup_await(&sampler->wakeup, &sampler->intake->runtimes);
     return LESSER(tracker->now + LESSER(latency, asked), deep_next_look(sampler->intake->deep));
 }
 
@@ -208,7 +208,7 @@ static void sample(struct sampler *sampler)
         nfds_t count = is_busy ? 2 : sampler->watched.count;
         poll(watched, count, poll_timeout_until(next_drain(sampler)));
         if (watched[1].revents)
-            prompt_acknowledge(&sampler->prompt);
+            wakeup_acknowledge(&sampler->wakeup);
         is_busy = intake_drain(sampler->intake) > sampler->job.events->ring_size / 8 &&
                   has_known_pace(sampler->intake);
         consider_chase(sampler);
@@ -224,10 +224,10 @@ pid_t sampler_start(const struct sampler_job *job)
     if (child != 0)
         return child;
     struct sampler sampler = {.job = *job};
-    prompt_init(&sampler.prompt,
+    wakeup_init(&sampler.wakeup,
                 job->events->kind == EVENT_OFF_CPU ? job->events->dense : job->events);
     sample_clock_open(&sampler.clock, &job->events->attr);
-    confine(job, &sampler.prompt);
+    confine(job, &sampler.wakeup);
     access_init(&sampler.access, ask_for_opener, &sampler.job.channel);
     sampler.access.hangs = job->hangs;
     sampler.intake = intake_create(job, &sampler.access);

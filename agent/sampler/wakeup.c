@@ -1,4 +1,4 @@
-#include "agent/runtimes/prompt.h"
+#include "agent/sampler/wakeup.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -14,13 +14,13 @@
 #define TIME_TO_MOVE (NS_PER_MS / 10)
 #define SHORTEST_PAUSE (2 * NS_PER_MS)
 #define STARVATION (200 * NS_PER_MS)
-#define ROAMING_TIME (30 * NS_PER_SECOND)
+#define UNPINNED_TIME (30 * NS_PER_SECOND)
 #define SAMPLES_TO_JUDGE 64
 
-void prompt_init(struct prompt *prompt, const struct events *events)
+void wakeup_init(struct wakeup *wakeup, const struct events *events)
 {
-    *prompt = (struct prompt){.fd = -1, .events = events, .cpu = -1, .started_at = monotonic_ns()};
-    sched_getaffinity(0, sizeof prompt->allowed, &prompt->allowed);
+    *wakeup = (struct wakeup){.fd = -1, .events = events, .cpu = -1, .started_at = monotonic_ns()};
+    sched_getaffinity(0, sizeof wakeup->allowed, &wakeup->allowed);
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     /* The sampler's own going to sleep would wake it. */
@@ -28,23 +28,23 @@ void prompt_init(struct prompt *prompt, const struct events *events)
         return;
     if (events->scope != SCOPE_THREADS) {
         ARRAY_EACH (ring, events->rings)
-            ARRAY_PUSH(prompt->event_fds, ring->successor_fd >= 0 ? ring->successor_fd : ring->fd);
+            ARRAY_PUSH(wakeup->event_fds, ring->successor_fd >= 0 ? ring->successor_fd : ring->fd);
     } else if (events->task_fds.count <= limit.rlim_cur / DESCRIPTOR_SHARE) {
         ARRAY_EACH (fd, events->task_fds)
-            ARRAY_PUSH(prompt->event_fds, *fd);
+            ARRAY_PUSH(wakeup->event_fds, *fd);
     }
 }
 
-void prompt_listen(struct prompt *prompt)
+void wakeup_listen(struct wakeup *wakeup)
 {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGIO);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    prompt->fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    wakeup->fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     /* An earlier sampler may have left them on. */
-    prompt->is_on = prompt->event_fds.count && fcntl(prompt->event_fds.items[0], F_GETFL) & O_ASYNC;
-    prompt_follow(prompt, NEVER);
+    wakeup->is_on = wakeup->event_fds.count && fcntl(wakeup->event_fds.items[0], F_GETFL) & O_ASYNC;
+    wakeup_follow(wakeup, NEVER);
 }
 
 /* Since Linux 6.12 a task that asks for short turns gets the CPU sooner when it wakes, though no
@@ -64,54 +64,54 @@ static void ask_for_slice(uint64_t slice)
     }
 }
 
-static void move_to(struct prompt *prompt, int cpu)
+static void move_to(struct wakeup *wakeup, int cpu)
 {
-    if (cpu == prompt->cpu)
+    if (cpu == wakeup->cpu)
         return;
-    prompt->cpu = cpu;
+    wakeup->cpu = cpu;
     cpu_set_t one;
     CPU_ZERO(&one);
     if (cpu >= 0)
         CPU_SET(cpu, &one);
     if (cpu >= 0 && sched_setaffinity(0, sizeof one, &one) == 0)
         return;
-    prompt->cpu = -1;
-    sched_setaffinity(0, sizeof prompt->allowed, &prompt->allowed);
+    wakeup->cpu = -1;
+    sched_setaffinity(0, sizeof wakeup->allowed, &wakeup->allowed);
 }
 
-void prompt_close(struct prompt *prompt)
+void wakeup_close(struct wakeup *wakeup)
 {
-    move_to(prompt, -1);
-    if (prompt->is_on)
+    move_to(wakeup, -1);
+    if (wakeup->is_on)
         ask_for_slice(0);
-    ARRAY_EACH (fd, prompt->event_fds)
+    ARRAY_EACH (fd, wakeup->event_fds)
         close(*fd);
-    ARRAY_FREE(prompt->event_fds);
+    ARRAY_FREE(wakeup->event_fds);
 }
 
-void prompt_acknowledge(struct prompt *prompt)
+void wakeup_acknowledge(struct wakeup *wakeup)
 {
     struct signalfd_siginfo signal;
-    prompt->has_rung |= read(prompt->fd, &signal, sizeof signal) > 0;
+    wakeup->was_signalled |= read(wakeup->fd, &signal, sizeof signal) > 0;
 }
 
-int64_t prompt_follow(struct prompt *prompt, int64_t max_delay)
+int64_t wakeup_follow(struct wakeup *wakeup, int64_t max_delay)
 {
     bool is_wanted = max_delay == DELAY_NONE;
-    if (is_wanted != prompt->is_on) {
-        prompt->is_on = is_wanted;
-        ARRAY_EACH (fd, prompt->event_fds) {
+    if (is_wanted != wakeup->is_on) {
+        wakeup->is_on = is_wanted;
+        ARRAY_EACH (fd, wakeup->event_fds) {
             fcntl(*fd, F_SETOWN, getpid());
             fcntl(*fd, F_SETFL, is_wanted ? O_ASYNC : 0);
         }
         ask_for_slice(is_wanted ? SHORTEST_SLICE : 0);
     }
-    /* A capture's first drains come early, to find out soon whether any process is in a hurry. */
+    /* A capture's first drains come early, to find out soon whether any process needs wake-ups. */
     if (!is_wanted)
         return LESSER(max_delay,
-                      GREATER((monotonic_ns() - prompt->started_at) / 2, SHORTEST_PAUSE));
+                      GREATER((monotonic_ns() - wakeup->started_at) / 2, SHORTEST_PAUSE));
     /* On RHEL 6, the events that threads and children inherit send no signal. */
-    return prompt->has_rung ? NEVER : GREATER(prompt->events->period_ns / 4, SHORTEST_PAUSE);
+    return wakeup->was_signalled ? NEVER : GREATER(wakeup->events->period_ns / 4, SHORTEST_PAUSE);
 }
 
 /* A thread of higher priority does not make way for us, and then any other CPU is better. */
@@ -126,17 +126,17 @@ static bool is_waiting_futile(struct runtime_host *runtimes)
     return is_futile;
 }
 
-static int next_cpu(const struct prompt *prompt, const struct runtime_host *runtimes, int64_t now)
+static int next_cpu(const struct wakeup *wakeup, const struct runtime_host *runtimes, int64_t now)
 {
     int64_t soonest = NEVER;
-    int best = prompt->cpu;
-    int64_t period = prompt->events->kind == EVENT_CPU ? (int64_t)prompt->events->attr.sample_period
-                                                       : prompt->events->period_ns;
+    int best = wakeup->cpu;
+    int64_t period = wakeup->events->kind == EVENT_CPU ? (int64_t)wakeup->events->attr.sample_period
+                                                       : wakeup->events->period_ns;
     for (size_t i = 0; i < runtimes->urgency.count; i++) {
         int cpu = runtimes->tracker->rings->all.items[i].cpu;
         int64_t due = runtimes->urgency.items[i].sampled_at + period;
-        if (due > now + TIME_TO_MOVE * (cpu != prompt->cpu) && due < soonest &&
-            CPU_ISSET(cpu, &prompt->allowed)) {
+        if (due > now + TIME_TO_MOVE * (cpu != wakeup->cpu) && due < soonest &&
+            CPU_ISSET(cpu, &wakeup->allowed)) {
             soonest = due;
             best = cpu;
         }
@@ -146,17 +146,17 @@ static int next_cpu(const struct prompt *prompt, const struct runtime_host *runt
 
 /* Woken on another CPU, we would read a thread that has run on for some hundred calls. On its own,
  * it waits while we do. The timers are periodic, so each CPU's next sample can be foreseen. */
-void prompt_await(struct prompt *prompt, struct runtime_host *runtimes)
+void wakeup_await(struct wakeup *wakeup, struct runtime_host *runtimes)
 {
     /* A thread that has just left its CPU stands still anyway. */
-    if (prompt->events->kind == EVENT_SWITCH_STACKS)
+    if (wakeup->events->kind == EVENT_SWITCH_STACKS)
         return;
     int64_t now = monotonic_ns();
     if (is_waiting_futile(runtimes))
-        prompt->roams_until = now + ROAMING_TIME;
-    bool roams = !prompt->is_on || !prompt->has_rung || now < prompt->roams_until;
-    move_to(prompt, roams ? -1 : next_cpu(prompt, runtimes, now));
+        wakeup->unpinned_until = now + UNPINNED_TIME;
+    bool is_unpinned = !wakeup->is_on || !wakeup->was_signalled || now < wakeup->unpinned_until;
+    move_to(wakeup, is_unpinned ? -1 : next_cpu(wakeup, runtimes, now));
     for (size_t i = 0; i < runtimes->urgency.count; i++)
         runtimes->urgency.items[i].is_awaited =
-            runtimes->tracker->rings->all.items[i].cpu == prompt->cpu;
+            runtimes->tracker->rings->all.items[i].cpu == wakeup->cpu;
 }

@@ -9,25 +9,25 @@
 #include "agent/capture/events.h"
 #include "agent/sampler/runtime_host.h"
 
-struct prompt {
+struct wakeup {
     number_list event_fds; /* the sampler must keep these open */
     int fd;                /* to poll */
     const struct events *events;
     cpu_set_t allowed;
     int cpu; /* where the sampler waits, or -1 for anywhere */
-    int64_t started_at, roams_until;
-    bool is_on, has_rung;
+    int64_t started_at, unpinned_until;
+    bool is_on, was_signalled;
 };
 
-void prompt_init(struct prompt *prompt, const struct events *events);
+void wakeup_init(struct wakeup *wakeup, const struct events *events);
 /* Call once the sampler has dropped its other descriptors. */
-void prompt_listen(struct prompt *prompt);
+void wakeup_listen(struct wakeup *wakeup);
 /* Whoever holds an event can map its ring, so no child may keep them. */
-void prompt_close(struct prompt *prompt);
+void wakeup_close(struct wakeup *wakeup);
 
 /* Call when `fd` is readable, before the drain. */
-void prompt_acknowledge(struct prompt *prompt);
+void wakeup_acknowledge(struct wakeup *wakeup);
 /* Takes runtime_host_max_delay, and returns how long the sampler may sleep. */
-int64_t prompt_follow(struct prompt *prompt, int64_t max_delay);
+int64_t wakeup_follow(struct wakeup *wakeup, int64_t max_delay);
 /* Moves the sampler to the CPU whose sample is due next. */
-void prompt_await(struct prompt *prompt, struct runtime_host *runtimes);
+void wakeup_await(struct wakeup *wakeup, struct runtime_host *runtimes);
