@@ -5,91 +5,110 @@
 #include "compat/random.h"
 
 #define LEAST_INTERVAL (10 * NS_PER_MS)
-#define WATCH_LIFETIME (5 * NS_PER_SECOND)
-/* A thread that is deep for less than this is not worth a look; one that rests for longer than that
- * is not worth another. */
+/* A thread with no cut sample for this long gives its slot to another. */
+#define THREAD_TIMEOUT (5 * NS_PER_SECOND)
+/* Reading starts once a thread's pending samples stand for this much CPU time. */
 #define LEAST_DEEP_TIME (20 * NS_PER_MS)
-#define LONGEST_REST (300 * NS_PER_MS)
+/* Reading stops when the thread has had no cut sample for this long. */
+#define SHALLOW_TIMEOUT (300 * NS_PER_MS)
 #define FIRST_READ_SIZE (128 * KIB)
 #define MAX_READ_TOTAL (8 * MIB)
-/* Read this much below a cut too, for later samples that are cut further in. */
+/* Read this much below a cut too, for later samples that are cut at a lower address. */
 #define READ_MARGIN (32 * KIB)
 
 enum {
-    MAX_WATCHES = 8,
-    MAX_VERDICTS = 1 << 18,
-    /* Looks pause for this many times what they cost. */
-    REST_FACTOR = 50,
-    /* Two callers that take turns at random fool this many looks in a row once in 500 tries. */
-    LOOKS_FOR_TRUST = 10,
-    LOOKS_PER_GLIMPSE = 200, /* so glimpses, which measure our error, stay at 0.5% */
-    GLIMPSE_LOOKS = 2,
-    HOPELESS_GLIMPSES = 25,
-    LOOKS_PER_SAMPLE = 8,
-    MAX_MISSES = 10,
+    MAX_THREADS = 8,
+    MAX_CANDIDATES = 1 << 18,
+    /* The mean pause between reads is this many times their cost, which keeps them to 2% of a CPU.
+     */
+    PAUSE_PER_COST = 50,
+    /* A shorter streak is not trusted. Two callers that take turns at random give ten equal reads
+     * in a row once in 500 tries. */
+    READS_FOR_TRUST = 10,
+    /* Each brief streak suggests others that fell between two reads, and whose samples we would
+     * give the wrong caller. Their share of a thread's reads estimates that error; this bounds it
+     * at 0.5%. */
+    READS_PER_BRIEF_STREAK = 200,
+    /* A streak of up to this many reads is brief. */
+    BRIEF_STREAK_READS = 2,
+    /* Past this, the thread is not read again in this window. */
+    MAX_BRIEF_STREAKS = 25,
+    /* A sample that this many reads do not complete is counted as truncated. */
+    READS_PER_SAMPLE = 8,
+    MAX_FAILED_READS = 10,
     ENTRY_FRAMES = 3,
-    JOINS = 61, /* a prime, since cuts lie a whole number of frames apart */
+    /* A prime, since the cuts of a recursive function are multiples of its frame's size apart. */
+    OUTER_CACHE_SIZE = 61,
     MAX_KERNEL_AND_MARKER = 1024,
 };
 
+/* One read of a thread's stack. */
 struct snapshot {
     uint64_t address;
-    uint8_t *bytes; /* not inherited, since the workers that parse users' files are our forks */
+    /* Not inherited, since the workers that parse users' files are our forks. */
+    uint8_t *bytes;
     size_t size, capacity;
 };
 
-struct waiting {
+/* A sample that waits for two snapshots that agree on its outer stack. */
+struct pending_sample {
     struct cut_sample sample;
-    int looks_left;
+    int reads_left;
 };
 
-/* A sample's two possible stacks. */
-struct verdict {
+/* A sample with its outer stack found. The end of its streak, and then of the window, decides which
+ * of its two nodes is counted. */
+struct candidate {
     uint32_t truncated, inferred, subject;
     uint8_t event;
     uint64_t weight;
 };
 
-/* What a look found beyond a cut. Many samples share one. Walking on for each of them would make
- * looks dearer, so rarer, and so dearer still. */
-struct join {
+/* The outer stack for one cut, which many samples share. Without this cache a read would cost more
+ * for each pending sample, and the longer pause would leave yet more of them pending. */
+struct cached_outer {
     struct walk_position cut;
-    uint64_t review; /* that it holds for */
-    uint32_t outer;  /* NO_NODE if it is in doubt */
+    /* The call of resolve_pending that it is valid for. */
+    uint64_t pass;
+    /* NO_NODE if the snapshots disagree. */
+    uint32_t outer;
 };
 
-/* Looks in a row that found the same outer stack. */
-struct stretch {
-    struct walk_position anchor; /* the innermost cut, from which we compare */
-    ARRAY(struct frame) frames;  /* empty if no stretch is under way */
+/* Consecutive reads that found the same outer stack. */
+struct streak {
+    struct walk_position innermost_cut;
+    /* From innermost_cut to the root. Empty if no streak is under way. */
+    ARRAY(struct frame) frames;
     int64_t began;
-    int64_t looks, misses;
-    size_t first_verdict;
+    int64_t reads, failed_reads;
+    size_t first_candidate;
 };
 
-struct watch {
+struct deep_thread {
     pid_t pid, tid;
     struct memory_reader reader;
     int64_t last_sample_at;
-    uint64_t low, high; /* what to read */
+    /* The addresses to read. */
+    uint64_t low, high;
     struct snapshot latest, previous;
-    ARRAY(struct waiting) waiting;
-    struct stretch stretch;
-    ARRAY(struct verdict) verdicts;
-    int64_t trusted_looks;
-    int64_t glimpses; /* stretches so short that others like them must have gone unseen */
-    struct frame entry[ENTRY_FRAMES]; /* the thread's outermost frames */
+    ARRAY(struct pending_sample) pending;
+    struct streak streak;
+    ARRAY(struct candidate) candidates;
+    int64_t trusted_reads;
+    int64_t brief_streaks;
+    /* The thread's outermost frames, such as clone and start_thread. */
+    struct frame entry[ENTRY_FRAMES];
 };
 
 struct deep {
     struct tracker *tracker;
     struct window *window;
-    int64_t period, next_look;
-    ARRAY(struct watch) watches;
-    struct watch *current;
+    int64_t period, next_read;
+    ARRAY(struct deep_thread) threads;
+    struct deep_thread *current;
     struct walk walk, earlier_walk;
-    uint64_t review;
-    struct join joins[JOINS];
+    uint64_t pass;
+    struct cached_outer outer_cache[OUTER_CACHE_SIZE];
     struct frame frames[MAX_FRAMES + MAX_KERNEL_AND_MARKER];
 };
 
@@ -99,14 +118,14 @@ struct deep *deep_create(struct tracker *tracker, struct window *window, int64_t
     deep->tracker = tracker;
     deep->window = window;
     deep->period = period;
-    deep->next_look = NEVER;
+    deep->next_read = NEVER;
     return deep;
 }
 
 void deep_destroy(struct deep *deep)
 {
     deep_settle(deep);
-    ARRAY_FREE(deep->watches);
+    ARRAY_FREE(deep->threads);
     free(deep);
 }
 
@@ -115,7 +134,7 @@ static uint64_t sp_at(const struct walk_position *position)
     return position->registers.value[position->machine->sp];
 }
 
-static void give_up(struct deep *deep, const struct cut_sample *sample)
+static void count_truncated(struct deep *deep, const struct cut_sample *sample)
 {
     window_add(
         deep->window,
@@ -123,71 +142,76 @@ static void give_up(struct deep *deep, const struct cut_sample *sample)
         1, sample->weight);
 }
 
-static void pronounce(struct deep *deep, struct watch *watch, size_t first, bool is_trusted)
+/* Counts those from `first` on, and takes them off the list. */
+static void count_candidates(struct deep *deep, struct deep_thread *thread, size_t first,
+                             bool is_trusted)
 {
-    for (size_t i = first; i < watch->verdicts.count; i++) {
-        const struct verdict *verdict = &watch->verdicts.items[i];
-        struct stack_key key = {is_trusted ? verdict->inferred : verdict->truncated,
-                                verdict->subject, is_trusted ? STACK_INFERRED : STACK_TRUNCATED,
-                                .event = verdict->event};
-        window_add(deep->window, key, 1, verdict->weight);
+    for (size_t i = first; i < thread->candidates.count; i++) {
+        const struct candidate *candidate = &thread->candidates.items[i];
+        struct stack_key key = {is_trusted ? candidate->inferred : candidate->truncated,
+                                candidate->subject, is_trusted ? STACK_INFERRED : STACK_TRUNCATED,
+                                .event = candidate->event};
+        window_add(deep->window, key, 1, candidate->weight);
     }
-    watch->verdicts.count = first;
+    thread->candidates.count = first;
 }
 
-/* A look proves little while the thread is not deep: the old frames still lie below its SP. So
- * looks count only in proportion to the time that samples show it deep. */
-static void end_stretch(struct deep *deep, struct watch *watch)
+/* A read proves little while the thread's stack is shallow, since the frames of an earlier call
+ * still lie below its SP, unchanged. So no more reads count than fit into the CPU time of the
+ * streak's cut samples. */
+static void end_streak(struct deep *deep, struct deep_thread *thread)
 {
-    struct stretch *stretch = &watch->stretch;
-    int64_t deep_time = (int64_t)(watch->verdicts.count - stretch->first_verdict) * deep->period;
-    int64_t interval = (deep->tracker->now - stretch->began) / GREATER(stretch->looks, 1);
-    int64_t looks = LESSER(stretch->looks, deep_time / GREATER(interval, 1));
-    if (looks >= LOOKS_FOR_TRUST)
-        watch->trusted_looks += looks;
+    struct streak *streak = &thread->streak;
+    int64_t deep_time =
+        (int64_t)(thread->candidates.count - streak->first_candidate) * deep->period;
+    int64_t interval = (deep->tracker->now - streak->began) / GREATER(streak->reads, 1);
+    int64_t reads = LESSER(streak->reads, deep_time / GREATER(interval, 1));
+    if (reads >= READS_FOR_TRUST)
+        thread->trusted_reads += reads;
     else
-        pronounce(deep, watch, stretch->first_verdict, false);
-    ARRAY_EACH (waiting, watch->waiting)
-        give_up(deep, &waiting->sample);
-    watch->waiting.count = 0;
-    stretch->first_verdict = watch->verdicts.count;
-    stretch->frames.count = 0;
-    stretch->looks = stretch->misses = 0;
+        count_candidates(deep, thread, streak->first_candidate, false);
+    ARRAY_EACH (pending, thread->pending)
+        count_truncated(deep, &pending->sample);
+    thread->pending.count = 0;
+    streak->first_candidate = thread->candidates.count;
+    streak->frames.count = 0;
+    streak->reads = streak->failed_reads = 0;
 }
 
-static void forget(struct snapshot *snapshot)
+static void snapshot_free(struct snapshot *snapshot)
 {
     release_uninherited(snapshot->bytes, snapshot->capacity);
     *snapshot = (struct snapshot){0};
 }
 
-static void end_watch(struct deep *deep, struct watch *watch)
+static void drop_thread(struct deep *deep, struct deep_thread *thread)
 {
-    end_stretch(deep, watch);
-    /* One glimpse is allowed for a look that fell into a change of caller. */
-    pronounce(deep, watch, 0, watch->glimpses <= 1 + watch->trusted_looks / LOOKS_PER_GLIMPSE);
-    memory_reader_close(&watch->reader);
-    forget(&watch->latest);
-    forget(&watch->previous);
-    ARRAY_FREE(watch->waiting);
-    ARRAY_FREE(watch->verdicts);
-    ARRAY_FREE(watch->stretch.frames);
-    *watch = deep->watches.items[--deep->watches.count];
+    end_streak(deep, thread);
+    /* One brief streak is allowed, for a read that fell into a change of caller. */
+    count_candidates(deep, thread, 0,
+                     thread->brief_streaks <= 1 + thread->trusted_reads / READS_PER_BRIEF_STREAK);
+    memory_reader_close(&thread->reader);
+    snapshot_free(&thread->latest);
+    snapshot_free(&thread->previous);
+    ARRAY_FREE(thread->pending);
+    ARRAY_FREE(thread->candidates);
+    ARRAY_FREE(thread->streak.frames);
+    *thread = deep->threads.items[--deep->threads.count];
 }
 
-/* A frame-pointer chain ends in the C library, a frame or two short of the thread's entry. Those
- * frames last as long as the thread, so nothing is inferred by adding them. */
-static bool complete_by_entry(struct deep *deep, const struct watch *watch,
+/* A frame-pointer chain ends in the C library, a frame or two short of the thread's entry point.
+ * Those frames last as long as the thread, so a stack that gets them is whole, not inferred. */
+static bool complete_by_entry(struct deep *deep, const struct deep_thread *thread,
                               const struct cut_sample *sample)
 {
     if (!sample->chained)
         return false;
     size_t count = window_frames(deep->window, sample->node, deep->frames) - 1;
     for (size_t i = 0; i + 1 < ENTRY_FRAMES; i++) {
-        if (frames_equal(deep->frames[count - 1], watch->entry[i]) &&
-            watch->entry[i].file == watch->entry[ENTRY_FRAMES - 2].file) {
+        if (frames_equal(deep->frames[count - 1], thread->entry[i]) &&
+            thread->entry[i].file == thread->entry[ENTRY_FRAMES - 2].file) {
             uint32_t node =
-                window_extend(deep->window, ROOT_NODE, watch->entry + i + 1, ENTRY_FRAMES - i - 1);
+                window_extend(deep->window, ROOT_NODE, thread->entry + i + 1, ENTRY_FRAMES - i - 1);
             node = window_extend(deep->window, node, deep->frames, count);
             window_add(
                 deep->window,
@@ -199,42 +223,43 @@ static bool complete_by_entry(struct deep *deep, const struct watch *watch,
     return false;
 }
 
-static struct watch *watch_for(struct deep *deep, const struct task *task)
+static struct deep_thread *thread_for(struct deep *deep, const struct task *task)
 {
-    ARRAY_EACH (watch, deep->watches)
-        if (watch->tid == task->tid)
-            return watch;
-    for (size_t i = deep->watches.count; i-- > 0;)
-        if (deep->tracker->now - deep->watches.items[i].last_sample_at > WATCH_LIFETIME)
-            end_watch(deep, &deep->watches.items[i]);
-    if (deep->watches.count == MAX_WATCHES)
+    ARRAY_EACH (thread, deep->threads)
+        if (thread->tid == task->tid)
+            return thread;
+    for (size_t i = deep->threads.count; i-- > 0;)
+        if (deep->tracker->now - deep->threads.items[i].last_sample_at > THREAD_TIMEOUT)
+            drop_thread(deep, &deep->threads.items[i]);
+    if (deep->threads.count == MAX_THREADS)
         return NULL;
-    ARRAY_PUSH(deep->watches,
-               (struct watch){.pid = task->process->pid, .tid = task->tid, .reader.fd = -1});
-    return &deep->watches.items[deep->watches.count - 1];
+    ARRAY_PUSH(deep->threads,
+               (struct deep_thread){.pid = task->process->pid, .tid = task->tid, .reader.fd = -1});
+    return &deep->threads.items[deep->threads.count - 1];
 }
 
-static bool needs_look(const struct deep *deep, const struct watch *watch)
+static bool needs_read(const struct deep *deep, const struct deep_thread *thread)
 {
-    if (watch->stretch.frames.count)
-        return watch->glimpses <= HOPELESS_GLIMPSES;
-    return (int64_t)watch->waiting.count * deep->period >= LEAST_DEEP_TIME;
+    if (thread->streak.frames.count)
+        return thread->brief_streaks <= MAX_BRIEF_STREAKS;
+    return (int64_t)thread->pending.count * deep->period >= LEAST_DEEP_TIME;
 }
 
 void deep_take(struct deep *deep, const struct task *task, const struct cut_sample *sample)
 {
-    struct watch *watch = sample->node == NO_NODE ? NULL : watch_for(deep, task);
-    if (watch)
-        watch->last_sample_at = deep->tracker->now;
-    if (watch && complete_by_entry(deep, watch, sample))
+    struct deep_thread *thread = sample->node == NO_NODE ? NULL : thread_for(deep, task);
+    if (thread)
+        thread->last_sample_at = deep->tracker->now;
+    if (thread && complete_by_entry(deep, thread, sample))
         return;
-    if (!watch || watch->glimpses > HOPELESS_GLIMPSES || watch->verdicts.count >= MAX_VERDICTS) {
-        give_up(deep, sample);
+    if (!thread || thread->brief_streaks > MAX_BRIEF_STREAKS ||
+        thread->candidates.count >= MAX_CANDIDATES) {
+        count_truncated(deep, sample);
         return;
     }
-    ARRAY_PUSH(watch->waiting, (struct waiting){*sample, LOOKS_PER_SAMPLE});
-    if (deep->next_look == NEVER && needs_look(deep, watch))
-        deep->next_look = deep->tracker->now;
+    ARRAY_PUSH(thread->pending, (struct pending_sample){*sample, READS_PER_SAMPLE});
+    if (deep->next_read == NEVER && needs_read(deep, thread))
+        deep->next_read = deep->tracker->now;
 }
 
 static bool reaches_root(struct deep *deep, const struct walk_position *from,
@@ -245,21 +270,22 @@ static bool reaches_root(struct deep *deep, const struct walk_position *from,
     return walk->end == WALK_ROOT && walk->count >= 2;
 }
 
-/* Leaves the walk from `from` in deep->walk. */
-static bool read_outer_stack(struct deep *deep, struct watch *watch,
+/* Fills thread->latest, reading more until a walk from `from` reaches the root. Leaves that walk in
+ * deep->walk. */
+static bool read_outer_stack(struct deep *deep, struct deep_thread *thread,
                              const struct walk_position *from)
 {
-    struct snapshot *snapshot = &watch->latest;
-    size_t size = watch->high - watch->low <= MAX_READ_TOTAL ? watch->high - watch->low : 0;
+    struct snapshot *snapshot = &thread->latest;
+    size_t size = thread->high - thread->low <= MAX_READ_TOTAL ? thread->high - thread->low : 0;
     for (size = size ? size : FIRST_READ_SIZE; size <= MAX_READ_TOTAL; size *= 2) {
         if (size > snapshot->capacity) {
-            forget(snapshot);
+            snapshot_free(snapshot);
             snapshot->bytes = allocate_uninherited(snapshot->capacity = size);
         }
-        snapshot->address = watch->low;
-        snapshot->size = memory_reader_read(&watch->reader, watch->low, snapshot->bytes, size);
+        snapshot->address = thread->low;
+        snapshot->size = memory_reader_read(&thread->reader, thread->low, snapshot->bytes, size);
         if (reaches_root(deep, from, snapshot, &deep->walk)) {
-            watch->high = sp_at(&deep->walk.position) + KIB;
+            thread->high = sp_at(&deep->walk.position) + KIB;
             return true;
         }
         if (deep->walk.end != WALK_COPY_ENDED || snapshot->size < size)
@@ -268,8 +294,8 @@ static bool read_outer_stack(struct deep *deep, struct watch *watch,
     return false;
 }
 
-/* While the thread is shallower than a cut, the slot that led to the cut holds the return address
- * of whatever else that same function is calling. That is no change of caller. */
+/* While the thread is shallower than a cut, the return-address slot at the cut is reused for the
+ * other calls of the same function. Such a call site still counts as the same caller. */
 static bool is_same_caller(const struct deep *deep, struct frame a, struct frame b)
 {
     if (frames_equal(a, b))
@@ -279,24 +305,25 @@ static bool is_same_caller(const struct deep *deep, struct frame a, struct frame
            image_calls_diverge(&module->image, a.address, b.address);
 }
 
-/* Compares from the root inward, leaving out the frames of the cuts themselves. */
-static bool agrees_with_stretch(const struct deep *deep, const struct stretch *stretch,
-                                const struct walk *walk)
+/* Compares from the root inward. The first frame of each walk is left out, since that is at its own
+ * cut. */
+static bool agrees_with_streak(const struct deep *deep, const struct streak *streak,
+                               const struct walk *walk)
 {
-    for (size_t i = 1; i < LESSER(stretch->frames.count, walk->count); i++)
-        if (!is_same_caller(deep, stretch->frames.items[stretch->frames.count - i],
+    for (size_t i = 1; i < LESSER(streak->frames.count, walk->count); i++)
+        if (!is_same_caller(deep, streak->frames.items[streak->frames.count - i],
                             walk->frames[walk->count - i]))
             return false;
     return true;
 }
 
-static void set_anchor(struct stretch *stretch, const struct walk_position *anchor,
-                       const struct walk *walk)
+static void set_reference(struct streak *streak, const struct walk_position *innermost_cut,
+                          const struct walk *walk)
 {
-    stretch->anchor = *anchor;
-    stretch->frames.count = 0;
+    streak->innermost_cut = *innermost_cut;
+    streak->frames.count = 0;
     for (size_t i = 0; i < walk->count; i++)
-        ARRAY_PUSH(stretch->frames, walk->frames[i]);
+        ARRAY_PUSH(streak->frames, walk->frames[i]);
 }
 
 static bool frames_match(const struct frame *a, const struct frame *b, size_t count)
@@ -307,19 +334,20 @@ static bool frames_match(const struct frame *a, const struct frame *b, size_t co
     return true;
 }
 
-/* The outer stack that the last two looks both give from this cut, or NO_NODE. */
-static uint32_t walk_beyond(struct deep *deep, struct watch *watch, const struct walk_position *cut)
+/* The node of the outer stack that the last two snapshots both give from this cut, or NO_NODE. */
+static uint32_t walk_beyond(struct deep *deep, struct deep_thread *thread,
+                            const struct walk_position *cut)
 {
     struct walk *outer = &deep->walk;
-    struct stretch *stretch = &watch->stretch;
-    if (!reaches_root(deep, cut, &watch->latest, outer) ||
-        !reaches_root(deep, cut, &watch->previous, &deep->earlier_walk) ||
+    struct streak *streak = &thread->streak;
+    if (!reaches_root(deep, cut, &thread->latest, outer) ||
+        !reaches_root(deep, cut, &thread->previous, &deep->earlier_walk) ||
         outer->count != deep->earlier_walk.count ||
         !frames_match(outer->frames, deep->earlier_walk.frames, outer->count) ||
-        !agrees_with_stretch(deep, stretch, outer))
+        !agrees_with_streak(deep, streak, outer))
         return NO_NODE;
-    if (sp_at(cut) < sp_at(&stretch->anchor))
-        set_anchor(stretch, cut, outer);
+    if (sp_at(cut) < sp_at(&streak->innermost_cut))
+        set_reference(streak, cut, outer);
     return window_extend(deep->window, ROOT_NODE, outer->frames, outer->count);
 }
 
@@ -334,128 +362,132 @@ static bool positions_equal(const struct walk_position *a, const struct walk_pos
     return true;
 }
 
-static bool infer(struct deep *deep, struct watch *watch, const struct cut_sample *sample)
+/* Makes the sample a candidate, if its outer stack is known and agrees with any frames that frame
+ * pointers gave beyond its cut. */
+static bool infer(struct deep *deep, struct deep_thread *thread, const struct cut_sample *sample)
 {
     const struct walk_position *cut = &sample->position;
-    struct join *join = &deep->joins[sp_at(cut) % JOINS];
-    if (join->review != deep->review || !positions_equal(&join->cut, cut))
-        *join = (struct join){*cut, deep->review, walk_beyond(deep, watch, cut)};
-    if (join->outer == NO_NODE)
+    struct cached_outer *cached = &deep->outer_cache[sp_at(cut) % OUTER_CACHE_SIZE];
+    if (cached->pass != deep->pass || !positions_equal(&cached->cut, cut))
+        *cached = (struct cached_outer){*cut, deep->pass, walk_beyond(deep, thread, cut)};
+    if (cached->outer == NO_NODE)
         return false;
+    /* Without [truncated], the frames beyond the cut, and the frame at it, which starts the outer
+     * stack. */
     size_t inner = window_frames(deep->window, sample->node, deep->frames) - 2 - sample->chained;
     if (sample->chained &&
-        (window_frames(deep->window, join->outer, deep->walk.frames) <= sample->chained ||
+        (window_frames(deep->window, cached->outer, deep->walk.frames) <= sample->chained ||
          !frames_match(deep->frames + inner + 1, deep->walk.frames + 1, sample->chained)))
         return false;
-    uint32_t node = window_extend(deep->window, join->outer, deep->frames, inner);
-    ARRAY_PUSH(watch->verdicts, (struct verdict){sample->node, node, sample->subject, sample->event,
-                                                 sample->weight});
+    uint32_t node = window_extend(deep->window, cached->outer, deep->frames, inner);
+    ARRAY_PUSH(thread->candidates, (struct candidate){sample->node, node, sample->subject,
+                                                      sample->event, sample->weight});
     return true;
 }
 
-static void review_waiting(struct deep *deep, struct watch *watch, bool has_two_looks)
+static void resolve_pending(struct deep *deep, struct deep_thread *thread, bool has_two_snapshots)
 {
     size_t left = 0;
-    deep->review++;
-    ARRAY_EACH (waiting, watch->waiting) {
-        if (complete_by_entry(deep, watch, &waiting->sample) ||
-            (has_two_looks && infer(deep, watch, &waiting->sample)))
+    deep->pass++;
+    ARRAY_EACH (pending, thread->pending) {
+        if (complete_by_entry(deep, thread, &pending->sample) ||
+            (has_two_snapshots && infer(deep, thread, &pending->sample)))
             continue;
-        if (--waiting->looks_left > 0)
-            watch->waiting.items[left++] = *waiting;
+        if (--pending->reads_left > 0)
+            thread->pending.items[left++] = *pending;
         else
-            give_up(deep, &waiting->sample);
+            count_truncated(deep, &pending->sample);
     }
-    watch->waiting.count = left;
+    thread->pending.count = left;
 }
 
-static void choose_range(struct watch *watch)
+static void choose_range(struct deep_thread *thread)
 {
-    if (watch->stretch.frames.count == 0)
-        watch->low = UINT64_MAX;
-    ARRAY_EACH (waiting, watch->waiting) {
-        uint64_t cut = sp_at(&waiting->sample.position);
-        uint64_t low = cut - LESSER(cut - waiting->sample.sp, READ_MARGIN);
+    if (thread->streak.frames.count == 0)
+        thread->low = UINT64_MAX;
+    ARRAY_EACH (pending, thread->pending) {
+        uint64_t cut = sp_at(&pending->sample.position);
+        uint64_t low = cut - LESSER(cut - pending->sample.sp, READ_MARGIN);
         /* A cut on some other stack, such as a signal handler's, must not move the range. */
-        if (watch->low == UINT64_MAX || (low < watch->low && watch->low - low < MAX_READ_TOTAL))
-            watch->low = low;
+        if (thread->low == UINT64_MAX || (low < thread->low && thread->low - low < MAX_READ_TOTAL))
+            thread->low = low;
     }
 }
 
-static void look_at(void *argument)
+static void read_current_thread(void *argument)
 {
     struct deep *deep = argument;
-    struct watch *watch = deep->current;
-    struct stretch *stretch = &watch->stretch;
-    bool is_under_way = stretch->frames.count > 0;
-    struct walk_position anchor =
-        is_under_way ? stretch->anchor : watch->waiting.items->sample.position;
-    choose_range(watch);
-    if (!read_outer_stack(deep, watch, &anchor)) {
-        review_waiting(deep, watch, false);
-        if (++stretch->misses > MAX_MISSES)
-            end_stretch(deep, watch);
+    struct deep_thread *thread = deep->current;
+    struct streak *streak = &thread->streak;
+    bool is_under_way = streak->frames.count > 0;
+    struct walk_position innermost_cut =
+        is_under_way ? streak->innermost_cut : thread->pending.items->sample.position;
+    choose_range(thread);
+    if (!read_outer_stack(deep, thread, &innermost_cut)) {
+        resolve_pending(deep, thread, false);
+        if (++streak->failed_reads > MAX_FAILED_READS)
+            end_streak(deep, thread);
         return;
     }
     const struct walk *walk = &deep->walk;
     if (walk->count >= ENTRY_FRAMES)
-        memcpy(watch->entry, walk->frames + walk->count - ENTRY_FRAMES, sizeof watch->entry);
+        memcpy(thread->entry, walk->frames + walk->count - ENTRY_FRAMES, sizeof thread->entry);
     if (is_under_way &&
-        (walk->count != stretch->frames.count || !agrees_with_stretch(deep, stretch, walk))) {
-        watch->glimpses += stretch->looks <= GLIMPSE_LOOKS;
-        end_stretch(deep, watch);
+        (walk->count != streak->frames.count || !agrees_with_streak(deep, streak, walk))) {
+        thread->brief_streaks += streak->reads <= BRIEF_STREAK_READS;
+        end_streak(deep, thread);
     }
-    if (stretch->frames.count == 0) {
-        set_anchor(stretch, &anchor, walk);
-        stretch->began = deep->tracker->now;
-        /* These were taken before the stretch began. */
-        ARRAY_EACH (waiting, watch->waiting)
-            waiting->looks_left = 0;
+    if (streak->frames.count == 0) {
+        set_reference(streak, &innermost_cut, walk);
+        streak->began = deep->tracker->now;
+        /* These samples are older than the streak, so it says nothing about them. */
+        ARRAY_EACH (pending, thread->pending)
+            pending->reads_left = 0;
     }
-    stretch->misses = 0;
-    review_waiting(deep, watch, ++stretch->looks > 1);
-    struct snapshot spare = watch->previous;
-    watch->previous = watch->latest;
-    watch->latest = spare;
+    streak->failed_reads = 0;
+    resolve_pending(deep, thread, ++streak->reads > 1);
+    struct snapshot spare = thread->previous;
+    thread->previous = thread->latest;
+    thread->latest = spare;
 }
 
-int64_t deep_next_look(const struct deep *deep)
+int64_t deep_next_read(const struct deep *deep)
 {
-    return deep->next_look;
+    return deep->next_read;
 }
 
-void deep_look(struct deep *deep)
+void deep_read_stacks(struct deep *deep)
 {
     struct tracker *tracker = deep->tracker;
-    if (tracker->now < deep->next_look)
+    if (tracker->now < deep->next_read)
         return;
     int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool looks_again = false;
-    for (size_t i = deep->watches.count; i-- > 0;) {
-        struct watch *watch = deep->current = &deep->watches.items[i];
-        struct task *task = tasks_find(&tracker->tasks, watch->tid);
-        if (!task || task->has_exited || task->process->pid != watch->pid) {
-            end_watch(deep, watch);
-        } else if (tracker->now - watch->last_sample_at > LONGEST_REST + 4 * deep->period) {
-            end_stretch(deep, watch);
-        } else if (needs_look(deep, watch)) {
-            if (!watch->reader.access)
-                watch->reader = memory_reader_open(tracker->access, watch->tid);
+    bool reads_again = false;
+    for (size_t i = deep->threads.count; i-- > 0;) {
+        struct deep_thread *thread = deep->current = &deep->threads.items[i];
+        struct task *task = tasks_find(&tracker->tasks, thread->tid);
+        if (!task || task->has_exited || task->process->pid != thread->pid) {
+            drop_thread(deep, thread);
+        } else if (tracker->now - thread->last_sample_at > SHALLOW_TIMEOUT + 4 * deep->period) {
+            end_streak(deep, thread);
+        } else if (needs_read(deep, thread)) {
+            if (!thread->reader.access)
+                thread->reader = memory_reader_open(tracker->access, thread->tid);
             tracker->walked = task;
-            tracker_guard(tracker, look_at, deep);
-            looks_again |= needs_look(deep, watch);
+            tracker_guard(tracker, read_current_thread, deep);
+            reads_again |= needs_read(deep, thread);
         }
     }
     int64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
-    int64_t pause = GREATER(LEAST_INTERVAL, cost * REST_FACTOR / 2);
-    /* At random, so that no rhythm of the thread's can keep step with ours. */
-    deep->next_look =
-        looks_again ? monotonic_ns() + pause + (int64_t)random_below(2 * (uint64_t)pause) : NEVER;
+    int64_t pause = GREATER(LEAST_INTERVAL, cost * PAUSE_PER_COST / 2);
+    /* At random, so that the reads cannot fall into step with a periodic thread. */
+    deep->next_read =
+        reads_again ? monotonic_ns() + pause + (int64_t)random_below(2 * (uint64_t)pause) : NEVER;
 }
 
 void deep_settle(struct deep *deep)
 {
-    while (deep->watches.count)
-        end_watch(deep, deep->watches.items);
-    deep->next_look = NEVER;
+    while (deep->threads.count)
+        drop_thread(deep, deep->threads.items);
+    deep->next_read = NEVER;
 }

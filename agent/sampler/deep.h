@@ -1,8 +1,10 @@
-/* Completes stacks that are deeper than the kernel's copy, from the thread's live outer stack.
+/* Completes stacks that are deeper than the kernel's copy (PERF_SAMPLE_STACK_USER).
  *
- * That stack is read later than the sample, and may by then belong to another call. So it is read
- * again and again at random moments, and trusted only for a stretch in which it never changed, on
- * a thread that does not change it briefly. */
+ * The "cut" is where a sample's walk ran out of copied bytes, and its "outer stack" the frames from
+ * there to the root. We read those from the live thread. That is later than the sample, and by then
+ * they may belong to another call. So the stack is read again and again at random moments, and a
+ * sample gets an outer stack only if it falls within a long streak of reads that all found the same
+ * one, on a thread that seldom has brief streaks. Otherwise it stays truncated. */
 #pragma once
 
 #include "agent/sampler/window.h"
@@ -27,9 +29,9 @@ struct cut_sample {
 
 /* Counts the sample in the window, now or by the time of deep_settle. */
 void deep_take(struct deep *deep, const struct task *task, const struct cut_sample *sample);
-/* The monotonic time at which deep_look is due, or NEVER. */
-int64_t deep_next_look(const struct deep *deep);
+/* The monotonic time at which deep_read_stacks is due, or NEVER. */
+int64_t deep_next_read(const struct deep *deep);
 /* Call right after a drain. */
-void deep_look(struct deep *deep);
+void deep_read_stacks(struct deep *deep);
 /* Decides on all that is held, before the window closes. */
 void deep_settle(struct deep *deep);

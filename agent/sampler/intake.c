@@ -336,7 +336,7 @@ uint64_t intake_drain(struct intake *intake)
         tracker_sweep(tracker);
         intake->swept_at = count_files(&tracker->modules);
     }
-    deep_look(intake->deep);
+    deep_read_stacks(intake->deep);
     ARRAY_EACH (recorder, intake->recorders)
         if ((*recorder)->ops->after_drain)
             (*recorder)->ops->after_drain(*recorder);

@@ -186,7 +186,7 @@ static int64_t next_drain(struct sampler *sampler)
     int64_t asked =
         wakeup_follow(&sampler->wakeup, runtime_host_max_delay(&sampler->intake->runtimes));
     wakeup_await(&sampler->wakeup, &sampler->intake->runtimes);
-    return LESSER(tracker->now + LESSER(latency, asked), deep_next_look(sampler->intake->deep));
+    return LESSER(tracker->now + LESSER(latency, asked), deep_next_read(sampler->intake->deep));
 }
 
 static bool has_known_pace(const struct intake *intake)
