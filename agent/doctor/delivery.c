@@ -97,14 +97,14 @@ static void load_credentials(void *context)
 static int ask(void *context)
 {
     const struct inquiry *inquiry = context;
-    struct courier courier = {.backend = &inquiry->backend, .error = inquiry->error};
+    struct sender sender = {.backend = &inquiry->backend, .error = inquiry->error};
     struct answer answer = {OUTCOME_UNAVAILABLE};
     if (inquiry->has_credentials) {
         if (!inquiry->backend.kind->is_local)
-            courier.http = http_open(&inquiry->credentials.options);
-        answer.outcome = inquiry->backend.kind->check(&courier);
+            sender.http = http_open(&inquiry->credentials.options);
+        answer.outcome = inquiry->backend.kind->check(&sender);
     }
-    answer.error = courier.error;
+    answer.error = sender.error;
     channel_send(inquiry->workers_end, &answer, sizeof answer, -1);
     return STATUS_DONE;
 }

@@ -23,24 +23,24 @@ struct write_reply {
 };
 
 /* The name comes from a worker, and must not lead out of the folder. */
-static enum outcome copy_to_folder(struct courier *courier, const struct write_request *request,
+static enum outcome copy_to_folder(struct sender *sender, const struct write_request *request,
                                    int fd)
 {
-    const struct backend_kind *kind = courier->backend->kind;
+    const struct backend_kind *kind = sender->backend->kind;
     const char *name = request->name;
     AUTO_BUFFER struct buffer pprof = {0};
     struct entry entry;
     errno = EINVAL;
     if (request->is_symbols && *name && !name[strspn(name, "0123456789abcdef")])
-        return kind->send_symbols(courier, &(struct symbol_file){name, fd});
+        return kind->send_symbols(sender, &(struct symbol_file){name, fd});
     if (!request->is_symbols && entry_parse(name, &entry) && read_all(fd, PPROF_MAX_SIZE, &pprof))
-        return kind->send(courier, &(struct parcel){&entry, &pprof});
-    error_set(&courier->error, "cannot read %s: %s; check the state directory's disk", name,
+        return kind->send(sender, &(struct payload){&entry, &pprof});
+    error_set(&sender->error, "cannot read %s: %s; check the state directory's disk", name,
               strerror(errno));
     return OUTCOME_UNAVAILABLE;
 }
 
-static void serve(struct courier *courier, int channel)
+static void serve(struct sender *sender, int channel)
 {
     for (;;) {
         struct write_request request;
@@ -48,8 +48,8 @@ static void serve(struct courier *courier, int channel)
         if (channel_receive(channel, &request, sizeof request, &fd) != sizeof request)
             return;
         request.name[sizeof request.name - 1] = '\0';
-        struct write_reply reply = {copy_to_folder(courier, &request, fd)};
-        reply.error = courier->error;
+        struct write_reply reply = {copy_to_folder(sender, &request, fd)};
+        reply.error = sender->error;
         channel_send(channel, &reply, sizeof reply, -1);
     }
 }
@@ -67,7 +67,7 @@ static NORETURN void end_like(pid_t shipper)
     worker_exit(WEXITSTATUS(status));
 }
 
-int dir_writer_fork_shipper(struct courier *courier, uint64_t *cpu_ns)
+int dir_writer_fork_shipper(struct sender *sender, uint64_t *cpu_ns)
 {
     int ends[2] = {-1, -1};
     pid_t shipper = channel_create(ends) ? worker_fork("oldflame-ship") : -1;
@@ -76,13 +76,13 @@ int dir_writer_fork_shipper(struct courier *courier, uint64_t *cpu_ns)
     if (shipper == 0)
         return take_fd(&shippers_end);
     if (shipper < 0) {
-        error_set(&courier->error, "cannot start a process: %s; check ulimit -u and -n",
+        error_set(&sender->error, "cannot start a process: %s; check ulimit -u and -n",
                   strerror(errno));
         return -1;
     }
     worker_keep_only(&writers_end, 1);
     shippers_end = -1;
-    serve(courier, writers_end);
+    serve(sender, writers_end);
     close_fd(&writers_end);
     __atomic_fetch_add(cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID), __ATOMIC_RELAXED);
     end_like(shipper);

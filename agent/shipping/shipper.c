@@ -18,7 +18,7 @@ struct shipper {
     const struct outbox *outbox;
     size_t backend;
     struct shipper_status *status;
-    struct courier courier;
+    struct sender sender;
     int dir_writer; /* a channel, for a `dir` backend; else -1 */
     unsigned requests_taken;
     bool may_pause; /* the server took something since the last pause */
@@ -26,7 +26,7 @@ struct shipper {
 
 static const char *name_of(const struct shipper *shipper)
 {
-    return shipper->courier.backend->name;
+    return shipper->sender.backend->name;
 }
 
 static int spool_of(const struct shipper *shipper)
@@ -41,24 +41,24 @@ static bool must_stop(const struct shipper *shipper)
 
 /* Sending a backlog soon meets a server's rate limit. As long as requests get through between
  * pauses, wait and go on: a cron job that gave up at the first 429 would never catch up. */
-static enum outcome send_request(struct shipper *shipper, const struct parcel *parcel)
+static enum outcome send_request(struct shipper *shipper, const struct payload *payload)
 {
-    struct courier *courier = &shipper->courier;
+    struct sender *sender = &shipper->sender;
     while (!must_stop(shipper)) {
-        courier->retry_after = 0;
+        sender->retry_after = 0;
         enum outcome outcome = shipper->dir_writer >= 0
                                    ? dir_writer_put_profile(shipper->dir_writer, spool_of(shipper),
-                                                            parcel->entry, &courier->error)
-                                   : courier->backend->kind->send(courier, parcel);
+                                                            payload->entry, &sender->error)
+                                   : sender->backend->kind->send(sender, payload);
         if (outcome == OUTCOME_TAKEN) {
             shipper->requests_taken++;
             shipper->status->made_progress = shipper->may_pause = true;
         }
         if (outcome != OUTCOME_THROTTLED || !shipper->may_pause ||
-            courier->retry_after > LONGEST_PAUSE)
+            sender->retry_after > LONGEST_PAUSE)
             return outcome;
         shipper->may_pause = false;
-        sleep((unsigned)GREATER(courier->retry_after / NS_PER_SECOND, 1));
+        sleep((unsigned)GREATER(sender->retry_after / NS_PER_SECOND, 1));
     }
     return OUTCOME_UNAVAILABLE;
 }
@@ -72,22 +72,22 @@ static void save_progress(const struct shipper *shipper, struct entry *entry, st
 /* Resumes after the pieces that earlier runs dealt with. */
 static enum outcome send_slices(struct shipper *shipper, struct entry *entry, struct slicer *slicer)
 {
-    struct parcel parcel = {.entry = entry};
+    struct payload payload = {.entry = entry};
     struct entry progress = *entry;
     struct error refusal = {"part of it was refused earlier"};
-    while ((parcel.slice = slicer_next(slicer))) {
-        if (parcel.slice->number < progress.pieces_sent)
+    while ((payload.slice = slicer_next(slicer))) {
+        if (payload.slice->number < progress.pieces_sent)
             continue;
-        enum outcome outcome = send_request(shipper, &parcel);
+        enum outcome outcome = send_request(shipper, &payload);
         if (outcome != OUTCOME_TAKEN && outcome != OUTCOME_REFUSED)
             return outcome;
         if (outcome == OUTCOME_REFUSED)
-            refusal = shipper->courier.error;
+            refusal = shipper->sender.error;
         progress.pieces_refused += outcome == OUTCOME_REFUSED;
         progress.pieces_sent++;
         save_progress(shipper, entry, progress);
     }
-    shipper->courier.error = refusal;
+    shipper->sender.error = refusal;
     return progress.pieces_refused ? OUTCOME_REFUSED : OUTCOME_TAKEN;
 }
 
@@ -117,20 +117,20 @@ static void set_aside(struct shipper *shipper, const struct entry *entry, enum s
                     path);
     else
         log_warning("%s refused a profile: %s. It is kept as %s", name_of(shipper),
-                    shipper->courier.error.text, path);
+                    shipper->sender.error.text, path);
 }
 
 /* False if the content is not a profile. */
 static bool send_content(struct shipper *shipper, struct entry *entry, const struct buffer *pprof,
                          enum outcome *outcome)
 {
-    struct slice_limits limits = shipper->courier.backend->kind->limits;
+    struct slice_limits limits = shipper->sender.backend->kind->limits;
     if (!limits.bytes) {
-        *outcome = send_request(shipper, &(struct parcel){entry, pprof});
+        *outcome = send_request(shipper, &(struct payload){entry, pprof});
         return true;
     }
     struct profile profile = {0};
-    if (!pprof_decode(pprof->data, pprof->size, &profile, &shipper->courier.error))
+    if (!pprof_decode(pprof->data, pprof->size, &profile, &shipper->sender.error))
         return false;
     struct slicer *slicer = slicer_create(&profile, limits);
     *outcome = send_slices(shipper, entry, slicer);
@@ -147,7 +147,7 @@ static enum outcome ship_entry(struct shipper *shipper, struct entry *entry)
     if (!is_read && errno == ENOENT)
         return OUTCOME_TAKEN;
     if (!is_read && errno != EBADMSG) {
-        error_set(&shipper->courier.error, "cannot read the spool: %s", strerror(errno));
+        error_set(&shipper->sender.error, "cannot read the spool: %s", strerror(errno));
         return OUTCOME_UNAVAILABLE;
     }
     enum outcome outcome;
@@ -168,12 +168,12 @@ static enum outcome ship_entry(struct shipper *shipper, struct entry *entry)
  * this one is at fault. So an outage costs no profile, and a bad profile blocks no others. */
 static bool is_entrys_fault(struct shipper *shipper, const struct entry *entry, entry_list *queue)
 {
-    struct error cause = shipper->courier.error;
+    struct error cause = shipper->sender.error;
     struct entry *newest = &queue->items[queue->count - 1];
     unsigned taken_before = shipper->requests_taken;
     if (newest != entry && ship_entry(shipper, newest) == OUTCOME_TAKEN)
         queue->count--;
-    shipper->courier.error = cause;
+    shipper->sender.error = cause;
     return shipper->requests_taken > taken_before;
 }
 
@@ -211,20 +211,20 @@ static bool ship_profiles(struct shipper *shipper)
 
 static enum outcome ship_symbol_file(struct shipper *shipper, const char *build_id)
 {
-    struct courier *courier = &shipper->courier;
+    struct sender *sender = &shipper->sender;
     AUTO_CLOSE int fd = symbol_queue_open(shipper->outbox, build_id);
     if (fd < 0)
         return OUTCOME_TAKEN;
     struct symbol_file file = {build_id, fd, (uint64_t)lseek(fd, 0, SEEK_END)};
     lseek(fd, 0, SEEK_SET);
     enum outcome outcome = shipper->dir_writer >= 0
-                               ? dir_writer_put_symbols(shipper->dir_writer, &file, &courier->error)
-                               : courier->backend->kind->send_symbols(courier, &file);
+                               ? dir_writer_put_symbols(shipper->dir_writer, &file, &sender->error)
+                               : sender->backend->kind->send_symbols(sender, &file);
     if (outcome != OUTCOME_TAKEN && outcome != OUTCOME_REFUSED)
         return outcome;
     if (outcome == OUTCOME_REFUSED)
         log_warning("%s refused the symbols of %s: %s", name_of(shipper), build_id,
-                    courier->error.text);
+                    sender->error.text);
     outbox_count(shipper->outbox, shipper->backend,
                  outcome == OUTCOME_TAKEN ? EVENT_SYMBOLS_DELIVERED : EVENT_SYMBOLS_REFUSED);
     symbol_queue_settle(shipper->outbox, shipper->backend, build_id);
@@ -253,7 +253,7 @@ static bool ship_symbols(struct shipper *shipper)
 
 static bool fail_to_lock(struct shipper *shipper)
 {
-    return FAIL(&shipper->courier.error,
+    return FAIL(&shipper->sender.error,
                 "cannot lock the queue in %s: %s; choose a local --state-dir",
                 shipper->outbox->state->path, strerror(errno));
 }
@@ -275,20 +275,20 @@ static int open_lock_and_close_the_rest(struct shipper *shipper, enum queue_kind
 /* Does the little that needs privilege, and gives that up. */
 static bool prepare(struct shipper *shipper, struct credentials *credentials)
 {
-    struct courier *courier = &shipper->courier;
+    struct sender *sender = &shipper->sender;
     const struct worker_user *user = &shipper->outbox->state->user;
-    if (courier->backend->kind->is_local) {
+    if (sender->backend->kind->is_local) {
         shipper->dir_writer =
-            dir_writer_fork_shipper(courier, &shipper->outbox->counts->shipper_cpu_ns);
+            dir_writer_fork_shipper(sender, &shipper->outbox->counts->shipper_cpu_ns);
         if (shipper->dir_writer < 0)
             return false;
         worker_confine(user, WORKER_PARSER);
         return true;
     }
-    if (!credentials_load(courier->backend, credentials, &courier->error))
+    if (!credentials_load(sender->backend, credentials, &sender->error))
         return false;
     worker_confine(user, WORKER_NETWORK);
-    courier->http = http_open(&credentials->options);
+    sender->http = http_open(&credentials->options);
     return true;
 }
 
@@ -300,7 +300,7 @@ static bool ship(struct shipper *shipper, enum queue_kind kind)
     bool emptied = lock >= 0 && prepare(shipper, &credentials) &&
                    (TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0 || fail_to_lock(shipper)) &&
                    (kind == QUEUE_SYMBOLS ? ship_symbols(shipper) : ship_profiles(shipper));
-    http_close(shipper->courier.http);
+    http_close(shipper->sender.http);
     credentials_free(&credentials);
     return emptied;
 }
@@ -308,11 +308,11 @@ static bool ship(struct shipper *shipper, enum queue_kind kind)
 static void report_failure(const struct shipper *shipper, enum queue_kind kind)
 {
     AUTO_BUFFER struct buffer place = {0};
-    url_redact(shipper->courier.backend->url, &place);
+    url_redact(shipper->sender.backend->url, &place);
     outbox_count(shipper->outbox, shipper->backend, EVENT_FAILED_ATTEMPT);
     log_warning("%s for %s (%s) stay in the spool: %s",
                 kind == QUEUE_SYMBOLS ? "symbols" : "profiles", name_of(shipper), place.data,
-                shipper->courier.error.text);
+                shipper->sender.error.text);
 }
 
 bool shipper_has_work(const struct outbox *outbox, size_t backend, enum queue_kind kind)
@@ -341,12 +341,12 @@ pid_t shipper_start(const struct outbox *outbox, size_t backend, enum queue_kind
     if (child != 0)
         return child;
     struct shipper shipper = {outbox, backend, status, .dir_writer = -1,
-                              .courier = {.backend = &outbox->backends[backend],
-                                          .upload_rate = outbox->settings->upload_rate}};
+                              .sender = {.backend = &outbox->backends[backend],
+                                         .upload_rate = outbox->settings->upload_rate}};
     bool emptied = ship(&shipper, kind);
     if (!emptied && !status->only_claimed && !must_stop(&shipper))
         report_failure(&shipper, kind);
-    status->retry_after = shipper.courier.retry_after;
+    status->retry_after = shipper.sender.retry_after;
     __atomic_fetch_add(&outbox->counts->shipper_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID),
                        __ATOMIC_RELAXED);
     worker_exit(emptied ? STATUS_DONE : STATUS_SPOOLED);

@@ -37,7 +37,7 @@ enum outcome {
 };
 
 /* A backend in use. After any outcome but OUTCOME_TAKEN, `error` says why. */
-struct courier {
+struct sender {
     const struct backend *backend;
     struct http_client *http;
     int64_t upload_rate;
@@ -46,7 +46,7 @@ struct courier {
 };
 
 /* What one request carries. */
-struct parcel {
+struct payload {
     const struct entry *entry;
     const struct buffer *pprof; /* the whole profile, as stored */
     const struct slice *slice;  /* for kinds with limits */
@@ -64,12 +64,12 @@ struct backend_kind {
     struct slice_limits limits; /* zero to be given whole profiles */
     /* Optional: checks the settings and fills in defaults. */
     bool (*configure)(struct backend *backend, struct error *error);
-    enum outcome (*send)(struct courier *courier, const struct parcel *parcel);
+    enum outcome (*send)(struct sender *sender, const struct payload *payload);
     /* Finds out, storing nothing, whether a profile would be taken. OUTCOME_DOUBTFUL if there is no
      * telling. */
-    enum outcome (*check)(struct courier *courier);
+    enum outcome (*check)(struct sender *sender);
     /* Optional. Asks first; OUTCOME_TAKEN also if the server has them already. */
-    enum outcome (*send_symbols)(struct courier *courier, struct symbol_file *file);
+    enum outcome (*send_symbols)(struct sender *sender, struct symbol_file *file);
 };
 
 extern const struct backend_kind dir_backend, http_backend, otlp_backend, parca_backend,

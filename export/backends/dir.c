@@ -41,23 +41,23 @@ static mode_t file_mode_in(int folder)
     return is_for_group(folder) ? 0640 : 0600;
 }
 
-static enum outcome judge(struct courier *courier, bool written)
+static enum outcome judge(struct sender *sender, bool written)
 {
     if (written)
         return OUTCOME_TAKEN;
-    error_set(&courier->error, "cannot write in %s: %s; check the folder and its disk",
-              courier->backend->url, path_strerror(errno));
+    error_set(&sender->error, "cannot write in %s: %s; check the folder and its disk",
+              sender->backend->url, path_strerror(errno));
     return OUTCOME_UNAVAILABLE;
 }
 
-static enum outcome send_profile(struct courier *courier, const struct parcel *parcel)
+static enum outcome send_profile(struct sender *sender, const struct payload *payload)
 {
     char name[ENTRY_NAME_SIZE];
-    entry_plain_name(parcel->entry, name);
-    AUTO_CLOSE int folder = open_root(courier->backend);
-    return judge(courier,
+    entry_plain_name(payload->entry, name);
+    AUTO_CLOSE int folder = open_root(sender->backend);
+    return judge(sender,
                  folder >= 0 && write_file_atomically(folder, name, file_mode_in(folder),
-                                                      parcel->pprof->data, parcel->pprof->size));
+                                                      payload->pprof->data, payload->pprof->size));
 }
 
 static bool copy_file(int from, int folder, const char *name)
@@ -75,28 +75,28 @@ static bool copy_file(int from, int folder, const char *name)
     return false;
 }
 
-static enum outcome send_symbols(struct courier *courier, struct symbol_file *file)
+static enum outcome send_symbols(struct sender *sender, struct symbol_file *file)
 {
     AUTO_FREE char *path = format_string("buildid/%s", file->build_id);
-    AUTO_CLOSE int root = open_root(courier->backend);
+    AUTO_CLOSE int root = open_root(sender->backend);
     if (root < 0)
-        return judge(courier, false);
+        return judge(sender, false);
     mode_t mode = is_for_group(root) ? 0750 : 0700;
     AUTO_CLOSE int folder = open_trusted_folder(root, path, (struct folder_modes){mode, mode});
     struct stat there;
-    return judge(courier,
+    return judge(sender,
                  folder >= 0 && ((fstatat(folder, "debuginfo", &there, AT_SYMLINK_NOFOLLOW) == 0 &&
                                   S_ISREG(there.st_mode)) ||
                                  copy_file(file->fd, folder, "debuginfo")));
 }
 
-static enum outcome check(struct courier *courier)
+static enum outcome check(struct sender *sender)
 {
-    AUTO_CLOSE int folder = open_root(courier->backend);
+    AUTO_CLOSE int folder = open_root(sender->backend);
     struct atomic_file file = {.fd = -1};
     bool has_begun = folder >= 0 && atomic_file_begin(&file, folder, 0600);
     atomic_file_abandon(&file);
-    return judge(courier, has_begun);
+    return judge(sender, has_begun);
 }
 
 const struct backend_kind dir_backend = {

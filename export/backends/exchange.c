@@ -9,23 +9,23 @@
 #define MAX_QUOTED_WORDS 300
 #define SPACES " \t\r\n"
 
-enum outcome courier_fail(struct courier *courier, enum outcome outcome, const char *status,
-                          const char *words, const char *remedy)
+enum outcome sender_fail(struct sender *sender, enum outcome outcome, const char *status,
+                         const char *words, const char *remedy)
 {
     AUTO_BUFFER struct buffer quoted = {0};
-    http_quote(courier->http, words, MAX_QUOTED_WORDS, &quoted);
+    http_quote(sender->http, words, MAX_QUOTED_WORDS, &quoted);
     /* An HTML page adds nothing to its status. */
     if (quoted.size && words[strspn(words, SPACES)] != '<')
-        error_set(&courier->error, "%s (%s); %s", status, quoted.data, remedy);
+        error_set(&sender->error, "%s (%s); %s", status, quoted.data, remedy);
     else
-        error_set(&courier->error, "%s; %s", status, remedy);
+        error_set(&sender->error, "%s; %s", status, remedy);
     return outcome;
 }
 
-enum outcome courier_fail_garbled(struct courier *courier)
+enum outcome sender_fail_garbled(struct sender *sender)
 {
-    error_set(&courier->error, "the reply is not that of a %s server; check the URL and its port",
-              courier->backend->kind->name);
+    error_set(&sender->error, "the reply is not that of a %s server; check the URL and its port",
+              sender->backend->kind->name);
     return OUTCOME_UNAVAILABLE;
 }
 
@@ -78,21 +78,21 @@ bool is_web_page(const struct http_reply *reply, bool is_for_head)
     return *start == '<' && has_markup(start);
 }
 
-enum outcome exchange(struct courier *courier, const struct http_request *request,
+enum outcome exchange(struct sender *sender, const struct http_request *request,
                       struct http_reply *reply)
 {
-    if (!http_perform(courier->http, request, reply, &courier->error) && reply->status < 300) {
+    if (!http_perform(sender->http, request, reply, &sender->error) && reply->status < 300) {
         reply->status = 0;
         return OUTCOME_UNAVAILABLE;
     }
     if (is_web_page(reply, false))
-        return courier_fail(courier, OUTCOME_UNAVAILABLE,
-                            "the reply is a web page, such as a sign-in page, and no receipt", "",
-                            "check the URL, the credentials and the proxy, or have the server "
-                            "answer 201 or 204");
+        return sender_fail(sender, OUTCOME_UNAVAILABLE,
+                           "the reply is a web page, such as a sign-in page, and no receipt", "",
+                           "check the URL, the credentials and the proxy, or have the server "
+                           "answer 201 or 204");
     if (reply->status / 100 == 2)
         return OUTCOME_TAKEN;
-    courier->retry_after = http_retry_after(reply);
+    sender->retry_after = http_retry_after(reply);
     const struct meaning *meaning = meanings;
     while (meaning + 1 < meanings + COUNT_OF(meanings) &&
            (reply->status < meaning->first || reply->status > meaning->last))
@@ -102,22 +102,22 @@ enum outcome exchange(struct courier *courier, const struct http_request *reques
     /* What nginx and Go say to plain HTTP on a TLS port, or to a missing client certificate. */
     const char *words = reply->body.data;
     if (reply->status == 400 && (strstr(words, "HTTPS") || strstr(words, "SSL certificate")))
-        return courier_fail(courier, OUTCOME_UNAVAILABLE, status, words,
-                            "use https://, and the cert-file= that the server asks for");
-    return courier_fail(courier, meaning->outcome, status, words, meaning->remedy);
+        return sender_fail(sender, OUTCOME_UNAVAILABLE, status, words,
+                           "use https://, and the cert-file= that the server asks for");
+    return sender_fail(sender, meaning->outcome, status, words, meaning->remedy);
 }
 
-enum outcome exchange_post(struct courier *courier, const char *path, const char *content_type,
+enum outcome exchange_post(struct sender *sender, const char *path, const char *content_type,
                            const struct buffer *body, struct http_reply *reply)
 {
-    AUTO_FREE char *url = url_join(courier->backend->url, path);
+    AUTO_FREE char *url = url_join(sender->backend->url, path);
     struct http_request request = {
         "POST", url, {content_type}, .body = body->data, .body_size = body->size};
-    return exchange(courier, &request, reply);
+    return exchange(sender, &request, reply);
 }
 
-struct http_request upload_request(const struct courier *courier, const char *method,
-                                   const char *url, struct symbol_file *file)
+struct http_request upload_request(const struct sender *sender, const char *method, const char *url,
+                                   struct symbol_file *file)
 {
     return (struct http_request){.method = method,
                                  .url = url,
@@ -125,7 +125,7 @@ struct http_request upload_request(const struct courier *courier, const char *me
                                  .read = http_read_file,
                                  .source = &file->fd,
                                  .body_size = file->size,
-                                 .bytes_per_second = courier->upload_rate};
+                                 .bytes_per_second = sender->upload_rate};
 }
 
 void pack_series_labels(const struct slice *slice, struct buffer *out)
@@ -153,16 +153,16 @@ size_t pack_series_profile(const struct slice *slice, struct buffer *out)
     return plain_size;
 }
 
-enum outcome read_upload_answer(struct courier *courier, const struct buffer *reply, bool *wanted)
+enum outcome read_upload_answer(struct sender *sender, const struct buffer *reply, bool *wanted)
 {
     AUTO_MESSAGE Series__Answer *answer = proto_unpack(&series__answer__descriptor, reply);
     if (!answer)
-        return courier_fail_garbled(courier);
+        return sender_fail_garbled(sender);
     *wanted = answer->wanted;
     if (!*wanted && strstr(answer->reason, "in-progress"))
-        return courier_fail(courier, OUTCOME_CLAIMED, "not wanted now", answer->reason, "wait");
+        return sender_fail(sender, OUTCOME_CLAIMED, "not wanted now", answer->reason, "wait");
     if (!*wanted && strstr(answer->reason, "disabled"))
-        return courier_fail(courier, OUTCOME_REFUSED, "not wanted", answer->reason,
-                            "turn uploads on in the server, or drop --upload-symbols");
+        return sender_fail(sender, OUTCOME_REFUSED, "not wanted", answer->reason,
+                           "turn uploads on in the server, or drop --upload-symbols");
     return OUTCOME_TAKEN;
 }

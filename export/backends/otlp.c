@@ -116,30 +116,30 @@ static bool configure(struct backend *backend, struct error *error)
     return choose_url(backend, error);
 }
 
-static enum outcome judge_success(struct courier *courier, const struct http_reply *reply)
+static enum outcome judge_success(struct sender *sender, const struct http_reply *reply)
 {
     AUTO_MESSAGE Otlp__Response *response = proto_unpack(&otlp__response__descriptor, &reply->body);
     if (!response)
-        return reply->body.data[0] == '{' ? OUTCOME_TAKEN : courier_fail_garbled(courier);
+        return reply->body.data[0] == '{' ? OUTCOME_TAKEN : sender_fail_garbled(sender);
     const Otlp__PartialSuccess *partial = response->partial_success;
     if (!partial || !partial->rejected_profiles)
         return OUTCOME_TAKEN;
-    return courier_fail(courier, OUTCOME_REFUSED, "part of it was rejected", partial->words,
-                        "see the receiver's log");
+    return sender_fail(sender, OUTCOME_REFUSED, "part of it was rejected", partial->words,
+                       "see the receiver's log");
 }
 
 /* The protocol forbids retrying a 500, and puts a failure's words in a message. */
-static enum outcome judge_refusal(struct courier *courier, const struct http_reply *reply)
+static enum outcome judge_refusal(struct sender *sender, const struct http_reply *reply)
 {
     AUTO_MESSAGE Otlp__Status *status = proto_unpack(&otlp__status__descriptor, &reply->body);
     AUTO_FREE char *title = format_string("HTTP %ld", reply->status);
-    return courier_fail(courier, OUTCOME_REFUSED, title, status ? status->words : reply->body.data,
-                        "see the receiver's log; a Collector must be 0.148 or later");
+    return sender_fail(sender, OUTCOME_REFUSED, title, status ? status->words : reply->body.data,
+                       "see the receiver's log; a Collector must be 0.148 or later");
 }
 
-static enum outcome post(struct courier *courier, const struct buffer *plain)
+static enum outcome post(struct sender *sender, const struct buffer *plain)
 {
-    const struct backend *backend = courier->backend;
+    const struct backend *backend = sender->backend;
     AUTO_BUFFER struct buffer packed = {0};
     struct http_request request = {"POST", backend->url, {"Content-Type: application/x-protobuf"}};
     const struct buffer *body = plain;
@@ -154,27 +154,27 @@ static enum outcome post(struct courier *courier, const struct buffer *plain)
     request.body = body->data;
     request.body_size = body->size;
     AUTO_REPLY struct http_reply reply = {0};
-    enum outcome outcome = exchange(courier, &request, &reply);
+    enum outcome outcome = exchange(sender, &request, &reply);
     if (outcome == OUTCOME_REFUSED || outcome == OUTCOME_DOUBTFUL)
-        return judge_refusal(courier, &reply);
-    return outcome == OUTCOME_TAKEN ? judge_success(courier, &reply) : outcome;
+        return judge_refusal(sender, &reply);
+    return outcome == OUTCOME_TAKEN ? judge_success(sender, &reply) : outcome;
 }
 
-static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+static enum outcome send_slice(struct sender *sender, const struct payload *payload)
 {
-    const struct backend *backend = courier->backend;
+    const struct backend *backend = sender->backend;
     AUTO_BUFFER struct buffer plain = {0};
-    otlp_encode(&parcel->slice->profile, backend->resource_attributes.items,
+    otlp_encode(&payload->slice->profile, backend->resource_attributes.items,
                 backend->resource_attributes.count, &plain);
-    return post(courier, &plain);
+    return post(sender, &plain);
 }
 
 /* The protocol has a receiver accept an empty request. Pyroscope objects, but only once it has
  * accepted the credentials and the tenant. */
-static enum outcome check(struct courier *courier)
+static enum outcome check(struct sender *sender)
 {
-    enum outcome outcome = post(courier, &(struct buffer){.data = ""});
-    return outcome == OUTCOME_REFUSED && strstr(courier->error.text, "missing profile metadata")
+    enum outcome outcome = post(sender, &(struct buffer){.data = ""});
+    return outcome == OUTCOME_REFUSED && strstr(sender->error.text, "missing profile metadata")
                ? OUTCOME_TAKEN
                : outcome;
 }

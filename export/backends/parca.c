@@ -40,7 +40,7 @@ static void append_frame(struct buffer *out, const ProtobufCMessage *message)
     proto_append(out, message);
 }
 
-static enum outcome judge_status(struct courier *courier, long status, const char *words)
+static enum outcome judge_status(struct sender *sender, long status, const char *words)
 {
     char title[40];
     snprintf(title, sizeof title, "gRPC status %ld", status);
@@ -49,27 +49,27 @@ static enum outcome judge_status(struct courier *courier, long status, const cha
         return OUTCOME_TAKEN;
     case GRPC_UNKNOWN:
     case GRPC_INTERNAL:
-        return courier_fail(courier, OUTCOME_DOUBTFUL, title, words, "see the server's log");
+        return sender_fail(sender, OUTCOME_DOUBTFUL, title, words, "see the server's log");
     case GRPC_FAILED_PRECONDITION:
-        return courier_fail(courier, OUTCOME_CLAIMED, title, words, "see the server's log");
+        return sender_fail(sender, OUTCOME_CLAIMED, title, words, "see the server's log");
     case GRPC_RESOURCE_EXHAUSTED:
         /* A proxy's rate limit has this status too. */
         if (!strstr(words, "larger than max"))
-            return courier_fail(courier, OUTCOME_THROTTLED, title, words, "raise the rate limit");
+            return sender_fail(sender, OUTCOME_THROTTLED, title, words, "raise the rate limit");
         /* fall through */
     case GRPC_INVALID_ARGUMENT:
     case GRPC_ALREADY_EXISTS:
-        return courier_fail(courier, OUTCOME_REFUSED, title, words, "see the server's limits");
+        return sender_fail(sender, OUTCOME_REFUSED, title, words, "see the server's limits");
     case GRPC_PERMISSION_DENIED:
     case GRPC_UNAUTHENTICATED:
-        return courier_fail(courier, OUTCOME_UNAVAILABLE, title, words, "check the credentials");
+        return sender_fail(sender, OUTCOME_UNAVAILABLE, title, words, "check the credentials");
     default:
-        return courier_fail(courier, OUTCOME_UNAVAILABLE, title, words, "check the server");
+        return sender_fail(sender, OUTCOME_UNAVAILABLE, title, words, "check the server");
     }
 }
 
 /* Failures come as HTTP 200, with the status in the headers or in the body's last frame. */
-static enum outcome read_reply(struct courier *courier, struct http_reply *reply,
+static enum outcome read_reply(struct sender *sender, struct http_reply *reply,
                                struct buffer *message)
 {
     struct cursor body = cursor_over(reply->body.data, reply->body.size);
@@ -83,23 +83,23 @@ static enum outcome read_reply(struct courier *courier, struct http_reply *reply
     char status[16];
     char words[512] = "";
     if (!http_find_header(reply->headers.data, "grpc-status", status, sizeof status))
-        return courier_fail_garbled(courier);
+        return sender_fail_garbled(sender);
     http_find_header(reply->headers.data, "grpc-message", words, sizeof words);
     url_unescape(words);
     char *end;
     long number = strtol(status, &end, 10);
-    return end == status ? courier_fail_garbled(courier) : judge_status(courier, number, words);
+    return end == status ? sender_fail_garbled(sender) : judge_status(sender, number, words);
 }
 
 /* `answer` may be NULL. */
-static enum outcome call(struct courier *courier, const char *path, const ProtobufCMessage *message,
+static enum outcome call(struct sender *sender, const char *path, const ProtobufCMessage *message,
                          struct buffer *answer)
 {
     AUTO_BUFFER struct buffer body = {0};
     append_frame(&body, message);
     AUTO_REPLY struct http_reply reply = {0};
-    enum outcome outcome = exchange_post(courier, path, CONTENT_TYPE, &body, &reply);
-    return outcome == OUTCOME_TAKEN ? read_reply(courier, &reply, answer) : outcome;
+    enum outcome outcome = exchange_post(sender, path, CONTENT_TYPE, &body, &reply);
+    return outcome == OUTCOME_TAKEN ? read_reply(sender, &reply, answer) : outcome;
 }
 
 static ProtobufCBinaryData pack_series(const struct slice *slice)
@@ -115,18 +115,18 @@ static ProtobufCBinaryData pack_series(const struct slice *slice)
 }
 
 /* Parca keeps no labels of samples, so each combination goes as a series. */
-static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+static enum outcome send_slice(struct sender *sender, const struct payload *payload)
 {
     ARRAY(ProtobufCBinaryData) all_series = {0};
     struct slicer *slicer = slicer_create(
-        &parcel->slice->profile, (struct slice_limits){SIZE_MAX, SIZE_MAX, SERIES_BY_LABELS});
+        &payload->slice->profile, (struct slice_limits){SIZE_MAX, SIZE_MAX, SERIES_BY_LABELS});
     for (const struct slice *slice; (slice = slicer_next(slicer));)
         ARRAY_PUSH(all_series, pack_series(slice));
     slicer_destroy(slicer);
     Parca__WriteRaw message = PARCA__WRITE_RAW__INIT;
     PROTO_LIST(message, series, all_series.items, all_series.count);
     message.normalized = true;
-    enum outcome outcome = call(courier, WRITE_RAW, &message.base, NULL);
+    enum outcome outcome = call(sender, WRITE_RAW, &message.base, NULL);
     ARRAY_EACH (series, all_series)
         free(series->data);
     ARRAY_FREE(all_series);
@@ -179,14 +179,14 @@ static ssize_t read_chunks(void *source, char *out, size_t most)
     return (ssize_t)size;
 }
 
-static enum outcome upload_in_chunks(struct courier *courier, struct symbol_file *file,
+static enum outcome upload_in_chunks(struct sender *sender, struct symbol_file *file,
                                      Parca__Upload *upload)
 {
     AUTO_FREE struct chunk_stream *stream = NEW(struct chunk_stream);
     stream->fd = file->fd;
     stream->left = file->size;
-    AUTO_FREE char *url = url_join(courier->backend->url, SYMBOL_SERVICE "Upload");
-    struct http_request request = upload_request(courier, "POST", url, file);
+    AUTO_FREE char *url = url_join(sender->backend->url, SYMBOL_SERVICE "Upload");
+    struct http_request request = upload_request(sender, "POST", url, file);
     request.headers[0] = CONTENT_TYPE;
     request.read = read_chunks;
     request.source = stream;
@@ -196,34 +196,34 @@ static enum outcome upload_in_chunks(struct courier *courier, struct symbol_file
     append_frame(&stream->frame, &opening.base);
     request.body_size += stream->frame.size;
     AUTO_REPLY struct http_reply reply = {0};
-    enum outcome outcome = exchange(courier, &request, &reply);
+    enum outcome outcome = exchange(sender, &request, &reply);
     buffer_free(&stream->frame);
-    return outcome == OUTCOME_TAKEN ? read_reply(courier, &reply, NULL) : outcome;
+    return outcome == OUTCOME_TAKEN ? read_reply(sender, &reply, NULL) : outcome;
 }
 
-static enum outcome upload_to_bucket(struct courier *courier, struct symbol_file *file,
+static enum outcome upload_to_bucket(struct sender *sender, struct symbol_file *file,
                                      const char *url)
 {
-    struct http_request request = upload_request(courier, "PUT", url, file);
+    struct http_request request = upload_request(sender, "PUT", url, file);
     AUTO_FREE char *signed_size = format_string("X-Upload-Content-Length: %" PRIu64, file->size);
     request.headers[1] = signed_size;
     request.anonymous = true;
     AUTO_REPLY struct http_reply reply = {0};
-    return exchange(courier, &request, &reply);
+    return exchange(sender, &request, &reply);
 }
 
-static enum outcome offer(struct courier *courier, const struct symbol_file *file, bool *wanted)
+static enum outcome offer(struct sender *sender, const struct symbol_file *file, bool *wanted)
 {
     Parca__Offer message = PARCA__OFFER__INIT;
     message.build_id = (char *)file->build_id;
     message.build_id_type = GNU_BUILD_ID;
     AUTO_BUFFER struct buffer answer = {0};
     enum outcome outcome =
-        call(courier, SYMBOL_SERVICE "ShouldInitiateUpload", &message.base, &answer);
-    return outcome == OUTCOME_TAKEN ? read_upload_answer(courier, &answer, wanted) : outcome;
+        call(sender, SYMBOL_SERVICE "ShouldInitiateUpload", &message.base, &answer);
+    return outcome == OUTCOME_TAKEN ? read_upload_answer(sender, &answer, wanted) : outcome;
 }
 
-static enum outcome initiate(struct courier *courier, const struct symbol_file *file,
+static enum outcome initiate(struct sender *sender, const struct symbol_file *file,
                              struct buffer *answer)
 {
     /* The server only compares it with the hash of a file that it found invalid. */
@@ -233,34 +233,34 @@ static enum outcome initiate(struct courier *courier, const struct symbol_file *
     message.size = (int64_t)file->size;
     message.hash = hash;
     message.build_id_type = GNU_BUILD_ID;
-    return call(courier, SYMBOL_SERVICE "InitiateUpload", &message.base, answer);
+    return call(sender, SYMBOL_SERVICE "InitiateUpload", &message.base, answer);
 }
 
-static enum outcome send_symbols(struct courier *courier, struct symbol_file *file)
+static enum outcome send_symbols(struct sender *sender, struct symbol_file *file)
 {
     bool wanted = false;
     AUTO_BUFFER struct buffer answer = {0};
-    enum outcome outcome = offer(courier, file, &wanted);
-    if (!wanted || (outcome = initiate(courier, file, &answer)) != OUTCOME_TAKEN)
+    enum outcome outcome = offer(sender, file, &wanted);
+    if (!wanted || (outcome = initiate(sender, file, &answer)) != OUTCOME_TAKEN)
         return outcome;
     AUTO_MESSAGE Parca__Initiated *initiated = proto_unpack(&parca__initiated__descriptor, &answer);
     if (!initiated)
-        return courier_fail_garbled(courier);
+        return sender_fail_garbled(sender);
     Parca__Upload upload = PARCA__UPLOAD__INIT;
     upload.build_id = (char *)file->build_id;
     upload.upload_id = initiated->instructions->upload_id;
     outcome = initiated->instructions->strategy == BY_SIGNED_URL
-                  ? upload_to_bucket(courier, file, initiated->instructions->signed_url)
-                  : upload_in_chunks(courier, file, &upload);
+                  ? upload_to_bucket(sender, file, initiated->instructions->signed_url)
+                  : upload_in_chunks(sender, file, &upload);
     if (outcome != OUTCOME_TAKEN)
         return outcome;
-    return call(courier, SYMBOL_SERVICE "MarkUploadFinished", &upload.base, NULL);
+    return call(sender, SYMBOL_SERVICE "MarkUploadFinished", &upload.base, NULL);
 }
 
-static enum outcome check(struct courier *courier)
+static enum outcome check(struct sender *sender)
 {
     const Parca__WriteRaw nothing = PARCA__WRITE_RAW__INIT;
-    return call(courier, WRITE_RAW, &nothing.base, NULL);
+    return call(sender, WRITE_RAW, &nothing.base, NULL);
 }
 
 const struct backend_kind parca_backend = {

@@ -8,27 +8,27 @@
 #include "export/backends/url.h"
 #include "export/formats/pprof.h"
 
-static void expand_label(const struct parcel *parcel, const char *key, struct buffer *out)
+static void expand_label(const struct payload *payload, const char *key, struct buffer *out)
 {
     struct profile profile = {0};
     struct error ignored;
     uint32_t value = 0;
-    if (parcel->pprof &&
-        pprof_decode(parcel->pprof->data, parcel->pprof->size, &profile, &ignored) &&
+    if (payload->pprof &&
+        pprof_decode(payload->pprof->data, payload->pprof->size, &profile, &ignored) &&
         profile.label_sets.count)
         value = profile_label_text(&profile, 0, key);
     url_escape(value ? profile_text(&profile, value) : "unknown", out);
     profile_free(&profile);
 }
 
-static bool expand_field(const struct parcel *parcel, const char *field, struct buffer *out)
+static bool expand_field(const struct payload *payload, const char *field, struct buffer *out)
 {
-    const struct entry *entry = parcel->entry;
+    const struct entry *entry = payload->entry;
     char name[ENTRY_NAME_SIZE];
     entry_plain_name(entry, name);
     const char *label = strcmp(field, "host") == 0 ? LABEL_HOST : text_after(field, "label:");
     if (label)
-        expand_label(parcel, label, out);
+        expand_label(payload, label, out);
     else if (strcmp(field, "name") == 0)
         buffer_printf(out, "%s", name);
     else if (strcmp(field, "date") == 0)
@@ -42,13 +42,13 @@ static bool expand_field(const struct parcel *parcel, const char *field, struct 
     return true;
 }
 
-static void expand(const char *template, const struct parcel *parcel, struct buffer *url)
+static void expand(const char *template, const struct payload *payload, struct buffer *url)
 {
     AUTO_FREE char *copy = copy_string(template);
     for (char *rest = copy; rest;) {
         buffer_printf(url, "%s", strsep(&rest, "{"));
         if (rest)
-            expand_field(parcel, strsep(&rest, "}"), url);
+            expand_field(payload, strsep(&rest, "}"), url);
     }
 }
 
@@ -57,7 +57,7 @@ static bool has_only_known_fields(struct backend *backend)
     AUTO_BUFFER struct buffer values = {0};
     for (char *rest = backend_keep(backend, backend->url); strsep(&rest, "{") && rest;) {
         const char *field = strsep(&rest, "}");
-        if (!rest || !expand_field(&(struct parcel){.entry = &(struct entry){0}}, field, &values))
+        if (!rest || !expand_field(&(struct payload){.entry = &(struct entry){0}}, field, &values))
             return false;
     }
     return true;
@@ -92,53 +92,53 @@ static bool configure(struct backend *backend, struct error *error)
     return true;
 }
 
-static enum outcome send_profile(struct courier *courier, const struct parcel *parcel)
+static enum outcome send_profile(struct sender *sender, const struct payload *payload)
 {
     AUTO_BUFFER struct buffer url = {0};
-    expand(courier->backend->url, parcel, &url);
+    expand(sender->backend->url, payload, &url);
     AUTO_BUFFER struct buffer key = {0};
-    expand("Idempotency-Key: \"{name}\"", parcel, &key);
-    struct http_request request = {.method = courier->backend->method,
+    expand("Idempotency-Key: \"{name}\"", payload, &key);
+    struct http_request request = {.method = sender->backend->method,
                                    .url = url.data,
                                    .headers = {"Content-Type: application/octet-stream", key.data},
-                                   .body = parcel->pprof->data,
-                                   .body_size = parcel->pprof->size};
+                                   .body = payload->pprof->data,
+                                   .body_size = payload->pprof->size};
     AUTO_REPLY struct http_reply reply = {0};
-    return exchange(courier, &request, &reply);
+    return exchange(sender, &request, &reply);
 }
 
-static enum outcome send_symbols(struct courier *courier, struct symbol_file *file)
+static enum outcome send_symbols(struct sender *sender, struct symbol_file *file)
 {
     AUTO_FREE char *path = format_string("buildid/%s/debuginfo", file->build_id);
-    AUTO_FREE char *url = url_join(courier->backend->symbols_url, path);
+    AUTO_FREE char *url = url_join(sender->backend->symbols_url, path);
     AUTO_REPLY struct http_reply probe = {0};
-    enum outcome outcome = exchange(courier, &(struct http_request){"HEAD", url}, &probe);
+    enum outcome outcome = exchange(sender, &(struct http_request){"HEAD", url}, &probe);
     /* A server that lets us write but not read cannot say whether it has the file. */
     if (!is_web_page(&probe, true) && probe.status != 404 && probe.status != 403 &&
         probe.status != 405 && probe.status != 501)
         return outcome;
-    struct http_request request = upload_request(courier, "PUT", url, file);
+    struct http_request request = upload_request(sender, "PUT", url, file);
     AUTO_REPLY struct http_reply reply = {0};
-    return exchange(courier, &request, &reply);
+    return exchange(sender, &request, &reply);
 }
 
 /* A place for uploads need not answer HEAD, or have the file. */
-static enum outcome check(struct courier *courier)
+static enum outcome check(struct sender *sender)
 {
     AUTO_BUFFER struct buffer url = {0};
-    expand(courier->backend->url, &(struct parcel){.entry = &(struct entry){0}}, &url);
+    expand(sender->backend->url, &(struct payload){.entry = &(struct entry){0}}, &url);
     AUTO_REPLY struct http_reply reply = {0};
-    enum outcome outcome = exchange(courier, &(struct http_request){"HEAD", url.data}, &reply);
+    enum outcome outcome = exchange(sender, &(struct http_request){"HEAD", url.data}, &reply);
     if (is_web_page(&reply, true))
-        return courier_fail(courier, OUTCOME_DOUBTFUL,
-                            "the server answers with a web page, which may be a sign-in page", "",
-                            "to be sure, send a profile with oldflame record -d 1s");
-    bool is_put = strcmp(courier->backend->method, "PUT") == 0;
+        return sender_fail(sender, OUTCOME_DOUBTFUL,
+                           "the server answers with a web page, which may be a sign-in page", "",
+                           "to be sure, send a profile with oldflame record -d 1s");
+    bool is_put = strcmp(sender->backend->method, "PUT") == 0;
     if (reply.status == 405 || reply.status == 501 || (reply.status == 404 && is_put))
         return OUTCOME_TAKEN;
     return reply.status == 400 || reply.status == 403 || reply.status == 404
-               ? courier_fail(courier, OUTCOME_DOUBTFUL, "the server answers, but refuses HEAD", "",
-                              "to be sure, send a profile with oldflame record -d 1s")
+               ? sender_fail(sender, OUTCOME_DOUBTFUL, "the server answers, but refuses HEAD", "",
+                             "to be sure, send a profile with oldflame record -d 1s")
                : outcome;
 }
 

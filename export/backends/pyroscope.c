@@ -13,46 +13,46 @@ enum {
     EXECUTABLE_WITHOUT_TEXT = 2,
 };
 
-static enum outcome post(struct courier *courier, const char *path, const struct buffer *body,
+static enum outcome post(struct sender *sender, const char *path, const struct buffer *body,
                          struct http_reply *reply)
 {
     enum outcome outcome =
-        exchange_post(courier, path, "Content-Type: application/proto", body, reply);
+        exchange_post(sender, path, "Content-Type: application/proto", body, reply);
     /* Pyroscope never answers with this type, even if the body is empty. */
     char type[64];
     if (outcome == OUTCOME_TAKEN &&
         http_find_header(reply->headers.data, "Content-Type", type, sizeof type) &&
         strstr(type, "html"))
-        return courier_fail_garbled(courier);
+        return sender_fail_garbled(sender);
     return outcome;
 }
 
-static enum outcome call(struct courier *courier, const char *path, const ProtobufCMessage *message,
+static enum outcome call(struct sender *sender, const char *path, const ProtobufCMessage *message,
                          struct http_reply *reply)
 {
     AUTO_BUFFER struct buffer body = {0};
     proto_append(&body, message);
-    return post(courier, path, &body, reply);
+    return post(sender, path, &body, reply);
 }
 
-static enum outcome send_slice(struct courier *courier, const struct parcel *parcel)
+static enum outcome send_slice(struct sender *sender, const struct payload *payload)
 {
     AUTO_BUFFER struct buffer series = {0};
-    pack_series_labels(parcel->slice, &series);
-    size_t plain_size = pack_series_profile(parcel->slice, &series);
+    pack_series_labels(payload->slice, &series);
+    size_t plain_size = pack_series_profile(payload->slice, &series);
     Pyroscope__Push push = PYROSCOPE__PUSH__INIT;
     push.series = proto_bytes(series.data, series.size);
     AUTO_REPLY struct http_reply reply = {0};
-    enum outcome outcome = call(courier, PUSH, &push.base, &reply);
+    enum outcome outcome = call(sender, PUSH, &push.base, &reply);
     if (outcome == OUTCOME_REFUSED && strstr(reply.body.data, "outside of ingestion window")) {
-        error_set(&courier->error, "its time is outside the server's ingestion window; raise "
-                                   "Pyroscope's -validation.reject-older-than, or set the clock");
+        error_set(&sender->error, "its time is outside the server's ingestion window; raise "
+                                  "Pyroscope's -validation.reject-older-than, or set the clock");
         return OUTCOME_EXPIRED;
     }
     return outcome == OUTCOME_THROTTLED && plain_size > BURST_SIZE ? OUTCOME_REFUSED : outcome;
 }
 
-static enum outcome offer(struct courier *courier, const struct symbol_file *file, bool *wanted)
+static enum outcome offer(struct sender *sender, const struct symbol_file *file, bool *wanted)
 {
     Pyroscope__File about = PYROSCOPE__FILE__INIT;
     about.build_id = about.name = (char *)file->build_id;
@@ -61,36 +61,36 @@ static enum outcome offer(struct courier *courier, const struct symbol_file *fil
     message.file = &about;
     AUTO_REPLY struct http_reply reply = {0};
     enum outcome outcome =
-        call(courier, SYMBOL_SERVICE "ShouldInitiateUpload", &message.base, &reply);
-    return outcome == OUTCOME_TAKEN ? read_upload_answer(courier, &reply.body, wanted) : outcome;
+        call(sender, SYMBOL_SERVICE "ShouldInitiateUpload", &message.base, &reply);
+    return outcome == OUTCOME_TAKEN ? read_upload_answer(sender, &reply.body, wanted) : outcome;
 }
 
-static enum outcome upload(struct courier *courier, struct symbol_file *file)
+static enum outcome upload(struct sender *sender, struct symbol_file *file)
 {
     AUTO_FREE char *path = format_string(SYMBOL_SERVICE "Upload/%s", file->build_id);
-    AUTO_FREE char *url = url_join(courier->backend->url, path);
-    struct http_request request = upload_request(courier, "POST", url, file);
+    AUTO_FREE char *url = url_join(sender->backend->url, path);
+    struct http_request request = upload_request(sender, "POST", url, file);
     AUTO_REPLY struct http_reply reply = {0};
-    return exchange(courier, &request, &reply);
+    return exchange(sender, &request, &reply);
 }
 
-static enum outcome send_symbols(struct courier *courier, struct symbol_file *file)
+static enum outcome send_symbols(struct sender *sender, struct symbol_file *file)
 {
     bool wanted = false;
-    enum outcome outcome = offer(courier, file, &wanted);
-    if (!wanted || (outcome = upload(courier, file)) != OUTCOME_TAKEN)
+    enum outcome outcome = offer(sender, file, &wanted);
+    if (!wanted || (outcome = upload(sender, file)) != OUTCOME_TAKEN)
         return outcome;
     Pyroscope__Finished finished = PYROSCOPE__FINISHED__INIT;
     finished.build_id = (char *)file->build_id;
     AUTO_REPLY struct http_reply reply = {0};
-    return call(courier, SYMBOL_SERVICE "UploadFinished", &finished.base, &reply);
+    return call(sender, SYMBOL_SERVICE "UploadFinished", &finished.base, &reply);
 }
 
 /* The server says this only once it has accepted the credentials and the tenant. */
-static enum outcome check(struct courier *courier)
+static enum outcome check(struct sender *sender)
 {
     AUTO_REPLY struct http_reply reply = {0};
-    enum outcome outcome = post(courier, PUSH, &(struct buffer){.data = ""}, &reply);
+    enum outcome outcome = post(sender, PUSH, &(struct buffer){.data = ""}, &reply);
     return outcome == OUTCOME_REFUSED && strstr(reply.body.data, "no profiles received")
                ? OUTCOME_TAKEN
                : outcome;

@@ -1,4 +1,4 @@
-/* A courier for each kind of backend that speaks HTTP. */
+/* A sender for each kind of backend that speaks HTTP. */
 #pragma once
 
 #include "export/backends/backend.h"
@@ -8,10 +8,10 @@ enum {
     TO_PARCA,
     TO_OTLP,
     TO_HTTP,
-    COURIER_COUNT
+    SENDER_COUNT
 };
 
-struct courier courier_number(unsigned number);
+struct sender sender_number(unsigned number);
 /* Sends a stored profile as a shipper does, though in smaller slices. */
-enum outcome courier_deliver(struct courier *courier, const struct entry *entry,
-                             const struct buffer *pprof);
+enum outcome sender_deliver(struct sender *sender, const struct entry *entry,
+                            const struct buffer *pprof);

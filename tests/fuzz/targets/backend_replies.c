@@ -6,35 +6,35 @@
 
 enum errand {
     CHECK,
-    SEND_PROFILE = COURIER_COUNT,
-    SEND_SYMBOLS = 2 * COURIER_COUNT,
-    ERRAND_MASK = 3 * COURIER_COUNT,
+    SEND_PROFILE = SENDER_COUNT,
+    SEND_SYMBOLS = 2 * SENDER_COUNT,
+    ERRAND_MASK = 3 * SENDER_COUNT,
 };
 
-static enum outcome run_errand(struct courier *courier, enum errand errand)
+static enum outcome run_errand(struct sender *sender, enum errand errand)
 {
     static struct buffer pprof;
-    const struct backend_kind *kind = courier->backend->kind;
+    const struct backend_kind *kind = sender->backend->kind;
     if (errand == SEND_SYMBOLS && kind->send_symbols) {
         AUTO_CLOSE int fd = file_with(cursor_over("ELF", 3), 0);
-        return kind->send_symbols(courier, &(struct symbol_file){"00ff", fd, 3});
+        return kind->send_symbols(sender, &(struct symbol_file){"00ff", fd, 3});
     }
     if (errand != SEND_PROFILE)
-        return kind->check(courier);
+        return kind->check(sender);
     if (!pprof.size)
         append_sample_profile(false, &pprof);
-    return courier_deliver(courier, &(struct entry){0}, &pprof);
+    return sender_deliver(sender, &(struct entry){0}, &pprof);
 }
 
 static bool run(uint8_t mode, struct cursor *input)
 {
-    struct courier courier = courier_number(mode);
+    struct sender sender = sender_number(mode);
     take_replies_from(input);
-    enum outcome outcome = run_errand(&courier, mode & ERRAND_MASK);
-    REQUIRE(outcome == OUTCOME_TAKEN || courier.error.text[0]);
-    REQUIRE(courier.retry_after >= 0 && courier.retry_after <= 3600 * NS_PER_SECOND);
-    REQUIRE(!strstr(courier.error.text, "a-password") && !strstr(courier.error.text, "a-token"));
-    return outcome == OUTCOME_TAKEN || strstr(courier.error.text, "words");
+    enum outcome outcome = run_errand(&sender, mode & ERRAND_MASK);
+    REQUIRE(outcome == OUTCOME_TAKEN || sender.error.text[0]);
+    REQUIRE(sender.retry_after >= 0 && sender.retry_after <= 3600 * NS_PER_SECOND);
+    REQUIRE(!strstr(sender.error.text, "a-password") && !strstr(sender.error.text, "a-token"));
+    return outcome == OUTCOME_TAKEN || strstr(sender.error.text, "words");
 }
 
 struct reply_text {

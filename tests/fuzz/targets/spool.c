@@ -7,10 +7,10 @@
 static bool ship(int folder, const struct entry *entry, uint8_t mode)
 {
     AUTO_BUFFER struct buffer pprof = {0};
-    struct courier courier = courier_number(mode);
+    struct sender sender = sender_number(mode);
     take_replies_from(NULL);
     return store_read(folder, entry, &pprof) &&
-           courier_deliver(&courier, entry, &pprof) == OUTCOME_TAKEN;
+           sender_deliver(&sender, entry, &pprof) == OUTCOME_TAKEN;
 }
 
 static bool run(uint8_t mode, struct cursor *input)
@@ -38,9 +38,9 @@ static bool run(uint8_t mode, struct cursor *input)
 
 static void add_seeds(seed_list *seeds)
 {
-    for (unsigned mode = 0; mode <= COURIER_COUNT; mode++) {
+    for (unsigned mode = 0; mode <= SENDER_COUNT; mode++) {
         AUTO_BUFFER struct buffer pprof = {0};
-        append_sample_profile(mode == COURIER_COUNT, &pprof);
+        append_sample_profile(mode == SENDER_COUNT, &pprof);
         struct entry entry = {1700000000 * NS_PER_SECOND, NS_PER_SECOND, 0, "web", mode};
         char name[ENTRY_NAME_SIZE];
         entry_name(&entry, name);
