@@ -79,10 +79,9 @@ struct answer {
 
 struct inquiry {
     struct backend backend;
+    struct credentials credentials; /* loaded only in the worker */
     pid_t worker;
     int channel, workers_end;
-    /* Only in the worker. */
-    struct credentials credentials;
     bool has_credentials;
     struct error error;
 };

@@ -148,7 +148,7 @@ static bool check_unquoted(const char *pattern, bool has_kind, enum match_kind k
     else if (strpbrk(pattern, "|{") || strchr("^!", *pattern) || pattern[length - 1] == '$' ||
              is_one_class)
         doubt = "is not a pattern of *, ? and [...]; write a list as a,b";
-    else if (strpbrk(pattern, BLANKS) && kind != MATCH_USER && (!has_kind || kind == MATCH_CGROUP))
+    else if (strpbrk(pattern, BLANKS) && kind != MATCH_USER)
         doubt = "may be one pattern or several; put commas between rules";
     return !doubt || FAIL(error, "'%s' %s, or write %s:\"PATTERN\" to have it taken as it stands",
                           pattern, doubt, kind_names[kind]);

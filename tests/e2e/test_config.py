@@ -95,6 +95,7 @@ def test_an_age_in_words_keeps_what_it_says(age, kept, oldflame):
     ("exclude = name:spin; noisy", "stray quote, ';' or '#'"),
     ("exclude = name:spin ; name:cron", "a comment or a further value"),
     ("exclude = name:\"spin", "stray quote"), ("exclude = spin cron", "one pattern or several"),
+    ("exclude = name:spin cron", "one pattern or several"),
     ("exclude = name=spin", "write name:PATTERN"), ("exclude = [spin, cron]", "list as a,b"),
     ("exclude = name:spin|cron", "list as a,b"), ("label = team=\"db", "not closed"),
     ("label = dn=cn=a,ou=b", "put it in quotes"), ("label = team=db; ours", "put it in quotes"),

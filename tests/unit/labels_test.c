@@ -98,7 +98,7 @@ TEST(rules_are_read_as_people_write_them)
                                        "name:\"a, b\",user:'root'",
                                        "python[2,3]",
                                        "user:1 cgroup:x"};
-    static const char *const misses[] = {"name:\"a,python3\"", "name:a python3",
+    static const char *const misses[] = {"name:\"a,python3\"", "name:'a python3'",
                                          "cgroup:a,python3"};
     for (size_t i = 0; i < COUNT_OF(hits); i++)
         assert_true(matches(hits[i]));

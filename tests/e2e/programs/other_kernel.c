@@ -27,10 +27,16 @@ static const struct kernel {
 /* Copies, since oldflame's workers blank their environment. */
 static char *words, *other_files;
 
+static char *copy_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? strdup(value) : NULL;
+}
+
 __attribute__((constructor)) static void read_environment(void)
 {
-    words = getenv("OTHER_KERNEL") ? strdup(getenv("OTHER_KERNEL")) : NULL;
-    other_files = getenv("OTHER_FILES") ? strdup(getenv("OTHER_FILES")) : NULL;
+    words = copy_variable("OTHER_KERNEL");
+    other_files = copy_variable("OTHER_FILES");
 }
 
 static bool has(const char *word)
