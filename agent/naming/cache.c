@@ -60,7 +60,7 @@ bool cache_store(struct cache *cache, const char *name, struct table_builder *bu
         return false;
     /* Not synced: what a power cut leaves fails its checksums and is rebuilt. */
     struct atomic_file file;
-    bool is_stored = atomic_file_begin(&file, cache->folder_fd, 0644) &&
+    bool is_stored = atomic_file_begin(&file, cache->folder_fd, 0600) &&
                      table_builder_write(builder, file.fd) &&
                      renameat(cache->folder_fd, file.temporary_name, cache->folder_fd, name) == 0;
     if (!is_stored) {

@@ -4,7 +4,7 @@
 
 #include "symbolize/table_builder.h"
 
-#define CACHE_NAME_SIZE 192
+#define CACHE_NAME_SIZE 224
 
 struct cache {
     int folder_fd; /* -1 without a state directory */

@@ -9,4 +9,5 @@ liboldflame_a_SOURCES += \
 	agent/naming/settings.c agent/naming/settings.h \
 	agent/naming/subject.c agent/naming/subject.h \
 	agent/naming/table_maker.c agent/naming/table_maker.h \
+	agent/naming/trust.c agent/naming/trust.h \
 	agent/naming/upload.c agent/naming/upload.h

@@ -45,9 +45,13 @@ struct naming *naming_open(const struct naming_settings *settings, const struct 
                            struct outbox *outbox)
 {
     struct naming *naming = NEW(struct naming);
-    *naming = (struct naming){settings,        state,
-                              outbox,          {open_folder(state, CACHE_FOLDER), -1, INT64_MAX},
-                              .wanted_fd = -1, .opened_at = monotonic_ns()};
+    *naming = (struct naming){settings,
+                              state,
+                              outbox,
+                              {open_folder(state, CACHE_FOLDER), -1, INT64_MAX},
+                              .invoker = {geteuid(), getegid()},
+                              .wanted_fd = -1,
+                              .opened_at = monotonic_ns()};
     if (settings->debuginfod_urls.count && naming->cache.folder_fd >= 0)
         naming->wanted_fd = open_folder(state, WANTED_FOLDER);
     if (settings->debuginfod_urls.count && naming->wanted_fd < 0)
@@ -89,11 +93,11 @@ int naming_open_debug_file(const struct naming *naming, const struct naming_file
                            uint32_t mapping, const char *path)
 {
     AUTO_ELF_FILE struct elf_file file = {0}, debug = {0};
-    if (!elf_file_open_unmapped(&file, files->open_mapped(files->context, mapping)))
-        return -1;
     struct naming borrowed = *naming;
     struct subject subject;
-    subject_init(&subject, &borrowed, files, mapping, path, file.build_id);
+    subject_init(&subject, &borrowed, files, mapping, path, "");
+    if (!elf_file_open_unmapped(&file, subject_open_file(&subject)))
+        return -1;
     struct debug_query query = debug_query_for(&file, path, file.build_id);
     return debug_file_find(&subject.places, &query, &debug) ? take_fd(&debug.fd) : -1;
 }
@@ -102,6 +106,13 @@ int naming_open_debug_file(const struct naming *naming, const struct naming_file
 static bool others_can_name(const struct subject *subject)
 {
     return *subject->build_id && *subject->path != '[' && !subject->is_prelinked;
+}
+
+/* With uploads on, the server is to get its names from us, and so lacks those that we withhold. */
+static bool is_left_to_server(const struct subject *subject)
+{
+    return subject->naming->settings->mode == SYMBOLIZE_REMOTE && others_can_name(subject) &&
+           (!upload_is_on(subject->naming) || subject_may_be_uploaded(subject));
 }
 
 static struct subject *list_subjects(struct naming *naming, const struct profile *profile,
@@ -125,7 +136,7 @@ static void begin(struct subject *subject, const struct lookup *lookup)
         return;
     if (strcmp(subject->path, MAPPING_ANONYMOUS) != 0)
         subject_identify(subject);
-    if (subject->naming->settings->mode == SYMBOLIZE_REMOTE && others_can_name(subject)) {
+    if (is_left_to_server(subject)) {
         subject->wanted.count = 0;
         return;
     }

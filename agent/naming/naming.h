@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/naming/settings.h"
+#include "agent/naming/trust.h"
 #include "agent/privilege/state.h"
 #include "export/profile.h"
 
@@ -22,6 +23,8 @@ struct naming_files {
     int (*open_host)(void *context, const char *path);
     /* Told of a file that a reader is stuck in. May be NULL. */
     void (*note_hang)(void *context, uint32_t mapping);
+    /* Of a file that was opened once, though it may have gone since; else NULL. May be NULL. */
+    const struct file_origin *(*origin_of)(void *context, uint32_t mapping);
 };
 
 /* Each counts files, the kernel being one. */

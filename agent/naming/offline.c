@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "agent/naming/placeholder.h"
+#include "agent/naming/subject.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
 #include "compat/text.h"
@@ -13,6 +14,7 @@
 struct offline {
     const struct profile *profile;
     int channel;
+    struct invoker invoker;
 };
 
 static int open_elf(const char *path)
@@ -62,12 +64,14 @@ static int open_near(void *context, uint32_t mapping, const char *path)
 /* The file at the recorded path, if its build id shows that it is the same one. */
 static int open_mapped(void *context, uint32_t position)
 {
-    const struct profile *profile = ((const struct offline *)context)->profile;
+    const struct offline *offline = context;
+    const struct profile *profile = offline->profile;
     const struct profile_mapping *mapping = &profile->mappings.items[position];
     const char *path = profile_text(profile, mapping->filename);
     AUTO_ELF_FILE struct elf_file file = {0};
     bool is_same = elf_file_open_unmapped(&file, open_host(context, path)) &&
-                   strcmp(file.build_id, profile_text(profile, mapping->build_id)) == 0;
+                   strcmp(file.build_id, profile_text(profile, mapping->build_id)) == 0 &&
+                   cannot_be_planted(offline->invoker, file.fd, path);
     return is_same ? take_fd(&file.fd) : -1;
 }
 
@@ -107,8 +111,8 @@ void offline_name(struct naming *naming, struct profile *profile, int channel)
         else
             location->mapping = PROFILE_NONE;
     }
-    const struct naming_files files = {&(struct offline){profile, channel}, open_mapped, open_near,
-                                       open_host};
+    const struct naming_files files = {&(struct offline){profile, channel, naming->invoker},
+                                       open_mapped, open_near, open_host};
     struct naming_tally tally = {0};
     naming_name(naming, profile, &files, NEVER, &tally);
     for (size_t i = 0; i < count; i++) {

@@ -19,7 +19,10 @@
 static int open_near(void *context, const char *path)
 {
     const struct subject *subject = context;
-    return subject->files->open_near(subject->files->context, subject->mapping, path);
+    AUTO_CLOSE int fd = subject->files->open_near(subject->files->context, subject->mapping, path);
+    return fd >= 0 && may_name_program(subject->naming->invoker, fd, &subject->origin)
+               ? take_fd(&fd)
+               : -1;
 }
 
 static int open_host(void *context, const char *path)
@@ -108,6 +111,53 @@ static void identify_by_segments(struct subject *subject, int fd)
     elf_end(elf);
 }
 
+int subject_open_file(struct subject *subject)
+{
+    const struct naming_files *files = subject->files;
+    AUTO_CLOSE int fd = files->open_mapped(files->context, subject->mapping);
+    subject->is_gone = fd < 0 || !file_origin_read(&subject->origin, fd);
+    if (!subject->is_gone)
+        return take_fd(&fd);
+    const struct file_origin *known =
+        files->origin_of ? files->origin_of(files->context, subject->mapping) : NULL;
+    subject->origin =
+        known ? *known : (struct file_origin){.status.st_uid = subject->naming->invoker.uid};
+    return -1;
+}
+
+/* The numbers are spelled out, since a file's author could make any hash of them collide. An inode
+ * and its ctime are the same in every container of one image; the device is not. */
+static void set_plain_key(struct subject *subject)
+{
+    const struct stat *status = &subject->origin.status;
+    if (*subject->build_id && owner_vouches_for(subject->naming->invoker, &subject->origin))
+        snprintf(subject->key, sizeof subject->key, "%s-u%u", subject->build_id, status->st_uid);
+    else
+        snprintf(subject->key, sizeof subject->key, "%s-u%u-i%" PRIx64 "-t%" PRIx64,
+                 *subject->build_id ? subject->build_id : "file", status->st_uid,
+                 (uint64_t)status->st_ino, (uint64_t)timespec_ns(status->st_ctim));
+}
+
+static bool has_cached_symbols(const struct subject *subject)
+{
+    AUTO_CLOSE int fd = cache_open_file(&subject->naming->cache, subject->key);
+    return fd >= 0;
+}
+
+/* A profile does not say who owned its files, so only the invoker's tables and root's may serve. */
+static void identify_unknown_file(struct subject *subject)
+{
+    set_plain_key(subject);
+    if (has_cached_symbols(subject))
+        return;
+    subject->origin.status.st_uid = 0;
+    set_plain_key(subject);
+    if (has_cached_symbols(subject))
+        return;
+    subject->origin.status.st_uid = subject->naming->invoker.uid;
+    set_plain_key(subject);
+}
+
 /* Identities are hashes that may change between releases, which only costs a rebuilt table. */
 void subject_identify(struct subject *subject)
 {
@@ -115,27 +165,33 @@ void subject_identify(struct subject *subject)
         identify_kernel(subject);
         return;
     }
-    text_copy(subject->key, sizeof subject->key, subject->build_id);
-    AUTO_CLOSE int fd = subject->files->open_mapped(subject->files->context, subject->mapping);
-    struct stat status;
-    subject->is_gone = fd < 0 || fstat(fd, &status) != 0;
-    if (subject->is_gone)
-        return;
-    /* With the owner in it, no user can supply the names for another's file. */
-    subject->identity = hash_pair((uint64_t)status.st_size, status.st_uid);
-    identify_by_segments(subject, fd);
-    if (*subject->key)
-        return;
-    subject->identity =
-        hash_mix(hash_mix(subject->identity, hash_pair(status.st_dev, status.st_ino)),
-                 (uint64_t)timespec_ns(status.st_ctim));
-    subject_take_own_key(subject);
+    AUTO_CLOSE int fd = subject_open_file(subject);
+    const struct stat *status = &subject->origin.status;
+    if (!subject->is_gone) {
+        subject->identity =
+            hash_pair((uint64_t)status->st_size, *subject->build_id ? 0 : status->st_dev);
+        identify_by_segments(subject, fd);
+        set_plain_key(subject);
+    } else if (*subject->build_id && status->st_ino) {
+        set_plain_key(subject);
+    } else if (*subject->build_id) {
+        identify_unknown_file(subject);
+    }
 }
 
 void subject_take_own_key(struct subject *subject)
 {
-    snprintf(subject->key, sizeof subject->key, "%s-%016" PRIx64,
-             *subject->build_id ? subject->build_id : "file", subject->identity);
+    set_plain_key(subject);
+    size_t length = strlen(subject->key);
+    snprintf(subject->key + length, sizeof subject->key - length, "-%016" PRIx64,
+             subject->identity);
+}
+
+bool subject_may_be_uploaded(const struct subject *subject)
+{
+    struct invoker invoker = subject->naming->invoker;
+    return is_root_or_invoker(invoker, subject->origin.status.st_uid) &&
+           owner_vouches_for(invoker, &subject->origin);
 }
 
 void subject_table_name(const struct subject *subject, uint32_t table, char name[CACHE_NAME_SIZE])
@@ -148,6 +204,15 @@ void subject_table_name(const struct subject *subject, uint32_t table, char name
 
 void subject_open_program(struct subject *subject, struct program *program)
 {
-    int fd = subject->files->open_mapped(subject->files->context, subject->mapping);
+    int fd = subject->is_gone
+                 ? -1
+                 : subject->files->open_mapped(subject->files->context, subject->mapping);
+    /* A path may lead to another user's file by now. */
+    struct file_origin now;
+    if (fd >= 0 &&
+        !(file_origin_read(&now, fd) && now.status.st_uid == subject->origin.status.st_uid &&
+          now.status.st_mode == subject->origin.status.st_mode &&
+          now.has_declared_owner == subject->origin.has_declared_owner))
+        close_fd(&fd);
     program_open(program, fd, subject->path, subject->build_id, &subject->places);
 }

@@ -4,6 +4,7 @@
  *     KEY.parts     for each address, which part has its details (file, line, inlined calls)
  *     KEY.N         the details of part N
  *
+ * KEY has the file's owner in it, and unless the owner vouches for the file, its inode too.
  * Children make the tables; the closer only reads them. */
 #pragma once
 
@@ -16,6 +17,7 @@ struct naming {
     const struct state *state;
     struct outbox *outbox;
     struct cache cache;
+    struct invoker invoker;
     int wanted_fd; /* a folder with an empty file for each build id to download, or -1 */
     int64_t opened_at;
     int64_t misses_count_from; /* what servers lacked before this Unix time is asked for again */
@@ -48,6 +50,7 @@ struct subject {
     struct debug_places places;
 
     bool is_kernel, is_gone, is_prelinked;
+    struct file_origin origin; /* if it is unknown, as of a file of the invoker's */
     char key[CACHE_NAME_SIZE - sizeof ".4294967295"]; /* "" if nothing can name it */
     /* Tells apart files that share a build id, or boots of the kernel. */
     uint64_t identity;
@@ -71,11 +74,16 @@ void subject_init_from(struct subject *subject, struct naming *naming,
                        const struct naming_files *files, const struct profile *profile,
                        uint32_t mapping);
 void subject_free(struct subject *subject);
+/* Sets `origin` and `is_gone`. Returns the file's descriptor, or -1. */
+int subject_open_file(struct subject *subject);
 /* Looks at the file, to set the key, the identity and the flags. */
 void subject_identify(struct subject *subject);
-/* Moves to a key of this file's own, when another with its build id has the plain one. */
+/* Moves to a key of this file's own, when another of its owner and build id has the plain one. */
 void subject_take_own_key(struct subject *subject);
 void subject_table_name(const struct subject *subject, uint32_t table, char name[CACHE_NAME_SIZE]);
+/* Whether it may stand for its build id on a server, which shows its names to everyone. */
+bool subject_may_be_uploaded(const struct subject *subject);
+/* Only the file that was identified. */
 void subject_open_program(struct subject *subject, struct program *program);
 /* Appends one of the kernel's lists. What cannot be read is empty. */
 void subject_read_kernel_list(const struct subject *subject, const char *path, struct buffer *text);

@@ -85,8 +85,14 @@ void upload_unnamed_files(struct naming *naming, const struct profile *profile,
     for (uint32_t i = 0; i < profile->mappings.count; i++) {
         struct subject subject;
         subject_init_from(&subject, naming, files, profile, i);
-        if (!profile->mappings.items[i].has_functions && *subject.build_id &&
-            outbox_wants_symbols(naming->outbox, subject.build_id))
+        if (profile->mappings.items[i].has_functions || !*subject.build_id ||
+            !outbox_wants_symbols(naming->outbox, subject.build_id))
+            continue;
+        subject_identify(&subject);
+        if (subject_may_be_uploaded(&subject))
             upload(&subject);
+        else
+            log_detail("the symbols of %s stay on this host, since another user wrote it",
+                       subject.path);
     }
 }

@@ -178,11 +178,15 @@ static bool is_vdso(const char *path)
     return strcmp(path, "[vdso]") == 0;
 }
 
-/* What a process had in its memory must not pass for a file of root's, whose links are trusted. */
+/* What a process had in its memory must not pass for a file of root's, whose links are trusted. If
+ * it must stay ours, its mode says that anyone may have written it. It has no name to be opened by.
+ */
 static bool hand_to_task(const struct search *search, int copy)
 {
     struct stat task;
-    return fstat(search->task_fd, &task) == 0 && fchown(copy, task.st_uid, (gid_t)-1) == 0;
+    return fchmod(copy, 0600) == 0 && fstat(search->task_fd, &task) == 0 &&
+           (fchown(copy, task.st_uid, (gid_t)-1) == 0 ||
+            (geteuid() != 0 && fchmod(copy, 0666) == 0));
 }
 
 /* Code, CFI and the build id are all in the loaded segments. The writable ones hold the process's
@@ -205,7 +209,7 @@ static int from_memory(const struct search *search)
     /* Backdated, or it would pass for a file that was rewritten after it was mapped. */
     const struct timespec long_ago[2] = {{0}};
     bool is_ready = (wants_vdso || forget_sections(copy)) && futimens(copy, long_ago) == 0;
-    return is_ready && (hand_to_task(search, copy) || geteuid() != 0) ? take_fd(&copy) : -1;
+    return is_ready && hand_to_task(search, copy) ? take_fd(&copy) : -1;
 }
 
 /* Only in memory, where no read can hang. */

@@ -68,7 +68,7 @@ struct file_id module_file_id(const struct module *module)
 bool module_is_file(const struct module *module, int fd)
 {
     struct stat now;
-    const struct stat *then = &module->status;
+    const struct stat *then = &module->origin.status;
     if (!module->was_found || fstat(fd, &now) != 0 || now.st_dev != then->st_dev ||
         now.st_ino != then->st_ino || now.st_size != then->st_size)
         return false;
@@ -82,6 +82,14 @@ bool module_is_file(const struct module *module, int fd)
     read_build_id(elf, build_id);
     elf_end(elf);
     return strcmp(build_id, module->build_id) == 0;
+}
+
+bool module_has_contents(const struct module *module, int fd)
+{
+    size_t size;
+    const char *bytes = module->elf ? elf_rawfile(module->elf, &size) : NULL;
+    AUTO_FREE char *other = bytes ? allocate(size + 1, 1) : NULL;
+    return other && pread(fd, other, size + 1, 0) == (ssize_t)size && !memcmp(bytes, other, size);
 }
 
 int module_reopen(const struct module *module, struct access *access)

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "agent/naming/trust.h"
 #include "agent/privilege/access.h"
 #include "unwind/walk.h"
 
@@ -14,7 +15,7 @@ struct module {
     char build_id[2 * MAX_BUILD_ID_SIZE + 1];
 
     bool was_found; /* else we know only its path */
-    struct stat status;
+    struct file_origin origin;
     int fd; /* -1 if descriptors are short; the file stays mapped */
     Elf *elf, *debug_elf;
     struct image image;
@@ -39,6 +40,8 @@ void module_rest(struct module *module);
 struct file_id module_file_id(const struct module *module);
 /* Whether this is the module's file, with the same contents. */
 bool module_is_file(const struct module *module, int fd);
+/* Whether this file has the very bytes that the module was loaded from. For small files. */
+bool module_has_contents(const struct module *module, int fd);
 /* A new descriptor of the same file with the same contents, or -1. */
 int module_reopen(const struct module *module, struct access *access);
 /* Opens a path as naming_files.open_near does. */

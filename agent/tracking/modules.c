@@ -131,7 +131,8 @@ static struct module *add_module(struct modules *modules, const char *path)
 static void remove_module(struct modules *modules, struct module *module)
 {
     if (module->was_found)
-        index_remove(&modules->module_index, hash_mix(0, module->status.st_ino), module->number);
+        index_remove(&modules->module_index, hash_mix(0, module->origin.status.st_ino),
+                     module->number);
     modules->descriptors_left += module->fd >= 0;
     modules->by_number.items[module->number - FIRST_MODULE] = NULL;
     modules->module_count--;
@@ -144,14 +145,17 @@ static struct module *module_of_file(struct modules *modules, const char *path, 
                                      const struct stat *status)
 {
     uint64_t hash = hash_mix(0, status->st_ino);
-    INDEX_EACH_MATCH (match, &modules->module_index, hash)
-        if (module_is_file(modules_get(modules, match.id), *fd))
-            return modules_get(modules, match.id);
+    /* The path names frames and leads to debug files, and anyone can link to a file. */
+    INDEX_EACH_MATCH (match, &modules->module_index, hash) {
+        struct module *known = modules_get(modules, match.id);
+        if (strcmp(known->path, path) == 0 && module_is_file(known, *fd))
+            return known;
+    }
     struct module *module = add_module(modules, path);
     if (!module)
         return NULL;
     module->was_found = true;
-    module->status = *status;
+    file_origin_read(&module->origin, *fd);
     module->fd = take_fd(fd);
     index_insert(&modules->module_index, hash, module->number);
     modules->loading = module;
@@ -177,8 +181,28 @@ static bool was_rewritten(const struct stat *status, const struct mapped_file *m
 
 static bool still_serves(const struct module *module, const struct mapped_file *mapping)
 {
-    return module && module->was_found && !was_rewritten(&module->status, mapping) &&
+    return module && module->was_found && !was_rewritten(&module->origin.status, mapping) &&
            (module->fd < 0 || module_is_file(module, module->fd));
+}
+
+/* Without an inode, a note stands for whatever each process has at that path: a file in its own
+ * root, or a 32-bit vdso, which is copied from the process. */
+static bool stands_for_one_file(const struct file_note *note)
+{
+    return note->inode;
+}
+
+/* Each copy is a new file. */
+static struct module *find_equal_vdso(const struct modules *modules, int fd, uid_t owner)
+{
+    ARRAY_EACH (slot, modules->by_number) {
+        struct module *module = *slot;
+        if (module && strcmp(module->path, MAPPING_VDSO) == 0 &&
+            (module->origin.status.st_uid == owner || module->origin.status.st_uid == 0) &&
+            module_has_contents(module, fd))
+            return module;
+    }
+    return NULL;
 }
 
 static struct module *open_module(struct modules *modules, const struct file_note *note, pid_t tid,
@@ -186,9 +210,17 @@ static struct module *open_module(struct modules *modules, const struct file_not
 {
     AUTO_CLOSE int fd = access_mapped(modules->access, tid, mapping, note->path);
     struct stat status;
-    if (fd >= 0 && fstat(fd, &status) == 0 && !was_rewritten(&status, mapping))
-        return module_of_file(modules, note->path, &fd, &status);
+    if (fd >= 0 && fstat(fd, &status) == 0 && !was_rewritten(&status, mapping)) {
+        struct module *vdso = strcmp(note->path, MAPPING_VDSO) == 0
+                                  ? find_equal_vdso(modules, fd, status.st_uid)
+                                  : NULL;
+        return vdso ? vdso : module_of_file(modules, note->path, &fd, &status);
+    }
     if (note->module && !note->module->was_found)
+        return note->module;
+    /* The process has gone, and what root had at that path is the best guess. */
+    if (fd < 0 && !stands_for_one_file(note) && still_serves(note->module, mapping) &&
+        note->module->origin.status.st_uid == 0)
         return note->module;
     modules->vanished++;
     return add_module(modules, note->path);
@@ -197,7 +229,7 @@ static struct module *open_module(struct modules *modules, const struct file_not
 struct module *modules_find(struct modules *modules, struct file_note *note, pid_t tid,
                             const struct mapped_file *mapping)
 {
-    if (hangs_forbid(modules->access->hangs, note->id, note->path) ||
+    if (hangs_forbid(modules->access->hangs, note->id, note->path) || !stands_for_one_file(note) ||
         !still_serves(note->module, mapping))
         note->module = open_module(modules, note, tid, mapping);
     if (note->module) {
