@@ -46,6 +46,12 @@ static int open_host(void *context, const char *path)
     return access_host(&((struct closer *)context)->access, path);
 }
 
+static const struct file_origin *origin_of(void *context, uint32_t mapping)
+{
+    const struct module *module = module_of(context, mapping);
+    return module && module->was_found ? &module->origin : NULL;
+}
+
 static void note_hang(void *context, uint32_t mapping)
 {
     struct closer *closer = context;
@@ -104,7 +110,7 @@ void close_window(const struct sampler_job *job, struct intake *intake,
     access_init(&closer.access, ask_for_opener, &channel);
     closer.access.hangs = job->hangs;
     access_connect(&closer.access);
-    struct naming_files files = {&closer, open_mapped, open_near, open_host, note_hang};
+    struct naming_files files = {&closer, open_mapped, open_near, open_host, note_hang, origin_of};
     count_interrupts(intake, site->naming, &files, order->naming_deadline);
     struct report report = {.kind = REPORT_STORED, .tally = intake->window.tally};
 

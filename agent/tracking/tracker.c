@@ -84,7 +84,8 @@ static struct module *find_module(struct tracker *tracker, struct mapping *mappi
     struct module *module = modules_find(&tracker->modules, note, tid, &file);
     /* A file from the future must not pass for rewritten when the clock catches up with it. */
     if (module && module->was_found)
-        mapping->mapped_at = GREATER(mapping->mapped_at, timespec_ns(module->status.st_ctim));
+        mapping->mapped_at =
+            GREATER(mapping->mapped_at, timespec_ns(module->origin.status.st_ctim));
     return module;
 }
 
