@@ -121,6 +121,7 @@ def test_an_old_libcurl_sends_no_token_to_the_proxy(keepalive, cold_oldflame, tm
         build(tmp_path / "old.so", "old_libcurl.c", "-D_GNU_SOURCE", "-shared", "-fPIC", "-ldl"))
     make_certificates(tmp_path)
     (tmp_path / "token").write_text("hush1\n")
+    cold_oldflame.env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
     for age in (60, 70, 80):
         spool(cold_oldflame, age=age)
     port = free_port()
