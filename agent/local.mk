@@ -2,6 +2,7 @@ bin_PROGRAMS += oldflame
 oldflame_SOURCES = agent/main.c
 
 include agent/capture/local.mk
+include agent/closer/local.mk
 include agent/commands/local.mk
 include agent/doctor/local.mk
 include agent/health/local.mk
@@ -15,4 +16,5 @@ include agent/shipping/local.mk
 include agent/spans/local.mk
 include agent/supervisor/local.mk
 include agent/tracking/local.mk
+include agent/window/local.mk
 include agent/spans/library/local.mk

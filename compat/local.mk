@@ -25,4 +25,5 @@ liboldflame_a_SOURCES += \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \
 	compat/text.c compat/text.h \
+	compat/uevent.c compat/uevent.h \
 	compat/trusted_path.c compat/trusted_path.h

@@ -10,7 +10,6 @@ struct command {
     int channel;
     bool has_ended;
     int wait_status;
-    int64_t cpu_ns; /* once it has ended: its own, and that of the children that it reaped */
 };
 
 /* The command gets this signal mask. With `spares_stdout`, what it prints goes to stderr. */

@@ -79,3 +79,9 @@ void cpu_time_update(struct cpu_time *time)
     if (of_children > 0 && !forget_reaped_children(time))
         time->total_ns += of_children;
 }
+
+void cpu_time_end_command(struct cpu_time *time, const struct rusage *usage)
+{
+    time->total_ns = timeval_ns(usage->ru_utime) + timeval_ns(usage->ru_stime);
+    time->latest.count = 0;
+}

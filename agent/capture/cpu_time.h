@@ -3,6 +3,8 @@
  */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "agent/capture/target.h"
 
 struct cpu_time_reading {
@@ -21,3 +23,5 @@ void cpu_time_begin(struct cpu_time *time, const struct target *target);
 void cpu_time_free(struct cpu_time *time);
 /* Call now and then, since a process that has been reaped can no longer be read. */
 void cpu_time_update(struct cpu_time *time);
+/* Takes what wait4 says of the command. */
+void cpu_time_end_command(struct cpu_time *time, const struct rusage *usage);

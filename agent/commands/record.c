@@ -11,15 +11,19 @@
 #include "export/report/formats.h"
 
 #define TICK (250 * NS_PER_MS)
+/* A process that was running before us must still be there when we come to its first sample. */
+#define DRAIN_INTERVAL (100 * NS_PER_MS)
+#define CHECK_INTERVAL (500 * NS_PER_MS)
 #define NAMING_TIME (60 * NS_PER_SECOND)
 #define NAMING_TIME_WHEN_STOPPED (5 * NS_PER_SECOND)
 #define COMMAND_GRACE (5 * NS_PER_SECOND)
 #define FETCHER_GRACE (10 * NS_PER_SECOND)
 
 struct recording {
-    struct supervisor supervisor;
+    struct supervisor *supervisor;
     int64_t deadline;
-    bool has_ended_command; /* because the time was up */
+    bool is_watched, has_announced; /* on a terminal */
+    bool has_ended_command;         /* because the time was up */
 };
 
 static void on_deadline(int number)
@@ -45,147 +49,159 @@ static int64_t within_deadline(const struct recording *recording, int64_t from_n
     return LESSER(recording->deadline, monotonic_ns() + from_now);
 }
 
-static void show_progress(const struct supervisor *supervisor, int64_t duration)
+static void show_progress(struct recording *recording, const struct capture_request *request,
+                          struct capture_status status)
 {
-    const struct capture *capture = supervisor->capture;
     char length[32] = "";
-    if (duration)
-        snprintf(length, sizeof length, " of %g", (double)duration / NS_PER_SECOND);
-    fprintf(stderr, "\r\033[KRecording: %.1f%s s, %" PRIu64 " samples (Ctrl-C ends it early)\r",
-            (double)(monotonic_ns() - capture->began) / NS_PER_SECOND, length,
-            capture->progress->held.samples);
+    if (request->length)
+        snprintf(length, sizeof length, " of %g", (double)request->length / NS_PER_SECOND);
+    /* A command's own output would be garbled by a line that keeps changing. */
+    if (!request->command)
+        fprintf(stderr, "\r\033[KRecording: %.1f%s s, %" PRIu64 " samples (Ctrl-C ends it early)\r",
+                (double)(monotonic_ns() - status.began) / NS_PER_SECOND, length, status.samples);
+    else if (!recording->has_announced)
+        fprintf(stderr, "Recording (Ctrl-C ends it early)\n");
+    recording->has_announced = true;
 }
 
-static void wait_for_end(struct recording *recording)
+static int64_t on_step(const struct capture_request *request, struct capture_status status)
 {
-    struct supervisor *supervisor = &recording->supervisor;
-    const struct capture *capture = supervisor->capture;
-    int64_t duration = supervisor->site->settings->capture.duration;
+    struct recording *recording = request->context;
+    if (recording->is_watched)
+        show_progress(recording, request, status);
+    if (!request->command) {
+        /* No signal tells of the end of the processes of -p. */
+        bool ticks = recording->is_watched || request->settings->capture.pids.count;
+        return ticks ? monotonic_ns() + TICK : NEVER;
+    }
+    if (request->length || recording->deadline == NEVER)
+        return NEVER;
     /* A command that runs into the deadline must leave time to write its profile. */
     int64_t end =
-        duration ? capture->began + duration
-        : recording->deadline == NEVER
-            ? NEVER
-            : recording->deadline - LESSER((recording->deadline - capture->began) / 5, NAMING_TIME);
-    bool is_watched = isatty(STDERR_FILENO);
-    /* A command's own output would be garbled by a line that keeps changing. */
-    if (is_watched && supervisor->command.pid)
-        fprintf(stderr, "Recording (Ctrl-C ends it early)\n");
-    is_watched &= !supervisor->command.pid;
-    bool ticks = is_watched || capture->target.kind == TARGET_PROCESSES;
-    while (monotonic_ns() < end && !supervisor->stop_signal && !supervisor->command.has_ended &&
-           !target_has_ended(&capture->target, supervisor->proc_fd)) {
-        if (is_watched)
-            show_progress(supervisor, duration);
-        supervisor_step(supervisor, ticks ? LESSER(end, monotonic_ns() + TICK) : end);
-    }
+        recording->deadline - LESSER((recording->deadline - status.began) / 5, NAMING_TIME);
+    return monotonic_ns() < end ? end : 0;
+}
+
+static int64_t naming_deadline(const struct capture_request *request, bool is_stopping)
+{
+    struct recording *recording = request->context;
+    if (recording->deadline == NEVER)
+        set_deadline(recording, DEFAULT_DEADLINE);
+    int64_t now = monotonic_ns();
+    return now + LESSER(is_stopping ? NAMING_TIME_WHEN_STOPPED : NAMING_TIME,
+                        (recording->deadline - now) / 2);
+}
+
+static const char *choose_lock(const struct recording *recording,
+                               const struct capture_request *request)
+{
+    if (request->command)
+        return NULL;
+    /* Two that add to the history would count the same time twice, whichever command each is. */
+    if (request->keeps_history)
+        return "run";
+    /* A person's one-off capture to a file gets in nobody's way. */
+    return recording->is_watched && !request->settings->shipping.backend_count ? NULL : "record";
+}
+
+static struct capture_request make_request(struct recording *recording, struct settings *settings)
+{
+    bool has_destination = settings->general.output || settings->shipping.backend_count;
+    struct capture_request request = {
+        .settings = settings,
+        .command = settings->operands[0] ? settings->operands : NULL,
+        .delay = (int64_t)random_below((uint64_t)settings->capture.random_delay),
+        .length = settings->capture.duration,
+        .output = settings->general.output,
+        .keeps_history = !has_destination && settings->capture.keeps_history,
+        .shows_summary = settings->general.is_verbose || recording->is_watched,
+        .drain_interval = DRAIN_INTERVAL,
+        .check_interval = CHECK_INTERVAL,
+        .chases_deleted_files = true,
+        .context = recording,
+        .naming_deadline = naming_deadline,
+        .on_step = on_step,
+    };
+    if (!has_destination && !request.keeps_history)
+        request.output = "oldflame.pb.gz";
+    request.lock_name = choose_lock(recording, &request);
+    return request;
 }
 
 static void stop_command(struct recording *recording)
 {
-    const struct supervisor *supervisor = &recording->supervisor;
+    struct outcome outcome = supervisor_outcome(recording->supervisor);
     /* A terminal has signalled the command itself. */
-    if (!supervisor->command.pid || supervisor->command.has_ended ||
-        supervisor->stop_came_from_terminal)
+    if (!outcome.command.pid || outcome.command.has_ended || outcome.stop_came_from_terminal)
         return;
-    kill(supervisor->command.pid, supervisor->stop_signal ? supervisor->stop_signal : SIGTERM);
-    recording->has_ended_command = !supervisor->stop_signal;
+    kill(outcome.command.pid, outcome.stop_signal ? outcome.stop_signal : SIGTERM);
+    recording->has_ended_command = !outcome.stop_signal;
 }
 
 static int await_command(struct recording *recording)
 {
-    struct supervisor *supervisor = &recording->supervisor;
-    const struct command *command = &supervisor->command;
-    int64_t deadline = within_deadline(recording, COMMAND_GRACE);
-    while (!command->has_ended && monotonic_ns() < deadline)
-        supervisor_step(supervisor, deadline);
-    if (!command->has_ended) {
-        log_warning("the command, process %d, is still running", command->pid);
+    supervisor_await_command(recording->supervisor, within_deadline(recording, COMMAND_GRACE));
+    struct command command = supervisor_outcome(recording->supervisor).command;
+    if (!command.has_ended) {
+        log_warning("the command, process %d, is still running", command.pid);
         return STATUS_DONE;
     }
-    int status = command_status(command);
+    int status = command_status(&command);
     return recording->has_ended_command && status == 128 + SIGTERM ? STATUS_DONE : status;
 }
 
-static bool capture(struct recording *recording, struct error *error)
+static bool capture(struct recording *recording, const struct capture_request *request,
+                    struct error *error)
 {
-    struct supervisor *supervisor = &recording->supervisor;
-    const struct settings *settings = supervisor->site->settings;
-    bool writes_stdout = supervisor->site->output && strcmp(supervisor->site->output, "-") == 0;
-    if (settings->operands[0] && !command_fork(&supervisor->command, settings->operands,
-                                               &supervisor->original_mask, writes_stdout, error))
+    if (!supervisor_serve(recording->supervisor, request, error))
         return false;
-    struct capture *opened = capture_open(supervisor, supervisor->site, error);
-    if (!opened)
-        return false;
-    capture_begin(supervisor, opened);
-    if (settings->operands[0] &&
-        !command_release(&supervisor->command, settings->operands[0], error))
-        return false;
-    wait_for_end(recording);
-    if (recording->deadline == NEVER)
-        set_deadline(recording, DEFAULT_DEADLINE);
-    int64_t naming_time = supervisor->stop_signal ? NAMING_TIME_WHEN_STOPPED : NAMING_TIME;
-    naming_time = LESSER(naming_time, (recording->deadline - monotonic_ns()) / 2);
-    capture_cut(supervisor, CUT_AND_STOP, monotonic_ns() + naming_time);
     stop_command(recording);
-    return supervisor_await_closings(supervisor, recording->deadline) ||
+    return supervisor_await_windows(recording->supervisor, recording->deadline) ||
            FAIL(error, "the profile was not ready by the deadline; raise --deadline");
 }
 
-static void tell_where(const struct site *site)
+static void tell_where(const char *output)
 {
-    if (!site->output || strcmp(site->output, "-") == 0 || !isatty(STDERR_FILENO))
+    if (!output || strcmp(output, "-") == 0)
         return;
-    if (is_page_name(site->output))
-        fprintf(stderr, "\nWrote %s. Open it in a browser.\n", site->output);
+    if (is_page_name(output))
+        fprintf(stderr, "\nWrote %s. Open it in a browser.\n", output);
     else
-        fprintf(stderr, "\nWrote %s. For a flame graph: oldflame report -o flame.html %s\n",
-                site->output, site->output);
+        fprintf(stderr, "\nWrote %s. For a flame graph: oldflame report -o flame.html %s\n", output,
+                output);
 }
 
-static int deliver(struct recording *recording)
+static int deliver(struct recording *recording, const struct capture_request *request)
 {
-    struct supervisor *supervisor = &recording->supervisor;
-    if (!supervisor->has_failed)
-        tell_where(supervisor->site);
-    int own_status = supervisor->command.pid ? await_command(recording) : STATUS_DONE;
-    int64_t shipping_time = supervisor->stop_signal ? NAMING_TIME_WHEN_STOPPED : DEFAULT_DEADLINE;
-    int status =
-        dispatch_finish(supervisor->site->dispatch, within_deadline(recording, shipping_time));
-    int64_t deadline = within_deadline(recording, FETCHER_GRACE);
-    while (supervisor->fetcher > 0 && !supervisor->stop_signal && monotonic_ns() < deadline)
-        supervisor_step(supervisor, deadline);
-    if (supervisor->has_failed || status == STATUS_FAILED)
+    struct supervisor *supervisor = recording->supervisor;
+    bool has_failed = supervisor_outcome(supervisor).has_lost_window;
+    if (!has_failed && recording->is_watched)
+        tell_where(request->output);
+    int own_status = request->command ? await_command(recording) : STATUS_DONE;
+    int64_t shipping_time =
+        supervisor_outcome(supervisor).stop_signal ? NAMING_TIME_WHEN_STOPPED : DEFAULT_DEADLINE;
+    int status = supervisor_ship(supervisor, within_deadline(recording, shipping_time));
+    supervisor_await_fetcher(supervisor, within_deadline(recording, FETCHER_GRACE));
+    if (has_failed || status == STATUS_FAILED)
         return STATUS_FAILED;
     return own_status ? own_status : status;
 }
 
-/* Returns false if a signal came first. */
-static bool wait_at_random(struct supervisor *supervisor)
-{
-    uint64_t most = (uint64_t)supervisor->site->settings->capture.random_delay;
-    int64_t start = monotonic_ns() + (int64_t)random_below(most);
-    while (monotonic_ns() < start && !supervisor->stop_signal)
-        supervisor_step(supervisor, start);
-    return !supervisor->stop_signal;
-}
-
 int command_record(struct settings *settings)
 {
-    struct recording recording = {.deadline = NEVER};
+    struct recording recording = {supervisor_create(), NEVER, isatty(STDERR_FILENO)};
     const struct capture_settings *timing = &settings->capture;
     if (timing->deadline || timing->duration)
         set_deadline(&recording, timing->deadline
                                      ? timing->deadline
                                      : timing->random_delay + timing->duration + DEFAULT_DEADLINE);
-    struct error error = {"stopped before the capture began"};
+    struct capture_request request = make_request(&recording, settings);
+    struct error error;
     int status = STATUS_FAILED;
-    if (supervisor_open(&recording.supervisor, settings, &error) &&
-        wait_at_random(&recording.supervisor) && capture(&recording, &error))
-        status = deliver(&recording);
+    if (capture(&recording, &request, &error))
+        status = deliver(&recording, &request);
     else
         log_warning("%s", error.text);
-    supervisor_close(&recording.supervisor);
+    supervisor_destroy(recording.supervisor);
     return status;
 }

@@ -73,12 +73,9 @@ static pid_t start_spinning(void)
 static struct settings *trial_settings(const struct settings *settings, pid_t child,
                                        struct error *error)
 {
-    static char *const takes_no_lock[] = {"doctor", NULL};
     struct settings *trial = settings_read_again(settings, error);
     if (!trial)
         return NULL;
-    trial->operands = takes_no_lock;
-    trial->general.output = "/dev/null";
     trial->capture = (struct capture_settings){.pids = {{child}, 1},
                                                .frequency = TRIAL_FREQUENCY,
                                                .ring_memory = settings->capture.ring_memory};
@@ -90,37 +87,53 @@ static struct settings *trial_settings(const struct settings *settings, pid_t ch
     return trial;
 }
 
-static bool capture_briefly(struct supervisor *supervisor, struct error *error)
+static int64_t on_step(const struct capture_request *request, struct capture_status status)
 {
-    struct capture *capture = capture_open(supervisor, supervisor->site, error);
-    if (!capture)
+    (void)request;
+    return status.samples < TRIAL_SAMPLES ? monotonic_ns() + LOOK_INTERVAL : 0;
+}
+
+/* The time allows the symbol table, and seldom all of DWARF. */
+static int64_t naming_deadline(const struct capture_request *request, bool is_stopping)
+{
+    (void)request;
+    (void)is_stopping;
+    return monotonic_ns() + NS_PER_SECOND;
+}
+
+static bool capture_briefly(struct supervisor *supervisor, struct settings *trial,
+                            struct error *error)
+{
+    const struct capture_request request = {.settings = trial,
+                                            .length = TRIAL_TIME,
+                                            .output = "/dev/null",
+                                            .shows_summary = trial->general.is_verbose,
+                                            .drain_interval = LOOK_INTERVAL,
+                                            .check_interval = TRIAL_TIME,
+                                            .naming_deadline = naming_deadline,
+                                            .on_step = on_step};
+    if (!supervisor_serve(supervisor, &request, error))
         return false;
-    capture_begin(supervisor, capture);
-    while (capture->progress->held.samples < TRIAL_SAMPLES && !supervisor->stop_signal &&
-           monotonic_ns() < capture->began + TRIAL_TIME)
-        supervisor_step(supervisor, monotonic_ns() + LOOK_INTERVAL);
-    /* The time allows the symbol table, and seldom all of DWARF. */
-    capture_cut(supervisor, CUT_AND_STOP, monotonic_ns() + NS_PER_SECOND);
-    if (!supervisor_await_closings(supervisor, monotonic_ns() + TRIAL_TIME) ||
-        supervisor->has_failed)
+    if (!supervisor_await_windows(supervisor, monotonic_ns() + TRIAL_TIME) ||
+        supervisor_outcome(supervisor).has_lost_window)
         return FAIL(error, "a worker died or hung; see the messages on stderr");
-    return supervisor->stored.kept ||
+    return supervisor_outcome(supervisor).stored.kept ||
            FAIL(error, "the kernel takes the events but gives no samples, as some sandboxes do; "
                        "run on the host itself");
 }
 
 static bool run_trial(struct settings *trial, struct tally *tally, struct error *error)
 {
-    struct supervisor supervisor;
     sigset_t mask;
     sigprocmask(SIG_SETMASK, NULL, &mask);
-    bool has_samples =
-        supervisor_open(&supervisor, trial, error) && capture_briefly(&supervisor, error);
-    *tally = supervisor.stored;
-    supervisor_close(&supervisor);
+    struct supervisor *supervisor = supervisor_create();
+    bool has_samples = capture_briefly(supervisor, trial, error);
+    struct outcome outcome = supervisor_outcome(supervisor);
+    *tally = outcome.stored;
+    supervisor_destroy(supervisor);
     sigprocmask(SIG_SETMASK, &mask, NULL);
-    if (supervisor.stop_signal)
-        raise(supervisor.stop_signal);
+    if (outcome.stop_signal)
+        raise(outcome.stop_signal);
     return has_samples;
 }
 

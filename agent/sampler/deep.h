@@ -7,8 +7,8 @@
  * one, on a thread that seldom has brief streaks. Otherwise it stays truncated. */
 #pragma once
 
-#include "agent/sampler/window.h"
 #include "agent/tracking/tracker.h"
+#include "agent/window/window.h"
 
 struct deep;
 

@@ -10,10 +10,10 @@
 
 struct intake *intake_create(const struct sampler_job *job, struct access *access)
 {
-    const struct settings *settings = job->site->settings;
+    const struct settings *settings = job->settings;
     struct intake *intake = NEW(struct intake);
     rings_init(&intake->rings, &job->events->attr);
-    tracker_init(&intake->tracker, access, job->site->naming, &intake->rings);
+    tracker_init(&intake->tracker, access, job->storage->naming, &intake->rings);
     intake->tracker.unwinder.uses_frame_pointers = settings->capture.unwind != UNWIND_DWARF;
     if (!settings->capture.skips_runtimes)
         runtime_host_init(&intake->runtimes, &intake->tracker);

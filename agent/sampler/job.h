@@ -2,8 +2,9 @@
 #pragma once
 
 #include "agent/capture/events.h"
+#include "agent/closer/storage.h"
+#include "agent/options/settings.h"
 #include "agent/privilege/hangs.h"
-#include "agent/supervisor/site.h"
 
 /* A profile has one value for each, after samples/count. */
 #define MAX_EVENTS (PROFILE_MAX_VALUE_TYPES - 1)
@@ -26,18 +27,19 @@ struct progress {
 
 /* The sampler reads all of this from its own copy, made by the fork. */
 struct sampler_job {
-    const struct site *site;
+    const struct settings *settings;
+    const struct storage *storage;
     const struct target *target;
     const struct events *events; /* an array */
     size_t event_count;
     struct progress *progress;
-    bool shows_summary;
-    int channel;
     struct hangs *hangs;
+    struct worker_user user;
+    int channel;
+    int64_t drain_interval; /* at the most */
+    bool chases_deleted_files, shows_summary;
 };
 
-/* To the sampler, with a channel for the window. A descriptor to write the profile to waits in that
- * channel, if `has_output`. */
 struct cut_order {
     int64_t time_ns, duration_ns;
     int64_t naming_deadline;
@@ -45,9 +47,15 @@ struct cut_order {
     /* What the target has used of each event since the capture began, or 0 if that is unknown. */
     uint64_t totals[MAX_EVENTS];
     bool has_output, is_last;
-    /* With `only_adds_ring` there is no cut: the descriptor is the event of a CPU that came online.
-     */
-    bool only_adds_ring;
+};
+
+/* To the sampler. */
+struct sampler_order {
+    enum {
+        ORDER_CUT,     /* comes with the window's channel */
+        ORDER_ADD_RING /* comes with the event of a CPU that came online */
+    } kind;
+    struct cut_order cut;
     struct {
         uint8_t event;
         bool is_dense;
@@ -55,28 +63,16 @@ struct cut_order {
     } ring;
 };
 
-enum report_kind {
-    REPORT_WANTS_OPENER, /* comes with the channel to serve */
-    REPORT_CUT,          /* the rings are free for another sampler */
-    REPORT_WANTS_FOLDER, /* answered with a byte, and the folder if it could be opened */
-    REPORT_STORED,
-    REPORT_WANTS_DENSE_ON,
-    REPORT_WANTS_DENSE_OFF,
-    REPORT_IDLE_CPU_THROTTLED,
+enum sampler_message_kind {
+    SAMPLER_WANTS_OPENER, /* comes with the channel to serve */
+    SAMPLER_WANTS_DENSE_ON,
+    SAMPLER_WANTS_DENSE_OFF,
+    SAMPLER_FOUND_IDLE_CPU_THROTTLED,
 };
 
-/* To the supervisor, on the sampler's channel or a window's. */
-struct report {
+/* To the supervisor. */
+struct sampler_message {
     uint32_t kind;
     uint32_t event; /* these two say which, where the kind needs that */
     int32_t cpu;
-    int32_t output_errno;
-    char folder_name[16];
-    struct stored_copies copies;
-    struct tally tally;
-    struct naming_tally naming;
-    struct window_health health;
 };
-
-/* For access_init, with a pointer to the channel as its context. */
-bool ask_for_opener(void *channel, int opener_channel);

@@ -1,9 +1,6 @@
 liboldflame_a_SOURCES += \
-	agent/sampler/closer.c agent/sampler/closer.h \
-	agent/sampler/convert.c agent/sampler/convert.h \
 	agent/sampler/deep.c agent/sampler/deep.h \
 	agent/sampler/intake.c agent/sampler/intake.h \
-	agent/sampler/interrupts.c agent/sampler/interrupts.h \
 	agent/sampler/job.h \
 	agent/sampler/record_cpu.c \
 	agent/sampler/record_off_cpu.c \
@@ -12,7 +9,5 @@ liboldflame_a_SOURCES += \
 	agent/sampler/recorder.c agent/sampler/recorder.h \
 	agent/sampler/runtime_host.c agent/sampler/runtime_host.h \
 	agent/sampler/sampler.c agent/sampler/sampler.h \
-	agent/sampler/summary.c agent/sampler/summary.h \
 	agent/sampler/thinner.h \
-	agent/sampler/wakeup.c agent/sampler/wakeup.h \
-	agent/sampler/window.c agent/sampler/window.h
+	agent/sampler/wakeup.c agent/sampler/wakeup.h

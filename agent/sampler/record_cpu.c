@@ -123,7 +123,7 @@ static void take(struct recorder *base, const struct ring *ring, const struct pe
         take_exit(recorder, record);
     /* The kernel limits samples between two ticks, and an idle CPU may have no tick for long. */
     else if (record->type == RECORD_THROTTLE && recorder->was_idle.items[ring->cpu])
-        recorder_report(base, REPORT_IDLE_CPU_THROTTLED, ring->cpu);
+        recorder_tell(base, SAMPLER_FOUND_IDLE_CPU_THROTTLED, ring->cpu);
     else if (record->type == RECORD_THROTTLE && !recorder_is_dense(base, ring))
         base->intake->window.tally.throttles++;
 }

@@ -48,10 +48,10 @@ void recorder_destroy(struct recorder *recorder)
     free(recorder);
 }
 
-void recorder_report(const struct recorder *recorder, enum report_kind kind, int cpu)
+void recorder_tell(const struct recorder *recorder, enum sampler_message_kind kind, int cpu)
 {
-    struct report report = {kind, recorder->event, cpu};
-    channel_send(recorder->channel, &report, sizeof report, -1);
+    struct sampler_message message = {kind, recorder->event, cpu};
+    channel_send(recorder->channel, &message, sizeof message, -1);
 }
 
 void recorder_switch_dense(struct recorder *recorder, bool is_on)
@@ -59,7 +59,7 @@ void recorder_switch_dense(struct recorder *recorder, bool is_on)
     if (!recorder->events->dense || is_on == recorder->is_dense_on)
         return;
     recorder->is_dense_on = is_on;
-    recorder_report(recorder, is_on ? REPORT_WANTS_DENSE_ON : REPORT_WANTS_DENSE_OFF, -1);
+    recorder_tell(recorder, is_on ? SAMPLER_WANTS_DENSE_ON : SAMPLER_WANTS_DENSE_OFF, -1);
 }
 
 void recorder_spend_dense(struct recorder *recorder)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/sampler/job.h"
-#include "agent/sampler/window.h"
+#include "agent/window/window.h"
 #include "compat/perf/rings.h"
 
 struct intake;
@@ -48,7 +48,7 @@ static inline bool recorder_is_dense(const struct recorder *recorder, const stru
     return recorder->events->dense && ring->attr == &recorder->events->dense->attr;
 }
 
-void recorder_report(const struct recorder *recorder, enum report_kind kind, int cpu);
+void recorder_tell(const struct recorder *recorder, enum sampler_message_kind kind, int cpu);
 void recorder_switch_dense(struct recorder *recorder, bool is_on);
 
 /* These two hold the dense events to -F samples a second for each CPU, of which one second's worth

@@ -6,15 +6,15 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "agent/sampler/closer.h"
+#include "agent/closer/closer.h"
+#include "agent/closer/messages.h"
+#include "agent/commands/exit_status.h"
+#include "agent/sampler/intake.h"
 #include "agent/sampler/wakeup.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
 #include "compat/log.h"
 
-/* A process that was running before us must still be there when we come to its first sample. */
-#define RECORD_LATENCY (100 * NS_PER_MS)
-#define RUN_LATENCY (600 * NS_PER_MS)
 /* Programs that are deleted as soon as they have run can be opened only while they run. */
 #define CHASE_LATENCY NS_PER_MS
 #define CHASE_TIME (10 * NS_PER_SECOND)
@@ -36,9 +36,9 @@ struct sampler {
     int64_t chase_until;
 };
 
-bool ask_for_opener(void *channel, int opener_channel)
+static bool ask_for_opener(void *channel, int opener_channel)
 {
-    uint32_t kind = REPORT_WANTS_OPENER;
+    uint32_t kind = SAMPLER_WANTS_OPENER;
     return channel_send(*(int *)channel, &kind, sizeof kind, opener_channel);
 }
 
@@ -68,8 +68,9 @@ static void map_rings(struct sampler *sampler)
 static void confine(const struct sampler_job *job, struct wakeup *wakeup)
 {
     number_list kept = {0};
-    ARRAY_RESERVE(kept, SITE_MAX_DESCRIPTORS);
-    kept.count = site_descriptors(job->site, kept.items);
+    struct state_folder folders[MAX_STORAGE_FOLDERS];
+    for (size_t i = storage_folders(job->storage, folders); i-- > 0;)
+        ARRAY_PUSH(kept, folders[i].fd);
     ARRAY_PUSH(kept, job->channel);
     for (size_t i = 0; i < job->event_count; i++)
         for (const struct events *events = &job->events[i]; events; events = events->dense)
@@ -80,7 +81,7 @@ static void confine(const struct sampler_job *job, struct wakeup *wakeup)
     worker_keep_only(kept.items, kept.count);
     wakeup_listen(wakeup);
     ARRAY_FREE(kept);
-    worker_confine(&job->site->state.user, WORKER_PARSER);
+    worker_confine(&job->user, WORKER_PARSER);
 }
 
 static void reap_closers(struct sampler *sampler, int options)
@@ -102,7 +103,40 @@ static void stop_sampling(struct sampler *sampler)
     memset(sampler->intake->rings.joined, 0, UINT16_MAX);
 }
 
-static void fork_closer(struct sampler *sampler, const struct cut_order *order, int channel)
+static void on_named(void *context, struct profile *profile)
+{
+    const struct intake *intake = context;
+    ARRAY_EACH (recorder, intake->recorders)
+        if ((*recorder)->ops->finish)
+            (*recorder)->ops->finish(*recorder, profile);
+}
+
+static struct closer_job make_closer_job(const struct sampler *sampler,
+                                         const struct cut_order *order, int channel)
+{
+    struct intake *intake = sampler->intake;
+    return (struct closer_job){
+        .window = &intake->window,
+        .modules = &intake->tracker.modules,
+        .names = &intake->runtimes.names,
+        .describer = &intake->describer,
+        .events = sampler->job.events,
+        .event_count = sampler->job.event_count,
+        .time_ns = order->time_ns,
+        .duration_ns = order->duration_ns,
+        .storage = sampler->job.storage,
+        .hangs = sampler->job.hangs,
+        .channel = channel,
+        .naming_deadline = order->naming_deadline,
+        .has_output = order->has_output,
+        .shows_summary = sampler->job.shows_summary,
+        .sees_whole_host = intake->sees_whole_host,
+        .context = intake,
+        .on_named = on_named,
+    };
+}
+
+static void fork_closer(struct sampler *sampler, struct closer_job job)
 {
     if (sampler->closers.count == MAX_CLOSERS) {
         kill(sampler->closers.items[0], SIGKILL);
@@ -111,11 +145,10 @@ static void fork_closer(struct sampler *sampler, const struct cut_order *order, 
     }
     pid_t closer = worker_fork("oldflame-close");
     if (closer == 0) {
-        struct cut_order own = *order;
         if (sampler->closers.count >= CROWD_OF_CLOSERS)
-            own.naming_deadline = monotonic_ns();
+            job.naming_deadline = monotonic_ns();
         stop_sampling(sampler);
-        close_window(&sampler->job, sampler->intake, &own, channel);
+        close_window(&job);
         worker_exit(STATUS_DONE);
     }
     if (closer > 0)
@@ -132,11 +165,12 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
         intake->window.tally.lost[LOSS_RING_FULL] += order->ring_losses - progress->ring_losses;
         progress->ring_losses = order->ring_losses;
     }
-    struct report report = {.kind = REPORT_CUT, .tally = intake->window.tally};
+    struct window_message message = {.kind = WINDOW_CUT, .tally = intake->window.tally};
     memset(&progress->held, 0, sizeof progress->held);
-    channel_send(channel, &report, sizeof report, -1);
+    channel_send(channel, &message, sizeof message, -1);
+    struct closer_job job = make_closer_job(sampler, order, channel);
     if (!order->is_last) {
-        fork_closer(sampler, order, channel);
+        fork_closer(sampler, job);
         intake_next_window(intake);
         return;
     }
@@ -144,31 +178,29 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
         munmap(ring->control, ring->size + (size_t)getpagesize());
     stop_sampling(sampler);
     rule_cache_free(&intake->tracker.unwinder.rules);
-    close_window(&sampler->job, intake, order, channel);
+    close_window(&job);
 }
 
 /* Returns false after the last window, or when the supervisor has gone. */
 static bool obey(struct sampler *sampler)
 {
-    struct cut_order order;
+    struct sampler_order order;
     AUTO_CLOSE int channel = -1;
     if (channel_receive(sampler->job.channel, &order, sizeof order, &channel) != sizeof order)
         return false;
     const struct events *events = &sampler->job.events[order.ring.event];
-    if (order.only_adds_ring)
+    if (order.kind == ORDER_ADD_RING)
         map_ring(sampler, order.ring.is_dense ? events->dense : events, order.ring.cpu,
                  take_fd(&channel));
     else
-        cut_window(sampler, &order, channel);
-    return !order.is_last;
+        cut_window(sampler, &order.cut, channel);
+    return !order.cut.is_last;
 }
 
-/* Chasing costs a thousand wake-ups a second, which an agent that runs all year must not spend. */
 static void consider_chase(struct sampler *sampler)
 {
     struct tracker *tracker = &sampler->intake->tracker;
-    if (sampler->job.site->settings->command == FOR_RECORD &&
-        tracker->modules.vanished >= VANISHED_BEFORE_CHASE) {
+    if (sampler->job.chases_deleted_files && tracker->modules.vanished >= VANISHED_BEFORE_CHASE) {
         tracker->modules.vanished = 0;
         sampler->chase_until = tracker->now + CHASE_TIME;
     }
@@ -178,9 +210,7 @@ static void consider_chase(struct sampler *sampler)
 static int64_t next_drain(struct sampler *sampler)
 {
     const struct tracker *tracker = &sampler->intake->tracker;
-    int64_t latency = tracker->opens_eagerly                               ? CHASE_LATENCY
-                      : sampler->job.site->settings->command == FOR_RECORD ? RECORD_LATENCY
-                                                                           : RUN_LATENCY;
+    int64_t latency = tracker->opens_eagerly ? CHASE_LATENCY : sampler->job.drain_interval;
     /* Early enough that a delay of twice the pause loses nothing. */
     latency = LESSER(latency, events_time_to_fill(sampler->job.events) / 3);
     int64_t asked =
@@ -233,7 +263,7 @@ pid_t sampler_start(const struct sampler_job *job)
     sampler.intake = intake_create(job, &sampler.access);
     sampler.intake->rings.time_offset = sampler.clock.own_offset;
     spans_init(&sampler.intake->spans, &sampler.intake->tracker, &sampler.intake->describer,
-               &sampler.clock, job->site->settings->capture.keeps_times);
+               &sampler.clock, job->settings->capture.keeps_times);
     map_rings(&sampler);
     sample(&sampler);
     reap_closers(&sampler, 0);

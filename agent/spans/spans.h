@@ -1,10 +1,10 @@
 /* Joins samples to the logs that processes keep through liboldflame-span. */
 #pragma once
 
-#include "agent/sampler/window.h"
 #include "agent/spans/sample_clock.h"
 #include "agent/tracking/describe.h"
 #include "agent/tracking/tracker.h"
+#include "agent/window/window.h"
 
 struct spans {
     struct tracker *tracker;

@@ -1,25 +1,21 @@
-/* The life of a capture, as the supervisor leads it. */
-#include "agent/supervisor/supervisor.h"
+#include "agent/supervisor/capture.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "agent/capture/shortfalls.h"
 #include "agent/sampler/sampler.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
 #include "compat/log.h"
+#include "compat/uevent.h"
 
-#define RESTART_PAUSE (250 * NS_PER_MS)
+#define SAMPLER_RESTART_PAUSE (250 * NS_PER_MS)
+#define LEAST_TIMER_RESTART_PAUSE (100 * NS_PER_MS)
 /* A sampler that takes longer than this to cut a window hangs on some file. */
 #define CUT_TIMEOUT_SECONDS 20
-/* How soon a CPU that comes online is sampled. `run` must hardly wake an idle host. */
-#define RECORD_CPU_CHECK (500 * NS_PER_MS)
-#define RUN_CPU_CHECK (10 * NS_PER_SECOND)
-#define LEAST_RESTART_PAUSE (100 * NS_PER_MS)
 
 static void raise_descriptor_limit(void)
 {
@@ -30,20 +26,15 @@ static void raise_descriptor_limit(void)
     }
 }
 
-struct capture *capture_open(const struct supervisor *supervisor, const struct site *site,
-                             struct error *error)
+struct capture *capture_open(struct shared *shared, const struct capture_settings *settings,
+                             struct pace limit, pid_t command, bool is_again, struct error *error)
 {
-    const struct capture_settings *settings = &site->settings->capture;
     raise_descriptor_limit();
     struct capture *capture = NEW(struct capture);
-    capture->channel = -1;
-    capture->restart_at = NEVER;
+    *capture = (struct capture){.shared = shared, .channel = -1, .uevent_fd = -1};
     capture->progress = allocate_shared(sizeof *capture->progress);
-    struct budget budget =
-        site == supervisor->site ? supervisor->budget : budget_start(&site->settings->budget);
-    if (target_open(&capture->target, settings, supervisor->command.pid, supervisor->proc_fd,
-                    supervisor->has_captured, error) &&
-        events_open(&capture->events, settings, budget.limit, &capture->target, error))
+    if (target_open(&capture->target, settings, command, shared->proc_fd, is_again, error) &&
+        events_open(&capture->events, settings, limit, &capture->target, error))
         return capture;
     capture_close(capture);
     return NULL;
@@ -51,7 +42,9 @@ struct capture *capture_open(const struct supervisor *supervisor, const struct s
 
 void capture_close(struct capture *capture)
 {
+    loop_forget(&capture->shared->loop, capture);
     close_fd(&capture->channel);
+    close_fd(&capture->uevent_fd);
     events_close(&capture->events);
     cpu_time_free(&capture->cpu_time);
     target_close(&capture->target);
@@ -59,23 +52,45 @@ void capture_close(struct capture *capture)
     free(capture);
 }
 
-static void start_sampler(struct supervisor *supervisor)
+static void on_message(void *context)
 {
-    struct capture *capture = supervisor->capture;
-    const struct settings *settings = supervisor->site->settings;
+    struct capture *capture = context;
+    struct events *events = &capture->events;
+    struct sampler_message message = {0};
+    AUTO_CLOSE int attached = -1;
+    if (channel_receive(capture->channel, &message, sizeof message, &attached) <= 0) {
+        loop_watch(&capture->shared->loop, -1, on_message, capture);
+        close_fd(&capture->channel);
+    } else if (message.kind == SAMPLER_WANTS_OPENER && attached >= 0) {
+        replace_opener(capture->shared, &capture->opener, attached, true);
+    } else if (message.kind == SAMPLER_FOUND_IDLE_CPU_THROTTLED && events->is_on) {
+        events_unthrottle(events, message.cpu);
+    } else if (message.kind == SAMPLER_WANTS_DENSE_ON || message.kind == SAMPLER_WANTS_DENSE_OFF) {
+        if (events->dense && events->is_on)
+            events_switch(events->dense, message.kind == SAMPLER_WANTS_DENSE_ON);
+    }
+}
+
+static void start_sampler(void *context)
+{
+    struct capture *capture = context;
+    struct shared *shared = capture->shared;
     int ends[2] = {-1, -1};
     close_fd(&capture->channel);
     bool has_channel = channel_create(ends);
     struct sampler_job job = {
-        .site = supervisor->site,
+        .settings = shared->site->settings,
+        .storage = &shared->site->storage,
+        .user = shared->site->state.user,
         .target = &capture->target,
         .events = &capture->events,
         .event_count = 1,
         .progress = capture->progress,
-        .shows_summary = settings->general.is_verbose ||
-                         (settings->command == FOR_RECORD && isatty(STDERR_FILENO)),
+        .hangs = shared->hangs,
         .channel = ends[1],
-        .hangs = supervisor->hangs,
+        .drain_interval = capture->request->drain_interval,
+        .chases_deleted_files = capture->request->chases_deleted_files,
+        .shows_summary = capture->request->shows_summary,
     };
     pid_t sampler = has_channel ? sampler_start(&job) : -1;
     if (sampler < 0)
@@ -83,37 +98,37 @@ static void start_sampler(struct supervisor *supervisor)
     close_fd(&ends[1]);
     capture->channel = ends[0];
     capture->sampler = GREATER(sampler, 0);
-    capture->restart_at = sampler < 0 ? monotonic_ns() + RESTART_PAUSE : NEVER;
+    loop_watch(&shared->loop, capture->channel, on_message, capture);
+    loop_set_timer(&shared->loop, sampler < 0 ? monotonic_ns() + SAMPLER_RESTART_PAUSE : NEVER,
+                   start_sampler, capture);
 }
 
-static void write_off_sampler(struct supervisor *supervisor, const char *cause)
+static void write_off_sampler(struct capture *capture, const char *cause)
 {
-    struct capture *capture = supervisor->capture;
+    struct shared *shared = capture->shared;
     struct progress *progress = capture->progress;
     struct tally tally = {.surplus = progress->held.surplus};
     memcpy(tally.lost, progress->held.losses, sizeof tally.lost);
     tally.lost[LOSS_WORKER_DIED] = progress->held.samples;
     memset(&progress->held, 0, sizeof progress->held);
-    hangs_put_down(supervisor->hangs);
-    health_add_window(supervisor->site->health, &tally, NULL);
+    hangs_put_down(shared->hangs);
+    health_add_window(shared->site->health, &tally, NULL);
     log_warning("the sampler ended (%s) and is started again; %" PRIu64 " samples were lost", cause,
                 tally.lost[LOSS_WORKER_DIED]);
     capture->sampler = 0;
-    capture->restart_at = monotonic_ns() + RESTART_PAUSE;
+    loop_set_timer(&shared->loop, monotonic_ns() + SAMPLER_RESTART_PAUSE, start_sampler, capture);
 }
 
-void capture_lose_sampler(struct supervisor *supervisor, int wait_status)
+static void on_child_exit(void *context, const struct child_exit *child)
 {
-    write_off_sampler(supervisor,
-                      WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status)) : "it failed");
-}
-
-static void plan_cpu_check(struct capture *capture, const struct settings *settings)
-{
-    int64_t interval = settings->command == FOR_RUN
-                           ? LESSER(RUN_CPU_CHECK, settings->capture.duration)
-                           : RECORD_CPU_CHECK;
-    capture->next_cpu_check = monotonic_ns() + interval;
+    struct capture *capture = context;
+    int status = child->wait_status;
+    if (child->pid == capture->opener)
+        capture->opener = 0;
+    else if (child->pid == capture->sampler)
+        write_off_sampler(capture, WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it failed");
+    else if (capture->target.kind == TARGET_COMMAND && child->pid == capture->target.pids.items[0])
+        cpu_time_end_command(&capture->cpu_time, &child->usage);
 }
 
 static void follow_cpus(struct capture *capture)
@@ -124,54 +139,61 @@ static void follow_cpus(struct capture *capture)
         /* A sampler that is started later finds them by itself. */
         for (; capture->sampler && known < events->rings.count; known++) {
             const struct event_ring *ring = &events->rings.items[known];
-            const struct cut_order order = {.only_adds_ring = true,
-                                            .ring = {0, event_is_dense(events->kind), ring->cpu}};
+            const struct sampler_order order = {
+                ORDER_ADD_RING, .ring = {0, event_is_dense(events->kind), ring->cpu}};
             channel_send(capture->channel, &order, sizeof order, ring->fd);
         }
     }
 }
 
-static void restart_timers(struct capture *capture)
+static void check_cpus_and_target(void *context)
 {
-    int64_t pause = events_restart_timers(&capture->events);
-    capture->next_timer_restart =
-        pause == NEVER ? NEVER : monotonic_ns() + GREATER(pause, LEAST_RESTART_PAUSE);
+    struct capture *capture = context;
+    follow_cpus(capture);
+    cpu_time_update(&capture->cpu_time);
+    loop_set_timer(&capture->shared->loop, monotonic_ns() + capture->request->check_interval,
+                   check_cpus_and_target, capture);
 }
 
-int64_t capture_tend(struct supervisor *supervisor)
+/* A container may get no uevents, and is left to the timer. */
+static void on_uevent(void *context)
 {
-    struct capture *capture = supervisor->capture;
-    if (monotonic_ns() >= capture->restart_at)
-        start_sampler(supervisor);
-    if (monotonic_ns() >= capture->next_cpu_check) {
+    struct capture *capture = context;
+    if (uevent_tells_of_new_cpu(capture->uevent_fd) && capture->events.is_on)
         follow_cpus(capture);
-        cpu_time_update(&capture->cpu_time);
-        plan_cpu_check(capture, supervisor->site->settings);
-    }
-    if (monotonic_ns() >= capture->next_timer_restart)
-        restart_timers(capture);
-    return LESSER(LESSER(capture->restart_at, capture->next_cpu_check),
-                  capture->next_timer_restart);
 }
 
-void capture_begin(struct supervisor *supervisor, struct capture *capture)
+static void restart_timers(void *context)
 {
-    const struct settings *settings = supervisor->site->settings;
-    supervisor->capture = capture;
-    supervisor->has_captured = true;
-    shortfalls_tell(&(struct survey){&settings->capture, &capture->target, &capture->events},
-                    &supervisor->shortfalls_told);
-    start_sampler(supervisor);
-    plan_cpu_check(capture, settings);
+    struct capture *capture = context;
+    int64_t pause = events_restart_timers(&capture->events);
+    if (pause != NEVER)
+        loop_set_timer(&capture->shared->loop,
+                       monotonic_ns() + GREATER(pause, LEAST_TIMER_RESTART_PAUSE), restart_timers,
+                       capture);
+}
+
+void capture_begin(struct capture *capture, const struct capture_request *request,
+                   struct closings *closings)
+{
+    struct loop *loop = &capture->shared->loop;
+    capture->request = request;
+    capture->closings = closings;
+    start_sampler(capture);
+    loop_set_timer(loop, monotonic_ns() + request->check_interval, check_cpus_and_target, capture);
     if (capture->began)
         return;
+    loop_watch_children(loop, on_child_exit, capture);
+    capture->uevent_fd = uevent_open();
+    loop_watch(loop, capture->uevent_fd, on_uevent, capture);
+    cpu_time_begin(&capture->cpu_time, &capture->target);
     capture->began = monotonic_ns();
     capture->began_unix = unix_ns();
-    cpu_time_begin(&capture->cpu_time, &capture->target);
     /* Those on a command's threads count as on, and are switched on by its exec. */
     for (struct events *events = &capture->events; events; events = events->dense)
         if (!events->is_on)
             events_switch(events, true);
+    restart_timers(capture);
 }
 
 /* Durations come from the monotonic clock, and each window starts where the last one ended, unless
@@ -188,112 +210,81 @@ static struct cut_order end_window(struct capture *capture)
     return order;
 }
 
-static bool send_order(struct supervisor *supervisor, struct cut_order *order)
+static void read_totals(struct capture *capture, bool has_stopped, struct cut_order *order)
 {
-    int ends[2];
-    if (!channel_create(ends))
-        return false;
-    AUTO_CLOSE int workers_end = ends[1];
-    struct closing closing = {.channel = ends[0], .number = supervisor->last_ordered};
-    struct error error;
-    if (supervisor->site->output) {
-        order->has_output = output_begin(&closing.output, supervisor->site->output, &error) &&
-                            channel_send(closing.channel, "", 1, closing.output.file.fd);
-        closing.has_failed = !order->has_output;
+    struct event_totals totals = {0};
+    if (has_stopped || capture->events.scope == SCOPE_THREADS)
+        totals = events_read(&capture->events);
+    if (has_stopped)
+        order->ring_losses = totals.lost;
+    if (capture->events.kind == EVENT_PAGE_FAULTS)
+        order->totals[0] = totals.count;
+    if (capture->events.kind == EVENT_CPU) {
+        /* Each of these lacks something, and neither has too much. */
+        cpu_time_update(&capture->cpu_time);
+        order->totals[0] = GREATER(totals.count, (uint64_t)capture->cpu_time.total_ns);
     }
-    if (closing.has_failed) {
-        log_warning("%s", error.text);
-        output_close(&closing.output);
-    }
-    ARRAY_PUSH(supervisor->closings, closing);
-    return channel_send(supervisor->capture->channel, order, sizeof *order, workers_end);
-}
-
-/* The oldest of those that have at least this number, or NULL. */
-static struct closing *find_closing(const struct supervisor *supervisor, uint64_t least)
-{
-    struct closing *found = NULL;
-    ARRAY_EACH (closing, supervisor->closings)
-        if (closing->number >= least && (!found || closing->number < found->number))
-            found = closing;
-    return found;
 }
 
 /* Second by second, so that time in which we were stopped along with the sampler hardly counts.
- * Returns the window if the sampler has neither cut it nor died. */
-static struct closing *await_cut(struct supervisor *supervisor)
+ * Returns whether the sampler has neither cut the window nor died. */
+static bool is_sampler_stuck(const struct capture *capture)
 {
     int64_t next_second = 0;
-    for (int seconds = 0; supervisor->last_cut < supervisor->last_ordered;) {
-        struct closing *closing = find_closing(supervisor, supervisor->last_ordered);
+    for (int seconds = 0; closings_await_cut(capture->closings);) {
         if (monotonic_ns() >= next_second) {
             next_second = monotonic_ns() + NS_PER_SECOND;
-            seconds++;
+            if (++seconds > CUT_TIMEOUT_SECONDS)
+                return true;
         }
-        if (!closing || seconds > CUT_TIMEOUT_SECONDS)
-            return closing;
-        supervisor_step(supervisor, next_second);
+        loop_step(&capture->shared->loop, next_second);
     }
-    return NULL;
+    return false;
 }
 
-static bool have_window_cut(struct supervisor *supervisor, struct cut_order *order)
+static bool have_window_cut(struct capture *capture, struct cut_order cut)
 {
-    struct capture *capture = supervisor->capture;
+    struct closings *closings = capture->closings;
     if (!capture->sampler)
-        start_sampler(supervisor);
+        start_sampler(capture);
     pid_t sampler = capture->sampler;
-    supervisor->last_ordered++;
-    supervisor->has_failed |= !send_order(supervisor, order);
-    if (order->is_last)
+    int channel = closings_begin(closings, &cut.has_output);
+    const struct sampler_order order = {ORDER_CUT, .cut = cut};
+    closings->has_failed |=
+        channel < 0 || !channel_send(capture->channel, &order, sizeof order, channel);
+    close_fd(&channel);
+    if (cut.is_last)
         capture->sampler = 0; /* its end is no longer a surprise */
     /* A process that hangs in the kernel may outlast its killing, and keep its channel open. */
-    struct closing *stuck = await_cut(supervisor);
-    bool is_cut = supervisor->last_cut == supervisor->last_ordered;
-    if (stuck && sampler && (order->is_last || capture->sampler == sampler)) {
+    bool is_stuck = is_sampler_stuck(capture);
+    bool is_cut = closings->last_cut == closings->last_begun;
+    if (is_stuck && sampler && (cut.is_last || capture->sampler == sampler)) {
         kill(sampler, SIGKILL);
-        hangs_add(supervisor->hangs, supervisor->hangs->in_hand);
-        write_off_sampler(supervisor, "it was stuck");
-    } else if (!is_cut && order->is_last) {
-        write_off_sampler(supervisor, "it failed");
+        hangs_add(capture->shared->hangs, capture->shared->hangs->in_hand);
+        write_off_sampler(capture, "it was stuck");
+    } else if (!is_cut && cut.is_last) {
+        write_off_sampler(capture, "it failed");
     }
-    if (stuck)
-        supervisor_end_closing(supervisor, stuck);
+    if (is_stuck)
+        closings_give_up_newest(closings);
     /* The sampler has killed the closers beyond this many. */
-    if (supervisor->closings.count > MAX_CLOSERS + 1)
-        supervisor_end_closing(supervisor, find_closing(supervisor, 0));
+    if (closings->open.count > MAX_CLOSERS + 1)
+        closings_give_up_oldest(closings);
     return is_cut;
 }
 
-void capture_cut(struct supervisor *supervisor, enum cut how, int64_t naming_deadline)
+void capture_cut(struct capture *capture, enum cut how, int64_t naming_deadline)
 {
-    struct capture *capture = supervisor->capture;
     if (how != CUT_AND_GO_ON)
-        capture->next_cpu_check = NEVER;
+        loop_set_timer(&capture->shared->loop, NEVER, check_cpus_and_target, capture);
     if (how == CUT_AND_STOP)
         for (struct events *events = &capture->events; events; events = events->dense)
             events_switch(events, false);
     struct cut_order order = end_window(capture);
     order.naming_deadline = naming_deadline;
     order.is_last = how != CUT_AND_GO_ON;
-    struct event_totals totals = {0};
-    if (how == CUT_AND_STOP || capture->events.scope == SCOPE_THREADS)
-        totals = events_read(&capture->events);
-    if (how == CUT_AND_STOP)
-        order.ring_losses = totals.lost;
-    if (capture->events.kind == EVENT_PAGE_FAULTS)
-        order.totals[0] = totals.count;
-    if (capture->events.kind == EVENT_CPU) {
-        /* Each of these lacks something, and none has too much. */
-        cpu_time_update(&capture->cpu_time);
-        int64_t accounted = GREATER(capture->cpu_time.total_ns, supervisor->command.cpu_ns);
-        order.totals[0] = GREATER(totals.count, (uint64_t)accounted);
-    }
+    read_totals(capture, how == CUT_AND_STOP, &order);
     /* What a dead sampler left in the rings is about to go with them. */
-    if (!have_window_cut(supervisor, &order) && how == CUT_AND_STOP)
-        have_window_cut(supervisor, &order);
-    if (how == CUT_AND_STOP) {
-        capture_close(capture);
-        supervisor->capture = NULL;
-    }
+    if (!have_window_cut(capture, order) && how == CUT_AND_STOP)
+        have_window_cut(capture, order);
 }

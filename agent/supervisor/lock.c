@@ -18,19 +18,15 @@ static unsigned long number_of_target(const struct capture_settings *capture)
     return 0;
 }
 
-bool lock_target(const struct site *site, int *fd, struct error *error)
+bool lock_target(const struct site *site, const char *lock_name, int *fd, struct error *error)
 {
     const struct settings *settings = site->settings;
-    /* Two that add to the history would count the same time twice, whichever command each is. */
-    bool is_record = settings->command == FOR_RECORD && !site->keeps_history;
-    /* A person's one-off capture to a file gets in nobody's way, nor does a command's. */
-    bool is_one_off = is_record && !settings->shipping.backend_count && isatty(STDERR_FILENO);
     AUTO_CLOSE int held = take_fd(fd);
-    if (site->state.fd < 0 || is_one_off || settings->operands[0])
+    if (site->state.fd < 0 || !lock_name)
         return true;
     char name[48];
-    snprintf(name, sizeof name, "%s-%s-%lu.lock", is_record ? "record" : "run",
-             event_names[settings->capture.event], number_of_target(&settings->capture));
+    snprintf(name, sizeof name, "%s-%s-%lu.lock", lock_name, event_names[settings->capture.event],
+             number_of_target(&settings->capture));
     *fd = state_open_lock(&site->state, name);
     if (held >= 0 && (*fd < 0 || is_same_file(held, *fd))) {
         close_fd(fd);

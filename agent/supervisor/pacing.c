@@ -16,11 +16,10 @@ static int64_t cpu_of_living(int proc_fd, pid_t child)
     return clock_ns(clock) + stat.children_cpu * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
 }
 
-static int64_t cpu_of_all(const struct supervisor *supervisor)
+static int64_t cpu_of_all(const struct capture *capture)
 {
-    return cpu_with_children_ns() +
-           cpu_of_living(supervisor->proc_fd, supervisor->capture->sampler) +
-           cpu_of_living(supervisor->proc_fd, supervisor->capture->opener);
+    return cpu_with_children_ns() + cpu_of_living(capture->shared->proc_fd, capture->sampler) +
+           cpu_of_living(capture->shared->proc_fd, capture->opener);
 }
 
 /* A worker's file pages are the supervisor's code, the rings, or the profiled programs' own. */
@@ -39,17 +38,18 @@ static int64_t memory_of(int proc_fd, pid_t pid)
 
 /* A new sampler's first window pays for its start, and for the last one's end. With --every all
  * windows do, and the rest between them counts too. */
-static bool measure_cpu(struct supervisor *supervisor, double *share)
+static bool measure_cpu(struct pacing *pacing, const struct capture *capture, double *share)
 {
-    struct meter before = supervisor->meter;
-    struct meter now = supervisor->meter = (struct meter){cpu_of_all(supervisor), monotonic_ns()};
-    int64_t every = supervisor->site->settings->capture.every;
-    *share = (double)(now.cpu_ns - before.cpu_ns) /
-             (double)(every ? every : now.read_at - before.read_at);
+    struct pacing before = *pacing;
+    pacing->cpu_ns = cpu_of_all(capture);
+    pacing->read_at = monotonic_ns();
+    int64_t every = capture->request->every;
+    *share = (double)(pacing->cpu_ns - before.cpu_ns) /
+             (double)(every ? every : pacing->read_at - before.read_at);
     return before.read_at != 0;
 }
 
-static void report(const struct supervisor *supervisor, enum budget_step step,
+static void report(const struct pacing *pacing, struct health *health, enum budget_step step,
                    const struct window_cost *cost)
 {
     static const struct {
@@ -61,10 +61,10 @@ static void report(const struct supervisor *supervisor, enum budget_step step,
         [BUDGET_RECOVERED] = {"recovered", "within budget again"},
         [BUDGET_OUT_OF_REACH] = {"out_of_reach", "over budget"},
     };
-    health_count(supervisor->site->health, "budget_steps",
+    health_count(health, "budget_steps",
                  "Times that --max-cpu or --max-memory changed the pace, or could not.", "step",
                  steps[step].label, 1);
-    const struct pace *limit = &supervisor->budget.limit;
+    const struct pace *limit = &pacing->budget.limit;
     AUTO_FREE char *state = format_string(
         "%s, at %.2f%% of a core and %.1f MiB", steps[step].budget, cost->cpu_share * 100,
         (double)(cost->other_memory + cost->pace.ring_memory) / MIB);
@@ -76,10 +76,9 @@ static void report(const struct supervisor *supervisor, enum budget_step step,
                  LESSER(limit->ring_memory, cost->full_pace.ring_memory) / 1024);
 }
 
-static bool changes_pace(struct supervisor *supervisor)
+static bool changes_pace(struct pacing *pacing, const struct capture *capture)
 {
-    const struct settings *settings = supervisor->site->settings;
-    const struct capture *capture = supervisor->capture;
+    const struct settings *settings = capture->request->settings;
     const struct events *events = &capture->events;
     int64_t cpus = (int64_t)events->rings.count;
     struct window_cost cost = {
@@ -89,24 +88,24 @@ static bool changes_pace(struct supervisor *supervisor)
         .cpus = cpus,
     };
     if ((!settings->budget.cpu_share && !settings->budget.memory) ||
-        !measure_cpu(supervisor, &cost.cpu_share))
+        !measure_cpu(pacing, capture, &cost.cpu_share))
         return false;
     const pid_t lasting[] = {getpid(), capture->sampler, capture->opener};
     for (size_t i = 0; i < COUNT_OF(lasting); i++)
-        cost.other_memory += memory_of(supervisor->proc_fd, lasting[i]);
-    enum budget_step step = budget_review(&supervisor->budget, &settings->budget, &cost);
+        cost.other_memory += memory_of(capture->shared->proc_fd, lasting[i]);
+    enum budget_step step = budget_review(&pacing->budget, &settings->budget, &cost);
     if (step != BUDGET_KEPT)
-        report(supervisor, step, &cost);
+        report(pacing, capture->shared->site->health, step, &cost);
     return step != BUDGET_KEPT && step != BUDGET_OUT_OF_REACH;
 }
 
-bool pacing_review(struct supervisor *supervisor)
+bool pacing_review(struct pacing *pacing, const struct capture *capture)
 {
-    const struct capture_settings *settings = &supervisor->site->settings->capture;
-    int64_t wanted = LESSER(settings->frequency, supervisor->budget.limit.frequency);
-    bool has_changed = changes_pace(supervisor) || NS_PER_SECOND / allowed_frequency(wanted) !=
-                                                       supervisor->capture->events.period_ns;
+    const struct capture_settings *settings = &capture->request->settings->capture;
+    int64_t wanted = LESSER(settings->frequency, pacing->budget.limit.frequency);
+    bool has_changed = changes_pace(pacing, capture) ||
+                       NS_PER_SECOND / allowed_frequency(wanted) != capture->events.period_ns;
     if (has_changed)
-        supervisor->meter.read_at = 0;
+        pacing->read_at = 0;
     return has_changed;
 }

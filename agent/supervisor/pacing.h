@@ -1,7 +1,12 @@
-/* Between the windows of `run`: measures what oldflame costs, and sets the pace of the next. */
+/* Between windows: measures what oldflame costs, and sets the pace of the next. */
 #pragma once
 
-#include "agent/supervisor/supervisor.h"
+#include "agent/supervisor/capture.h"
+
+struct pacing {
+    struct budget budget;
+    int64_t cpu_ns, read_at; /* of all our processes, at the last review; 0 before the first */
+};
 
 /* At the end of a window, before the cut. True if the events must be opened anew. */
-bool pacing_review(struct supervisor *supervisor);
+bool pacing_review(struct pacing *pacing, const struct capture *capture);

@@ -19,33 +19,30 @@ bool open_state_for(const struct settings *settings, bool is_needed, struct stat
     return !is_needed;
 }
 
-static bool open_parts(struct site *site, struct error *error)
+static bool open_parts(struct site *site, bool keeps_history, struct error *error)
 {
     const struct settings *settings = site->settings;
-    bool has_backend = settings->shipping.backend_count > 0;
-    bool has_destination = has_backend || settings->general.output;
-    site->keeps_history =
-        !has_destination && (settings->command == FOR_RUN || settings->capture.keeps_history);
-    site->output =
-        !has_destination && !site->keeps_history ? "oldflame.pb.gz" : settings->general.output;
-    bool needs_state = has_backend || site->keeps_history || settings->health.metrics_file;
-    if ((site->output && !output_check(site->output, error)) ||
+    struct storage *storage = &site->storage;
+    bool needs_state =
+        settings->shipping.backend_count || keeps_history || settings->health.metrics_file;
+    if ((storage->output && !output_check(storage->output, error)) ||
         !open_state_for(settings, needs_state, &site->state, error))
         return false;
-    site->outbox = outbox_open(&settings->shipping, &site->state, site->keeps_history, error);
-    if (!site->outbox)
+    storage->outbox = outbox_open(&settings->shipping, &site->state, keeps_history, error);
+    if (!storage->outbox)
         return false;
-    site->dispatch = dispatch_create(site->outbox);
-    site->naming = naming_open(&settings->naming, &site->state, site->outbox);
-    site->health = health_create(&settings->health, &site->state, site->outbox, error);
+    site->dispatch = dispatch_create(storage->outbox);
+    storage->naming = naming_open(&settings->naming, &site->state, storage->outbox);
+    site->health = health_create(&settings->health, &site->state, storage->outbox, error);
     return site->health != NULL;
 }
 
-struct site *site_open(struct settings *settings, struct error *error)
+struct site *site_open(const struct capture_request *request, struct error *error)
 {
     struct site *site = NEW(struct site);
-    *site = (struct site){.settings = settings, .state.fd = -1};
-    if (open_parts(site, error))
+    *site = (struct site){
+        .settings = request->settings, .state.fd = -1, .storage.output = request->output};
+    if (open_parts(site, request->keeps_history, error))
         return site;
     site_close(site);
     return NULL;
@@ -53,34 +50,19 @@ struct site *site_open(struct settings *settings, struct error *error)
 
 void site_close(struct site *site)
 {
-    if (site->outbox) {
+    if (site->storage.outbox) {
         dispatch_destroy(site->dispatch);
-        naming_close(site->naming);
+        naming_close(site->storage.naming);
     }
     if (site->health) {
         health_write(site->health, 0);
         health_destroy(site->health);
     }
-    if (site->outbox)
-        outbox_close(site->outbox);
+    if (site->storage.outbox)
+        outbox_close(site->storage.outbox);
     state_close(&site->state);
     settings_destroy(site->settings);
     free(site);
-}
-
-size_t site_folders(const struct site *site, struct state_folder folders[SITE_MAX_DESCRIPTORS])
-{
-    size_t count = outbox_folders(site->outbox, folders);
-    return count + naming_folders(site->naming, folders + count);
-}
-
-size_t site_descriptors(const struct site *site, int *fds)
-{
-    struct state_folder folders[SITE_MAX_DESCRIPTORS];
-    size_t count = site_folders(site, folders);
-    for (size_t i = 0; i < count; i++)
-        fds[i] = folders[i].fd;
-    return count;
 }
 
 int site_open_folder(struct site *site, const char *name)
@@ -97,8 +79,8 @@ int site_open_folder(struct site *site, const char *name)
 
 void site_reopen(struct site *site)
 {
-    struct state_folder folders[SITE_MAX_DESCRIPTORS];
-    for (size_t i = site_folders(site, folders); i-- > 0;) {
+    struct state_folder folders[MAX_STORAGE_FOLDERS];
+    for (size_t i = storage_folders(&site->storage, folders); i-- > 0;) {
         AUTO_CLOSE int fd = site_open_folder(site, folders[i].name);
         if (fd >= 0)
             dup3(fd, folders[i].fd, O_CLOEXEC);

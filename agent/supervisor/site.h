@@ -1,30 +1,21 @@
-/* All that one reading of the settings opens: where profiles, names and metrics are kept. */
+/* All that one request opens: where profiles, names and metrics are kept. */
 #pragma once
 
-#include "agent/naming/naming.h"
-#include "agent/options/settings.h"
+#include "agent/closer/storage.h"
 #include "agent/shipping/dispatch.h"
-
-#define SITE_MAX_DESCRIPTORS 16
+#include "agent/supervisor/request.h"
 
 struct site {
     struct settings *settings;
-    const char *output; /* NULL if profiles go only to the outbox */
-    bool keeps_history;
     struct state state;
-    struct outbox *outbox;
+    struct storage storage;
     struct dispatch *dispatch;
-    struct naming *naming;
     struct health *health;
 };
 
-/* Takes over the settings, even on failure. */
-struct site *site_open(struct settings *settings, struct error *error);
+/* Takes over the request's settings, even on failure. */
+struct site *site_open(const struct capture_request *request, struct error *error);
 void site_close(struct site *site);
-/* Lists what a sampler must keep open, and returns how many. */
-size_t site_descriptors(const struct site *site, int *fds);
-/* The same with their names. */
-size_t site_folders(const struct site *site, struct state_folder folders[SITE_MAX_DESCRIPTORS]);
 
 /* The state directory and its folders may be removed, renamed or replaced at any time. These two
  * go by path, make again what is missing, and warn if they cannot. */

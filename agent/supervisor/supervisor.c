@@ -1,297 +1,374 @@
 #include "agent/supervisor/supervisor.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
 
-#include "agent/privilege/opener.h"
+#include "agent/capture/shortfalls.h"
 #include "agent/privilege/paths.h"
+#include "agent/supervisor/delivery.h"
 #include "agent/supervisor/lock.h"
-#include "compat/channel.h"
-#include "compat/clock.h"
+#include "agent/supervisor/pacing.h"
+#include "agent/supervisor/signals.h"
 #include "compat/log.h"
+#include "compat/random.h"
 
 #define EXIT_WAIT (500 * NS_PER_MS)
-/* More than a closer asks for, and too few to fill the channel of one that does not read. */
-#define MAX_FOLDERS_GIVEN 64
+#define OLD_WORKERS_WAIT (20 * NS_PER_SECOND)
 
-static bool take_signals(struct supervisor *supervisor, struct error *error)
+struct supervisor {
+    struct shared shared;
+    struct signals signals;
+    struct closings closings;
+    struct delivery delivery;
+    struct pacing pacing;
+
+    struct capture_request request;
+    struct command command;
+    int lock_fd;
+    struct capture *capture; /* NULL while nothing is sampled */
+    int64_t due;             /* the open window's end, or the next one's start */
+    int64_t interval_start;  /* of request.every */
+    unsigned shortfalls_told;
+    bool has_captured;
+};
+
+static void write_metrics(void *context)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE};
-    sigset_t taken;
-    sigemptyset(&taken);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        sigaddset(&taken, numbers[i]);
-    /* Under nohup, a capture is to outlive its terminal. */
-    struct sigaction on_hangup;
-    sigaction(SIGHUP, NULL, &on_hangup);
-    if (on_hangup.sa_handler == SIG_IGN && supervisor->site->settings->command == FOR_RECORD)
-        sigdelset(&taken, SIGHUP);
-    signal(SIGCHLD, SIG_DFL); /* if it was ignored, there would be no status to wait for */
-    sigprocmask(SIG_BLOCK, &taken, &supervisor->original_mask);
-    supervisor->signal_fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-    return supervisor->signal_fd >= 0 ||
-           FAIL(error, "cannot receive signals: %s; check ulimit -n", strerror(errno));
+    const struct supervisor *supervisor = context;
+    health_write(supervisor->shared.site->health,
+                 supervisor->capture ? supervisor->capture->sampler : 0);
 }
 
-bool supervisor_open(struct supervisor *supervisor, struct settings *settings, struct error *error)
+static void ship_if_wanted(struct supervisor *supervisor)
 {
-    *supervisor =
-        (struct supervisor){.proc_fd = -1, .signal_fd = -1, .lock_fd = -1, .next_dispatch = NEVER};
-    supervisor->hangs = allocate_shared(sizeof *supervisor->hangs);
-    supervisor->budget = budget_start(&settings->budget);
-    supervisor->site = site_open(settings, error);
-    return supervisor->site && lock_target(supervisor->site, &supervisor->lock_fd, error) &&
-           (supervisor->proc_fd = open_proc(error)) >= 0 && take_signals(supervisor, error);
+    if (supervisor->request.ships_at_once)
+        delivery_ship(&supervisor->delivery);
 }
 
-static void count_naming(struct health *health, const struct naming_tally *naming)
+static void on_window_counted(void *supervisor)
 {
-    static const char steps[] = "Files named from less than they hold, to stay within budget.";
-    static const char cache[] = "Files looked up in the name cache.";
-    health_count(health, "naming_steps", steps, "to", "symbols", naming->stepped_to_symbols);
-    health_count(health, "naming_steps", steps, "to", "addresses", naming->stepped_to_addresses);
-    health_count(health, "naming_cache", cache, "result", "hit", naming->cache_hits);
-    health_count(health, "naming_cache", cache, "result", "miss", naming->cache_misses);
-    health_count(health, "naming_cache", cache, "result", "damaged", naming->cache_damaged);
-    health_count(health, "naming_crashes", "Times that a file crashed its namer.", NULL, NULL,
-                 naming->crashes);
+    write_metrics(supervisor);
+    ship_if_wanted(supervisor);
 }
 
-static void lose_window(struct supervisor *supervisor, struct closing *closing,
-                        enum loss_reason reason)
+static void on_closer_ended(void *context)
 {
-    struct tally lost = {.excluded = closing->tally.excluded,
-                         .surplus = closing->tally.surplus,
-                         .throttles = closing->tally.throttles};
-    memcpy(lost.lost, closing->tally.lost, sizeof lost.lost);
-    lost.lost[reason] += closing->tally.kept;
-    health_add_window(supervisor->site->health, &lost, NULL);
-    supervisor->has_failed = true;
+    struct supervisor *supervisor = context;
+    delivery_fetch(&supervisor->delivery);
+    ship_if_wanted(supervisor); /* for the symbols that followed the profile */
 }
 
-static void write_health(const struct supervisor *supervisor)
+static void on_child_exit(void *context, const struct child_exit *child)
 {
-    health_write(supervisor->site->health, supervisor->capture ? supervisor->capture->sampler : 0);
-}
-
-static void finish_window(struct supervisor *supervisor, struct closing *closing,
-                          const struct report *report)
-{
-    struct site *site = supervisor->site;
-    struct error error;
-    if (closing->output.path && !output_commit(&closing->output, report->output_errno, &error)) {
-        log_warning("%s", error.text);
-        closing->has_failed = true;
+    struct command *command = context;
+    if (child->pid == command->pid && !command->has_ended) {
+        command->has_ended = true;
+        command->wait_status = child->wait_status;
     }
-    bool is_in_output = closing->output.path && !closing->has_failed;
-    output_close(&closing->output);
-    closing->is_stored = true;
-    tally_add(&supervisor->stored, &report->tally);
-    if (is_in_output || report->copies.stored)
-        health_add_window(site->health, &report->tally, &report->health);
-    else
-        lose_window(supervisor, closing, LOSS_NOT_STORED);
-    supervisor->has_failed |= closing->has_failed || report->copies.failed;
-    site_reopen(site); /* for the shippers and the metrics */
-    count_naming(site->health, &report->naming);
-    write_health(supervisor);
 }
 
-void supervisor_end_closing(struct supervisor *supervisor, struct closing *closing)
+struct supervisor *supervisor_create(void)
 {
-    if (!closing->is_stored) {
-        log_warning("a window was lost, because its worker died or ran out of time");
-        lose_window(supervisor, closing, LOSS_WORKER_DIED);
-        write_health(supervisor);
-    }
-    if (closing->opener > 0)
-        kill(closing->opener, SIGKILL);
-    output_close(&closing->output);
-    close_fd(&closing->channel);
-    *closing = supervisor->closings.items[--supervisor->closings.count];
+    struct supervisor *supervisor = NEW(struct supervisor);
+    struct shared *shared = &supervisor->shared;
+    *supervisor = (struct supervisor){
+        .shared = {.proc_fd = -1, .hangs = allocate_shared(sizeof *shared->hangs)},
+        .signals.fd = -1,
+        .closings = {shared, .context = supervisor, on_window_counted, on_closer_ended},
+        .delivery = {shared, .context = supervisor, write_metrics},
+        .lock_fd = -1,
+    };
+    delivery_listen(&supervisor->delivery);
+    loop_watch_children(&shared->loop, on_child_exit, &supervisor->command);
+    return supervisor;
 }
 
-/* Workers end as their channels close. Reaping them makes their CPU time count as ours. */
-static void await_workers(struct supervisor *supervisor)
-{
-    /* These may go on for long, and would use up the wait. */
-    bool has_stayers =
-        supervisor->fetcher > 0 || (supervisor->command.pid && !supervisor->command.has_ended);
-    int64_t deadline = monotonic_ns() + (has_stayers || supervisor->signal_fd < 0 ? 0 : EXIT_WAIT);
-    struct signalfd_siginfo signal;
-    for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) >= 0;)
-        if (!child && !(channel_wait(supervisor->signal_fd, deadline) &&
-                        read(supervisor->signal_fd, &signal, sizeof signal) > 0))
-            return;
-}
-
-void supervisor_close(struct supervisor *supervisor)
+static void close_capture(struct supervisor *supervisor)
 {
     if (supervisor->capture)
         capture_close(supervisor->capture);
-    while (supervisor->closings.count)
-        supervisor_end_closing(supervisor, supervisor->closings.items);
-    ARRAY_FREE(supervisor->closings);
+    supervisor->capture = NULL;
+}
+
+void supervisor_destroy(struct supervisor *supervisor)
+{
+    struct shared *shared = &supervisor->shared;
+    close_capture(supervisor);
+    closings_free(&supervisor->closings);
     command_close(&supervisor->command);
-    if (supervisor->site)
-        site_close(supervisor->site);
-    await_workers(supervisor);
-    close_fd(&supervisor->signal_fd);
-    close_fd(&supervisor->proc_fd);
+    if (shared->site)
+        site_close(shared->site);
+    /* Workers end as their channels close, and reaping them makes their CPU time count as ours.
+     * These two may go on for long, and would use up the wait. */
+    bool has_stayers = supervisor->delivery.fetcher > 0 ||
+                       (supervisor->command.pid && !supervisor->command.has_ended);
+    signals_close(&supervisor->signals, monotonic_ns() + (has_stayers ? 0 : EXIT_WAIT));
+    close_fd(&shared->proc_fd);
     close_fd(&supervisor->lock_fd);
-    munmap(supervisor->hangs, sizeof *supervisor->hangs);
+    munmap(shared->hangs, sizeof *shared->hangs);
+    loop_free(&shared->loop);
+    free(supervisor);
 }
 
-/* `record` ships when all else is done. */
-static void kick_shipping(struct supervisor *supervisor)
+static struct capture *open_capture(struct supervisor *supervisor, const struct settings *settings,
+                                    const struct pacing *pacing, struct error *error)
 {
-    if (supervisor->site->settings->command != FOR_RUN)
-        return;
-    dispatch_kick(supervisor->site->dispatch);
-    supervisor->next_dispatch = 0;
+    return capture_open(&supervisor->shared, &settings->capture, pacing->budget.limit,
+                        supervisor->command.pid, supervisor->has_captured, error);
 }
 
-/* A worker asks again only when its opener has died or hangs, so each has one at most. */
-static void replace_opener(struct supervisor *supervisor, struct closing *closing, int channel)
+static void begin(struct supervisor *supervisor, struct capture *capture)
 {
-    const struct site *site = supervisor->site;
-    pid_t *opener = closing ? &closing->opener : &supervisor->capture->opener;
-    struct opener_rights rights = {.proc_fd = supervisor->proc_fd,
-                                   .debug_folders = &site->settings->naming.debug_folders,
-                                   .user = site->state.user,
-                                   .reads_memory = !closing};
-    if (*opener > 0)
-        kill(*opener, SIGKILL);
-    *opener = opener_start(channel, &rights);
+    const struct capture_request *request = &supervisor->request;
+    supervisor->capture = capture;
+    supervisor->has_captured = true;
+    shortfalls_tell(
+        &(struct survey){&request->settings->capture, &capture->target, &capture->events},
+        &supervisor->shortfalls_told);
+    capture_begin(capture, request, &supervisor->closings);
+    supervisor->due = request->length ? capture->began + request->length : NEVER;
 }
 
-static void forget_opener(struct supervisor *supervisor, pid_t child)
+static void cut(struct supervisor *supervisor, enum cut how)
 {
-    if (supervisor->capture && supervisor->capture->opener == child)
-        supervisor->capture->opener = 0;
-    ARRAY_EACH (closing, supervisor->closings)
-        if (closing->opener == child)
-            closing->opener = 0;
+    const struct capture_request *request = &supervisor->request;
+    if (supervisor->capture)
+        capture_cut(supervisor->capture, how,
+                    request->naming_deadline(request, supervisor->signals.stop_signal));
+    if (how == CUT_AND_STOP)
+        close_capture(supervisor);
 }
 
-static bool give_folder(struct supervisor *supervisor, struct closing *closing,
-                        struct report *request)
+/* While the lock file was gone, another oldflame may have started on the same target. This one then
+ * rests until that one ends, so that no time is counted twice. */
+static bool keep_lock(struct supervisor *supervisor)
 {
-    if (++closing->folders_given > MAX_FOLDERS_GIVEN)
-        return false;
-    request->folder_name[sizeof request->folder_name - 1] = '\0';
-    AUTO_CLOSE int fd = site_open_folder(supervisor->site, request->folder_name);
-    return channel_send(closing->channel, "", 1, fd);
+    struct site *site = supervisor->shared.site;
+    struct error error;
+    site_reopen(site);
+    if (lock_target(site, supervisor->request.lock_name, &supervisor->lock_fd, &error))
+        return true;
+    if (supervisor->capture)
+        log_warning("resting for now: %s", error.text);
+    cut(supervisor, CUT_AND_STOP);
+    supervisor->due = monotonic_ns() + supervisor->request.length;
+    return false;
 }
 
-/* `closing` is NULL for the sampler's own channel. Returns false once the worker has closed it. */
-static bool take_report(struct supervisor *supervisor, int channel, struct closing *closing)
+static void end_window(struct supervisor *supervisor)
 {
-    struct report report = {0};
-    AUTO_CLOSE int attached = -1;
-    if (channel_receive(channel, &report, sizeof report, &attached) <= 0)
-        return false;
-    if (report.kind == REPORT_WANTS_OPENER && attached >= 0) {
-        replace_opener(supervisor, closing, attached);
-    } else if (report.kind == REPORT_WANTS_DENSE_ON || report.kind == REPORT_WANTS_DENSE_OFF) {
-        if (!closing && supervisor->capture->events.dense && supervisor->capture->events.is_on)
-            events_switch(supervisor->capture->events.dense, report.kind == REPORT_WANTS_DENSE_ON);
-    } else if (report.kind == REPORT_IDLE_CPU_THROTTLED) {
-        if (!closing && supervisor->capture->events.is_on)
-            events_unthrottle(&supervisor->capture->events, report.cpu);
-    } else if (closing && report.kind == REPORT_WANTS_FOLDER) {
-        return give_folder(supervisor, closing, &report);
-    } else if (closing && report.kind == REPORT_CUT) {
-        supervisor->last_cut = GREATER(supervisor->last_cut, closing->number);
-        closing->tally = report.tally;
-    } else if (closing && report.kind == REPORT_STORED && !closing->is_stored) {
-        finish_window(supervisor, closing, &report);
-        kick_shipping(supervisor);
+    const struct capture_request *request = &supervisor->request;
+    bool must_reopen = pacing_review(&supervisor->pacing, supervisor->capture);
+    cut(supervisor, must_reopen || request->every ? CUT_AND_STOP : CUT_AND_GO_ON);
+    if (request->every) {
+        supervisor->interval_start =
+            GREATER(supervisor->interval_start + request->every, monotonic_ns());
+        supervisor->due = supervisor->interval_start +
+                          (int64_t)random_below((uint64_t)(request->every - request->length));
+    } else if (supervisor->capture) {
+        /* After a long stop, windows that were missed are not made up. */
+        int64_t next = supervisor->due + request->length;
+        int64_t began = supervisor->capture->began;
+        supervisor->due = next > began + request->length / 2 ? next : began + request->length;
     }
+}
+
+static void begin_again(struct supervisor *supervisor)
+{
+    const struct capture_request *request = &supervisor->request;
+    struct error error;
+    struct capture *capture =
+        open_capture(supervisor, request->settings, &supervisor->pacing, &error);
+    if (capture) {
+        begin(supervisor, capture);
+        return;
+    }
+    log_warning("%s", error.text);
+    supervisor->interval_start = monotonic_ns();
+    supervisor->due = supervisor->interval_start + GREATER(request->every, request->length);
+}
+
+static void begin_first(struct supervisor *supervisor, struct capture *capture)
+{
+    begin(supervisor, capture);
+    supervisor->interval_start = capture->began;
+    if (supervisor->request.ships_at_once)
+        outbox_warn_of_unknown_queues(supervisor->shared.site->storage.outbox);
+    ship_if_wanted(supervisor);
+}
+
+static bool needs_same_events(const struct settings *a, const struct settings *b)
+{
+    return capture_samples_alike(&a->capture, &b->capture) &&
+           a->budget.cpu_share == b->budget.cpu_share && a->budget.memory == b->budget.memory;
+}
+
+/* Everything that can fail comes before anything of the old request is given up. */
+static bool reload(struct supervisor *supervisor, struct error *error)
+{
+    struct site *old = supervisor->shared.site;
+    struct capture_request next;
+    if (!supervisor->request.reload(&supervisor->request, &next, error))
+        return false;
+    struct site *site = site_open(&next, error);
+    if (!site)
+        return false;
+    bool keeps_events = supervisor->capture && needs_same_events(next.settings, old->settings);
+    bool keeps_lock = supervisor->lock_fd >= 0 && shares_lock(site, old);
+    struct pacing pacing = {keeps_events ? supervisor->pacing.budget
+                                         : budget_start(&next.settings->budget)};
+    AUTO_CLOSE int lock_fd = -1;
+    struct capture *capture = keeps_events ? supervisor->capture : NULL;
+    if ((!keeps_lock && !lock_target(site, next.lock_name, &lock_fd, error)) ||
+        (!capture && !(capture = open_capture(supervisor, next.settings, &pacing, error)))) {
+        site_close(site);
+        return false;
+    }
+    if (!keeps_lock) {
+        close_fd(&supervisor->lock_fd);
+        supervisor->lock_fd = take_fd(&lock_fd);
+    }
+    cut(supervisor, keeps_events ? CUT_AND_HAND_OVER : CUT_AND_STOP);
+    /* The folders have one owner at a time, and the old workers must store their windows first. */
+    if (site->state.user.uid != old->state.user.uid)
+        supervisor_await_windows(supervisor, monotonic_ns() + OLD_WORKERS_WAIT);
+    supervisor->shared.site = site;
+    supervisor->request = next;
+    supervisor->pacing = pacing;
+    settings_apply_log_level(next.settings);
+    begin_first(supervisor, capture);
+    site_close(old);
+    site_reopen(site);
     return true;
 }
 
-static void reap(struct supervisor *supervisor)
+static bool has_target_ended(const struct supervisor *supervisor)
 {
-    int status;
-    struct rusage usage;
-    for (pid_t child; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
-        forget_opener(supervisor, child);
-        if (child == supervisor->command.pid) {
-            supervisor->command.has_ended = true;
-            supervisor->command.wait_status = status;
-            supervisor->command.cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
-        } else if (supervisor->capture && child == supervisor->capture->sampler) {
-            capture_lose_sampler(supervisor, status);
-        } else if (child == supervisor->fetcher) {
-            supervisor->fetcher = 0;
-        } else if (dispatch_reaped(supervisor->site->dispatch, child, status)) {
-            supervisor->next_dispatch = 0;
-            write_health(supervisor);
+    return supervisor->capture &&
+           target_has_ended(&supervisor->capture->target, supervisor->shared.proc_fd);
+}
+
+/* Returns false if the request ends here. */
+static bool wait_for_due(struct supervisor *supervisor)
+{
+    const struct capture_request *request = &supervisor->request;
+    const struct capture *capture = supervisor->capture;
+    int64_t until = NEVER;
+    if (capture && request->on_step)
+        until = request->on_step(
+            request, (struct capture_status){capture->began, capture->progress->held.samples});
+    if (!until || (!request->repeats && has_target_ended(supervisor)))
+        return false;
+    loop_step(&supervisor->shared.loop, LESSER(until, supervisor->due));
+    return true;
+}
+
+static void follow_schedule(struct supervisor *supervisor)
+{
+    struct signals *signals = &supervisor->signals;
+    struct error error;
+    while (!signals->stop_signal && !supervisor->command.has_ended) {
+        if (signals->wants_reload) {
+            signals->wants_reload = false;
+            if (reload(supervisor, &error))
+                log_note("reloaded the configuration");
+            else
+                log_warning("keeping the old configuration: %s", error.text);
+        } else if (monotonic_ns() < supervisor->due) {
+            if (!wait_for_due(supervisor))
+                return;
+        } else if (!supervisor->request.repeats) {
+            return;
+        } else if (has_target_ended(supervisor)) {
+            log_note("the processes of --pid have exited");
+            return;
+        } else if (keep_lock(supervisor)) {
+            (supervisor->capture ? end_window : begin_again)(supervisor);
         }
     }
 }
 
-static void read_signals(struct supervisor *supervisor)
+static bool prepare(struct supervisor *supervisor, struct error *error)
 {
-    struct signalfd_siginfo signal;
-    while (read(supervisor->signal_fd, &signal, sizeof signal) == sizeof signal) {
-        if (signal.ssi_signo == SIGCHLD) {
-            reap(supervisor);
-        } else if (signal.ssi_signo == SIGHUP && supervisor->site->settings->command == FOR_RUN) {
-            supervisor->wants_reload = true;
-        } else if (signal.ssi_signo != SIGPIPE) {
-            supervisor->stop_signal = (int)signal.ssi_signo;
-            supervisor->stop_came_from_terminal = signal.ssi_code == SI_KERNEL;
-        }
-    }
+    const struct capture_request *request = &supervisor->request;
+    struct shared *shared = &supervisor->shared;
+    supervisor->pacing.budget = budget_start(&request->settings->budget);
+    shared->site = site_open(request, error);
+    if (!shared->site ||
+        !lock_target(shared->site, request->lock_name, &supervisor->lock_fd, error) ||
+        (shared->proc_fd = open_proc(error)) < 0 ||
+        !signals_take(&supervisor->signals, &shared->loop, request->reload != NULL, error))
+        return false;
+    int64_t start = monotonic_ns() + request->delay;
+    while (monotonic_ns() < start && !supervisor->signals.stop_signal)
+        loop_step(&shared->loop, start);
+    if (supervisor->signals.stop_signal)
+        return FAIL(error, "stopped before the capture began");
+    bool writes_stdout = request->output && strcmp(request->output, "-") == 0;
+    return !request->command ||
+           command_fork(&supervisor->command, request->command, &supervisor->signals.original_mask,
+                        writes_stdout, error);
 }
 
-void supervisor_step(struct supervisor *supervisor, int64_t deadline)
+bool supervisor_serve(struct supervisor *supervisor, const struct capture_request *request,
+                      struct error *error)
 {
-    enum {
-        SIGNALS,
-        SAMPLER,
-        FIRST_CLOSING
-    };
-    struct capture *capture = supervisor->capture;
-    int64_t next_tending = capture ? capture_tend(supervisor) : NEVER;
-    if (monotonic_ns() >= supervisor->next_dispatch)
-        supervisor->next_dispatch = dispatch_run(supervisor->site->dispatch);
-    deadline = LESSER(LESSER(deadline, supervisor->next_dispatch), next_tending);
-
-    size_t count = FIRST_CLOSING + supervisor->closings.count;
-    AUTO_FREE struct pollfd *watched = allocate(count, sizeof *watched);
-    watched[SIGNALS] = (struct pollfd){supervisor->signal_fd, POLLIN};
-    watched[SAMPLER] = (struct pollfd){capture ? capture->channel : -1, POLLIN};
-    for (size_t i = FIRST_CLOSING; i < count; i++)
-        watched[i] = (struct pollfd){supervisor->closings.items[i - FIRST_CLOSING].channel, POLLIN};
-    if (poll(watched, count, poll_timeout_until(deadline)) <= 0)
-        return;
-
-    /* From the end, since ending one moves the last into its place. */
-    for (size_t i = count; i-- > FIRST_CLOSING;) {
-        struct closing *closing = &supervisor->closings.items[i - FIRST_CLOSING];
-        if (watched[i].revents && !take_report(supervisor, closing->channel, closing)) {
-            supervisor_end_closing(supervisor, closing);
-            if (supervisor->fetcher <= 0)
-                supervisor->fetcher = naming_start_fetcher(supervisor->site->naming);
-            kick_shipping(supervisor); /* for the symbols that followed the profile */
-        }
-    }
-    if (capture && watched[SAMPLER].revents && !take_report(supervisor, capture->channel, NULL))
-        close_fd(&capture->channel);
-    if (watched[SIGNALS].revents)
-        read_signals(supervisor);
+    assert(!supervisor->shared.site && (request->length || !request->repeats));
+    supervisor->request = *request;
+    struct capture *capture =
+        prepare(supervisor, error)
+            ? open_capture(supervisor, request->settings, &supervisor->pacing, error)
+            : NULL;
+    if (!capture)
+        return false;
+    begin_first(supervisor, capture);
+    if (request->command && !command_release(&supervisor->command, request->command[0], error))
+        return false;
+    follow_schedule(supervisor);
+    supervisor->closings.has_failed = false; /* earlier windows have had their warnings */
+    cut(supervisor, CUT_AND_STOP);
+    return true;
 }
 
-bool supervisor_await_closings(struct supervisor *supervisor, int64_t deadline)
+static bool step_until(struct supervisor *supervisor, int64_t deadline)
 {
-    while (supervisor->closings.count && monotonic_ns() < deadline)
-        supervisor_step(supervisor, deadline);
-    return supervisor->closings.count == 0;
+    if (monotonic_ns() >= deadline)
+        return false;
+    loop_step(&supervisor->shared.loop, deadline);
+    return true;
+}
+
+bool supervisor_await_windows(struct supervisor *supervisor, int64_t deadline)
+{
+    while (supervisor->closings.open.count)
+        if (!step_until(supervisor, deadline))
+            return false;
+    return true;
+}
+
+bool supervisor_await_command(struct supervisor *supervisor, int64_t deadline)
+{
+    while (!supervisor->command.has_ended)
+        if (!step_until(supervisor, deadline))
+            return false;
+    return true;
+}
+
+bool supervisor_await_fetcher(struct supervisor *supervisor, int64_t deadline)
+{
+    while (supervisor->delivery.fetcher > 0 && !supervisor->signals.stop_signal)
+        if (!step_until(supervisor, deadline))
+            return false;
+    return true;
+}
+
+enum exit_status supervisor_ship(struct supervisor *supervisor, int64_t deadline)
+{
+    return dispatch_finish(supervisor->shared.site->dispatch, deadline);
+}
+
+struct outcome supervisor_outcome(const struct supervisor *supervisor)
+{
+    return (struct outcome){supervisor->command, supervisor->signals.stop_signal,
+                            supervisor->signals.stop_came_from_terminal,
+                            supervisor->closings.has_failed, supervisor->closings.stored};
 }

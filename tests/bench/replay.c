@@ -8,9 +8,9 @@
 #include <ucontext.h>
 
 #include "agent/capture/sizing.h"
+#include "agent/closer/convert.h"
 #include "agent/privilege/opener.h"
 #include "agent/privilege/paths.h"
-#include "agent/sampler/convert.h"
 #include "agent/sampler/intake.h"
 #include "compat/file.h"
 #include "export/formats/pprof.h"
@@ -217,7 +217,8 @@ int main(int argc, char **argv)
 {
     static struct replay replay;
     static struct settings settings = {.capture.skips_runtimes = true};
-    static struct site site = {.settings = &settings, .state.fd = -1};
+    static struct state state = {.fd = -1};
+    static struct storage storage;
     static struct progress progress;
     static struct target target;
     if (argc != 5)
@@ -243,9 +244,9 @@ int main(int argc, char **argv)
     struct access access;
     access_init(&access, start_opener, &rights);
     access_connect(&access);
-    site.naming = naming_open(&settings.naming, &site.state, NULL);
-    replay.intake =
-        intake_create(&(struct sampler_job){&site, &target, events, 1, &progress}, &access);
+    storage.naming = naming_open(&settings.naming, &state, NULL);
+    replay.intake = intake_create(
+        &(struct sampler_job){&settings, &storage, &target, events, 1, &progress}, &access);
     size_t size = (size_t)getpagesize() + events->ring_size;
     for (long cpu = 0; cpu < replay.cpus; cpu++) {
         /* Touched throughout, as the kernel's rings are resident throughout. */

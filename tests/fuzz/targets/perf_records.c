@@ -1,5 +1,5 @@
 /* Two rings, through the sampler's whole path to an encoded profile. No file can be opened. */
-#include "agent/sampler/convert.h"
+#include "agent/closer/convert.h"
 #include "agent/sampler/intake.h"
 #include "export/formats/pprof.h"
 #include "tests/fuzz/stand_ins.h"
@@ -46,7 +46,7 @@ static bool run(uint8_t mode, struct cursor *input)
 {
     static struct settings settings;
     static struct target target;
-    struct site site = {.settings = &settings};
+    static struct storage storage;
     struct progress progress = {0};
     struct events events = {
         .period_ns = NS_PER_MS,
@@ -56,8 +56,9 @@ static bool run(uint8_t mode, struct cursor *input)
                                 (mode & HAS_NO_COPY ? 0 : SAMPLE_REGS_USER | SAMPLE_STACK_USER),
                  .flags = ATTR_EXCLUDE_IDLE | (mode & HAS_NO_TRAILER ? 0 : ATTR_SAMPLE_ID_ALL),
                  .sample_regs_user = perf_register_mask}};
-    struct intake *intake = intake_create(
-        &(struct sampler_job){&site, &target, &events, 1, &progress}, refused_access());
+    struct intake *intake =
+        intake_create(&(struct sampler_job){&settings, &storage, &target, &events, 1, &progress},
+                      refused_access());
     void *memories[RING_COUNT];
     for (size_t i = 0; i < RING_COUNT; i++) {
         struct perf_ring_control *control = memories[i] =

@@ -1,7 +1,7 @@
 /* What a person at a terminal is told about a capture. */
 #pragma once
 
-#include "agent/sampler/window.h"
+#include "agent/window/window.h"
 #include "compat/buffer.h"
 
 /* Why walks stopped short, by the file that they stopped in. */

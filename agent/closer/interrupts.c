@@ -1,6 +1,6 @@
-#include "agent/sampler/interrupts.h"
+#include "agent/closer/interrupts.h"
 
-#include "agent/sampler/convert.h"
+#include "agent/closer/convert.h"
 
 /* Parts of names, from Linux 2.6.32 on: kernel/softirq.c, kernel/irq/, kernel/smp.c and each
  * architecture's entry code. */
@@ -60,9 +60,10 @@ static void list_names(const struct profile *profile, const struct profile_sampl
     }
 }
 
-static void count_again(struct intake *intake, struct stack_count count, enum idle_verdict verdict)
+static void count_again(const struct closer_job *job, struct stack_count count,
+                        enum idle_verdict verdict)
 {
-    struct window *window = &intake->window;
+    struct window *window = job->window;
     struct process idle = {0};
     if (verdict == IDLE_IDLING) {
         window->tally.surplus += count.count;
@@ -71,7 +72,7 @@ static void count_again(struct intake *intake, struct stack_count count, enum id
                                 .event = count.key.event};
         key.subject = window_subject(window, 0, NULL);
         window_add(window, key, count.count, count.weight);
-    } else if (describe_idle_task(&intake->describer, &idle)) {
+    } else if (describe_idle_task(job->describer, &idle)) {
         count.key.subject = window_subject(window, 1, &(struct task){.process = &idle});
         count.key.completeness = STACK_WHOLE;
         window_add(window, count.key, count.count, count.weight);
@@ -80,21 +81,20 @@ static void count_again(struct intake *intake, struct stack_count count, enum id
     }
 }
 
-void count_interrupts(struct intake *intake, struct naming *naming,
-                      const struct naming_files *files, int64_t naming_deadline)
+void count_interrupts(const struct closer_job *job, const struct naming_files *files)
 {
     struct profile profile = {0};
-    convert_maybe_idle(&intake->window, &profile);
+    convert_maybe_idle(job->window, &profile);
     if (profile.samples.count)
-        naming_name(naming, &profile, files, naming_deadline, &(struct naming_tally){0});
+        naming_name(job->storage->naming, &profile, files, job->naming_deadline,
+                    &(struct naming_tally){0});
     name_list names = {0};
     for (size_t i = 0, judged = 0; judged < profile.samples.count; i++) {
-        struct stack_count count = intake->window.counts.items[i];
+        struct stack_count count = job->window->counts.items[i];
         if (count.key.completeness != STACK_MAYBE_IDLE)
             continue;
         list_names(&profile, &profile.samples.items[judged++], &names);
-        count_again(intake, count,
-                    judge_idle_stack(names.items, names.count, intake->sees_whole_host));
+        count_again(job, count, judge_idle_stack(names.items, names.count, job->sees_whole_host));
     }
     ARRAY_FREE(names);
     profile_free(&profile);

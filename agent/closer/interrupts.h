@@ -2,7 +2,7 @@
  * idle task's, and in a PID namespace gives kernel threads the same number, so it takes names. */
 #pragma once
 
-#include "agent/sampler/intake.h"
+#include "agent/closer/closer.h"
 
 enum idle_verdict {
     IDLE_IDLING,
@@ -13,6 +13,5 @@ enum idle_verdict {
 /* `names` are those of a kernel stack, leaf first. */
 enum idle_verdict judge_idle_stack(const char *const *names, size_t count, bool sees_whole_host);
 
-/* For the closer. Counts each STACK_MAYBE_IDLE of the window again, as what it is. */
-void count_interrupts(struct intake *intake, struct naming *naming,
-                      const struct naming_files *files, int64_t naming_deadline);
+/* Counts each STACK_MAYBE_IDLE of the window again, as what it is. */
+void count_interrupts(const struct closer_job *job, const struct naming_files *files);

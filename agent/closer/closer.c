@@ -1,12 +1,13 @@
-#include "agent/sampler/closer.h"
+#include "agent/closer/closer.h"
 
 #include <errno.h>
 #include <malloc.h>
 #include <sys/socket.h>
 
-#include "agent/sampler/convert.h"
-#include "agent/sampler/interrupts.h"
-#include "agent/sampler/summary.h"
+#include "agent/closer/convert.h"
+#include "agent/closer/interrupts.h"
+#include "agent/closer/messages.h"
+#include "agent/closer/summary.h"
 #include "compat/channel.h"
 #include "compat/file.h"
 #include "compat/log.h"
@@ -60,11 +61,17 @@ static void note_hang(void *context, uint32_t mapping)
         hangs_add(closer->access.hangs, module_file_id(module));
 }
 
+static bool ask_for_opener(void *channel, int opener_channel)
+{
+    uint32_t kind = WINDOW_WANTS_OPENER;
+    return channel_send(*(int *)channel, &kind, sizeof kind, opener_channel);
+}
+
 /* The descriptors that we inherited are as old as the sampler, and only the supervisor can reach
  * the folders by path. If it cannot, the old descriptor may still work. */
 static void reopen_folder(void *channel, struct state_folder folder)
 {
-    struct report request = {.kind = REPORT_WANTS_FOLDER};
+    struct window_message request = {.kind = WINDOW_WANTS_FOLDER};
     text_copy(request.folder_name, sizeof request.folder_name, folder.name);
     AUTO_CLOSE int fd = -1;
     char byte;
@@ -74,71 +81,68 @@ static void reopen_folder(void *channel, struct state_folder folder)
         dup2(fd, folder.fd);
 }
 
-static void reopen_folders(const struct site *site, int channel)
+static void reopen_folders(const struct storage *storage, int channel)
 {
-    struct state_folder folders[SITE_MAX_DESCRIPTORS];
-    for (size_t i = site_folders(site, folders); i-- > 0;)
+    struct state_folder folders[MAX_STORAGE_FOLDERS];
+    for (size_t i = storage_folders(storage, folders); i-- > 0;)
         reopen_folder(&channel, folders[i]);
 }
 
-static void store(const struct site *site, const struct profile *profile, int output, int channel,
-                  struct report *report)
+static void store(const struct storage *storage, const struct profile *profile, int output,
+                  int channel, struct window_message *message)
 {
     AUTO_BUFFER struct buffer bytes = {0};
     pprof_encode(profile, &bytes);
     AUTO_BUFFER struct buffer page = {0};
-    if (output >= 0 && is_page_name(site->output))
+    if (output >= 0 && is_page_name(storage->output))
         format_html_of_one(profile, &page);
     /* First, since a death between storing and reporting would count stored samples as lost. */
-    health_measure(profile, &report->health);
+    health_measure(profile, &message->health);
     const struct buffer *written = page.size ? &page : &bytes;
     if (output >= 0 && !write_all(output, written->data, written->size))
-        report->output_errno = errno;
-    report->copies = outbox_put(site->outbox, &bytes, profile->time_ns, profile->duration_ns,
-                                reopen_folder, &channel);
+        message->output_errno = errno;
+    message->copies = outbox_put(storage->outbox, &bytes, profile->time_ns, profile->duration_ns,
+                                 reopen_folder, &channel);
 }
 
-void close_window(const struct sampler_job *job, struct intake *intake,
-                  const struct cut_order *order, int channel)
+void close_window(const struct closer_job *job)
 {
-    const struct site *site = job->site;
+    const struct storage *storage = job->storage;
+    int channel = job->channel;
     AUTO_CLOSE int output = -1;
     char byte;
-    if (order->has_output)
+    if (job->has_output)
         channel_receive(channel, &byte, sizeof byte, &output);
-    struct closer closer = {.modules = &intake->tracker.modules};
+    struct closer closer = {.modules = job->modules};
     access_init(&closer.access, ask_for_opener, &channel);
     closer.access.hangs = job->hangs;
     access_connect(&closer.access);
     struct naming_files files = {&closer, open_mapped, open_near, open_host, note_hang, origin_of};
-    count_interrupts(intake, site->naming, &files, order->naming_deadline);
-    struct report report = {.kind = REPORT_STORED, .tally = intake->window.tally};
+    count_interrupts(job, &files);
+    struct window_message message = {.kind = WINDOW_STORED, .tally = job->window->tally};
 
-    struct profile profile = {.time_ns = order->time_ns, .duration_ns = order->duration_ns};
+    struct profile profile = {.time_ns = job->time_ns, .duration_ns = job->duration_ns};
     set_value_types(&profile, job->events, job->event_count);
-    convert_window(&intake->window, closer.modules, &intake->runtimes.names, &profile,
-                   &closer.files);
+    convert_window(job->window, closer.modules, job->names, &profile, &closer.files);
     AUTO_BUFFER struct buffer walk_ends = {0};
     if (log_shows(LOG_DETAILS))
-        describe_walk_ends(&intake->window, closer.modules, &walk_ends);
-    window_free(&intake->window);
+        describe_walk_ends(job->window, closer.modules, &walk_ends);
+    window_free(job->window);
     modules_rest(closer.modules);
     malloc_trim(0);
 
-    reopen_folders(site, channel);
-    naming_name(site->naming, &profile, &files, order->naming_deadline, &report.naming);
-    ARRAY_EACH (recorder, intake->recorders)
-        if ((*recorder)->ops->finish)
-            (*recorder)->ops->finish(*recorder, &profile);
-    labels_finish(&site->settings->labels, &profile);
-    note_tally(&profile, &report.tally);
+    reopen_folders(storage, channel);
+    naming_name(storage->naming, &profile, &files, job->naming_deadline, &message.naming);
+    job->on_named(job->context, &profile);
+    labels_finish(job->describer->labels, &profile);
+    note_tally(&profile, &message.tally);
     if (job->shows_summary)
-        print_summary(&profile, &report.tally, &walk_ends);
-    store(site, &profile, output, channel, &report);
+        print_summary(&profile, &message.tally, &walk_ends);
+    store(storage, &profile, output, channel, &message);
     close_fd(&output);
-    channel_send(channel, &report, sizeof report, -1);
+    channel_send(channel, &message, sizeof message, -1);
 
-    naming_follow_up(site->naming, &profile, &files);
+    naming_follow_up(storage->naming, &profile, &files);
     profile_free(&profile);
     ARRAY_FREE(closer.files);
     access_close(&closer.access);

@@ -1,4 +1,4 @@
-#include "agent/sampler/window.h"
+#include "agent/window/window.h"
 
 enum {
     MAX_NODES = 1 << 22,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/capture/events.h"
-#include "agent/sampler/window.h"
+#include "agent/window/window.h"
 #include "export/profile.h"
 #include "runtimes/names.h"
 

@@ -1,4 +1,4 @@
-#include "agent/sampler/convert.h"
+#include "agent/closer/convert.h"
 
 #include <inttypes.h>
 

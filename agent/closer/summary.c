@@ -1,4 +1,4 @@
-#include "agent/sampler/summary.h"
+#include "agent/closer/summary.h"
 
 #include <inttypes.h>
 

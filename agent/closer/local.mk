@@ -1,0 +1,7 @@
+liboldflame_a_SOURCES += \
+	agent/closer/closer.c agent/closer/closer.h \
+	agent/closer/convert.c agent/closer/convert.h \
+	agent/closer/interrupts.c agent/closer/interrupts.h \
+	agent/closer/messages.h \
+	agent/closer/storage.h \
+	agent/closer/summary.c agent/closer/summary.h

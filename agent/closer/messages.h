@@ -1,0 +1,22 @@
+/* What the supervisor is told on a window's channel. */
+#pragma once
+
+#include "agent/closer/storage.h"
+#include "agent/health/health.h"
+
+enum window_message_kind {
+    WINDOW_CUT,          /* by the sampler: the rings are free for another */
+    WINDOW_WANTS_OPENER, /* comes with the channel to serve */
+    WINDOW_WANTS_FOLDER, /* answered with a byte, and the folder if it could be opened */
+    WINDOW_STORED,
+};
+
+struct window_message {
+    uint32_t kind;
+    int32_t output_errno;
+    char folder_name[16];
+    struct stored_copies copies;
+    struct tally tally;
+    struct naming_tally naming;
+    struct window_health health;
+};

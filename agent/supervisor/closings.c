@@ -1,0 +1,183 @@
+#include "agent/supervisor/closings.h"
+
+#include <signal.h>
+
+#include "agent/closer/messages.h"
+#include "agent/commands/output.h"
+#include "compat/channel.h"
+#include "compat/log.h"
+
+/* More than a closer asks for, and too few to fill the channel of one that does not read. */
+#define MAX_FOLDERS_GIVEN 64
+
+struct closing {
+    struct closings *owner;
+    uint64_t number;
+    int channel;
+    pid_t opener;
+    struct output output;
+    struct tally tally; /* as the sampler cut it */
+    unsigned folders_given;
+    bool is_stored, has_failed;
+};
+
+static void count_naming(struct health *health, const struct naming_tally *naming)
+{
+    static const char steps[] = "Files named from less than they hold, to stay within budget.";
+    static const char cache[] = "Files looked up in the name cache.";
+    health_count(health, "naming_steps", steps, "to", "symbols", naming->stepped_to_symbols);
+    health_count(health, "naming_steps", steps, "to", "addresses", naming->stepped_to_addresses);
+    health_count(health, "naming_cache", cache, "result", "hit", naming->cache_hits);
+    health_count(health, "naming_cache", cache, "result", "miss", naming->cache_misses);
+    health_count(health, "naming_cache", cache, "result", "damaged", naming->cache_damaged);
+    health_count(health, "naming_crashes", "Times that a file crashed its namer.", NULL, NULL,
+                 naming->crashes);
+}
+
+static void count_as_lost(struct closing *closing, enum loss_reason reason)
+{
+    struct tally lost = {.excluded = closing->tally.excluded,
+                         .surplus = closing->tally.surplus,
+                         .throttles = closing->tally.throttles};
+    memcpy(lost.lost, closing->tally.lost, sizeof lost.lost);
+    lost.lost[reason] += closing->tally.kept;
+    health_add_window(closing->owner->shared->site->health, &lost, NULL);
+    closing->owner->has_failed = true;
+}
+
+static void take_stored(struct closing *closing, const struct window_message *message)
+{
+    struct closings *closings = closing->owner;
+    struct site *site = closings->shared->site;
+    struct error error;
+    if (closing->output.path && !output_commit(&closing->output, message->output_errno, &error)) {
+        log_warning("%s", error.text);
+        closing->has_failed = true;
+    }
+    bool is_in_output = closing->output.path && !closing->has_failed;
+    output_close(&closing->output);
+    closing->is_stored = true;
+    tally_add(&closings->stored, &message->tally);
+    if (is_in_output || message->copies.stored)
+        health_add_window(site->health, &message->tally, &message->health);
+    else
+        count_as_lost(closing, LOSS_NOT_STORED);
+    closings->has_failed |= closing->has_failed || message->copies.failed;
+    site_reopen(site); /* for the shippers and the metrics */
+    count_naming(site->health, &message->naming);
+    closings->on_counted(closings->context);
+}
+
+static void end(struct closing *closing)
+{
+    struct closings *closings = closing->owner;
+    if (!closing->is_stored) {
+        log_warning("a window was lost, because its worker died or ran out of time");
+        count_as_lost(closing, LOSS_WORKER_DIED);
+        closings->on_counted(closings->context);
+    }
+    if (closing->opener > 0)
+        kill(closing->opener, SIGKILL);
+    output_close(&closing->output);
+    loop_forget(&closings->shared->loop, closing);
+    close_fd(&closing->channel);
+    size_t left = 0;
+    ARRAY_EACH (other, closings->open)
+        if (*other != closing)
+            closings->open.items[left++] = *other;
+    closings->open.count = left;
+    free(closing);
+}
+
+static bool give_folder(struct closing *closing, struct window_message *request)
+{
+    if (++closing->folders_given > MAX_FOLDERS_GIVEN)
+        return false;
+    request->folder_name[sizeof request->folder_name - 1] = '\0';
+    AUTO_CLOSE int fd = site_open_folder(closing->owner->shared->site, request->folder_name);
+    return channel_send(closing->channel, "", 1, fd);
+}
+
+/* Returns false once the worker has closed the channel. */
+static bool take_message(struct closing *closing)
+{
+    struct closings *closings = closing->owner;
+    struct window_message message = {0};
+    AUTO_CLOSE int attached = -1;
+    if (channel_receive(closing->channel, &message, sizeof message, &attached) <= 0)
+        return false;
+    if (message.kind == WINDOW_WANTS_OPENER && attached >= 0) {
+        replace_opener(closings->shared, &closing->opener, attached, false);
+    } else if (message.kind == WINDOW_WANTS_FOLDER) {
+        return give_folder(closing, &message);
+    } else if (message.kind == WINDOW_CUT) {
+        closings->last_cut = GREATER(closings->last_cut, closing->number);
+        closing->tally = message.tally;
+    } else if (message.kind == WINDOW_STORED && !closing->is_stored) {
+        take_stored(closing, &message);
+    }
+    return true;
+}
+
+static void on_message(void *context)
+{
+    struct closing *closing = context;
+    struct closings *closings = closing->owner;
+    if (take_message(closing))
+        return;
+    end(closing);
+    closings->on_ended(closings->context);
+}
+
+static void on_child_exit(void *context, const struct child_exit *child)
+{
+    struct closing *closing = context;
+    if (child->pid == closing->opener)
+        closing->opener = 0;
+}
+
+int closings_begin(struct closings *closings, bool *has_output)
+{
+    int ends[2];
+    closings->last_begun++;
+    if (!channel_create(ends))
+        return -1;
+    struct closing *closing = NEW(struct closing);
+    *closing = (struct closing){closings, closings->last_begun, ends[0]};
+    const char *path = closings->shared->site->storage.output;
+    struct error error;
+    *has_output = path && output_begin(&closing->output, path, &error) &&
+                  channel_send(closing->channel, "", 1, closing->output.file.fd);
+    closing->has_failed = path && !*has_output;
+    if (closing->has_failed) {
+        log_warning("%s", error.text);
+        output_close(&closing->output);
+    }
+    ARRAY_PUSH(closings->open, closing);
+    loop_watch(&closings->shared->loop, closing->channel, on_message, closing);
+    loop_watch_children(&closings->shared->loop, on_child_exit, closing);
+    return ends[1];
+}
+
+bool closings_await_cut(const struct closings *closings)
+{
+    return closings->last_cut < closings->last_begun && closings->open.count &&
+           closings->open.items[closings->open.count - 1]->number == closings->last_begun;
+}
+
+void closings_give_up_newest(struct closings *closings)
+{
+    end(closings->open.items[closings->open.count - 1]);
+}
+
+void closings_give_up_oldest(struct closings *closings)
+{
+    end(closings->open.items[0]);
+}
+
+void closings_free(struct closings *closings)
+{
+    while (closings->open.count)
+        closings_give_up_newest(closings);
+    ARRAY_FREE(closings->open);
+}

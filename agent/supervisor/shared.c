@@ -1,0 +1,16 @@
+#include "agent/supervisor/shared.h"
+
+#include <signal.h>
+
+#include "agent/privilege/opener.h"
+
+void replace_opener(const struct shared *shared, pid_t *opener, int channel, bool reads_memory)
+{
+    struct opener_rights rights = {.proc_fd = shared->proc_fd,
+                                   .debug_folders = &shared->site->settings->naming.debug_folders,
+                                   .user = shared->site->state.user,
+                                   .reads_memory = reads_memory};
+    if (*opener > 0)
+        kill(*opener, SIGKILL);
+    *opener = opener_start(channel, &rights);
+}

@@ -1,0 +1,2 @@
+liboldflame_a_SOURCES += \
+	agent/window/window.c agent/window/window.h
