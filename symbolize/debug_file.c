@@ -13,19 +13,19 @@
 #include "compat/memory.h"
 #include "compat/text.h"
 
-struct search {
+struct debug_search {
     const struct debug_places *places;
     const struct debug_query *query;
     /* Takes over the descriptor, and may set `is_done`. */
-    void (*consider)(struct search *search, int fd);
+    void (*consider)(struct debug_search *search, int fd);
     bool is_done;
     struct elf_file best;
-    uint64_t survey;
+    uint64_t fingerprint;
 };
 
 typedef int path_opener(void *context, const char *path);
 
-static PRINTF_LIKE(3) void try_path(struct search *search, path_opener *open_path,
+static PRINTF_LIKE(3) void try_path(struct debug_search *search, path_opener *open_path,
                                     const char *format, ...)
 {
     char path[PATH_MAX];
@@ -40,7 +40,7 @@ static PRINTF_LIKE(3) void try_path(struct search *search, path_opener *open_pat
         search->consider(search, fd);
 }
 
-static void try_build_id(struct search *search)
+static void try_build_id(struct debug_search *search)
 {
     const struct debug_places *places = search->places;
     const char *id = search->query->build_id;
@@ -60,7 +60,7 @@ static void try_build_id(struct search *search)
 }
 
 /* `name` is a debug file's, to be found by the program's folder. */
-static void try_name(struct search *search, const char *name, bool is_linked)
+static void try_name(struct debug_search *search, const char *name, bool is_linked)
 {
     const struct debug_places *places = search->places;
     const char *path = search->query->path;
@@ -76,7 +76,7 @@ static void try_name(struct search *search, const char *name, bool is_linked)
     }
 }
 
-static void try_all(struct search *search)
+static void try_all(struct debug_search *search)
 {
     const struct debug_query *query = search->query;
     try_build_id(search);
@@ -104,7 +104,7 @@ static bool has_crc(int fd, uint32_t wanted)
     return got == 0 && crc == wanted;
 }
 
-static void keep_if_better(struct search *search, int fd)
+static void keep_if_better(struct debug_search *search, int fd)
 {
     const struct debug_query *query = search->query;
     AUTO_ELF_FILE struct elf_file file = {0};
@@ -136,26 +136,26 @@ struct debug_query debug_query_for(const struct elf_file *file, const char *path
 bool debug_file_find(const struct debug_places *places, const struct debug_query *query,
                      struct elf_file *found)
 {
-    struct search search = {places, query, keep_if_better};
+    struct debug_search search = {places, query, keep_if_better};
     try_all(&search);
     *found = search.best;
     return found->elf;
 }
 
-static void note_presence(struct search *search, int fd)
+static void note_presence(struct debug_search *search, int fd)
 {
     struct stat status;
     if (fstat(fd, &status) == 0)
-        search->survey = hash_mix(hash_mix(search->survey, (uint64_t)status.st_size),
-                                  (uint64_t)timespec_ns(status.st_mtim));
+        search->fingerprint = hash_mix(hash_mix(search->fingerprint, (uint64_t)status.st_size),
+                                       (uint64_t)timespec_ns(status.st_mtim));
     close(fd);
 }
 
-uint64_t debug_file_survey(const struct debug_places *places, const struct debug_query *query)
+uint64_t debug_file_fingerprint(const struct debug_places *places, const struct debug_query *query)
 {
-    struct search search = {places, query, note_presence};
+    struct debug_search search = {places, query, note_presence};
     try_all(&search);
-    return search.survey;
+    return search.fingerprint;
 }
 
 /* .gnu_debugaltlink holds a path, then a build id. Returns the path, or NULL. */
@@ -188,7 +188,7 @@ bool debug_file_find_alternate(const struct debug_places *places, const char *pr
     if (!link)
         return false;
     struct debug_query query = {program_path, id, ""};
-    struct search search = {places, &query, keep_if_better};
+    struct debug_search search = {places, &query, keep_if_better};
     try_build_id(&search);
     AUTO_FREE char *beside = path_beside(program_path, link);
     try_path(&search, places->open_near, "%s", beside);

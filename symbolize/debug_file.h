@@ -33,7 +33,7 @@ bool debug_file_find(const struct debug_places *places, const struct debug_query
                      struct elf_file *found);
 /* Changes when a file appears, changes or goes in any of the places; 0 if all are empty. It reads
  * no file's contents. */
-uint64_t debug_file_survey(const struct debug_places *places, const struct debug_query *query);
+uint64_t debug_file_fingerprint(const struct debug_places *places, const struct debug_query *query);
 
 /* The build id of the file that dwz moved shared DWARF to. False if there is none. */
 bool debug_file_alternate_id(const struct elf_file *debug, char id[BUILD_ID_TEXT_SIZE]);

@@ -68,7 +68,7 @@ static void find_code(struct dwarf_file *file)
     }
 }
 
-void dwarf_file_add_span(const struct dwarf_file *file, struct span span, span_list *spans)
+void dwarf_file_add_span(const struct dwarf_file *file, struct address_span span, span_list *spans)
 {
     if (span.start < file->code_start || span.start >= span.end || span.end > file->code_end)
         return;
@@ -143,7 +143,7 @@ static Dwarf_Lines *read_rows(struct dwarf_file *file, Dwarf_Die *unit, span_lis
     file->held += count * HELD_PER_ROW;
     memory_cap_note_read(MEMORY_PER_TOUCH + count * 8);
     for (uint32_t i = 0; i + 1 < count; i++) {
-        struct span row = {.value = i};
+        struct address_span row = {.value = i};
         bool is_end;
         if (dwarf_lineendsequence(dwarf_onesrcline(lines, i), &is_end) == 0 && !is_end &&
             dwarf_lineaddr(dwarf_onesrcline(lines, i), &row.start) == 0 &&
@@ -165,7 +165,7 @@ static bool read_unit(struct dwarf_file *file, size_t position, Dwarf_Die *unit,
         dwarf_srclang(unit) == DW_LANG_Go)
         return true;
     Dwarf_Addr base;
-    struct span span = {0};
+    struct address_span span = {0};
     for (ptrdiff_t at = 0; (at = dwarf_ranges(unit, at, &base, &span.start, &span.end)) > 0;)
         dwarf_file_add_span(file, span, ranges);
     /* Strict DWARF 2 cannot say that a unit's code lies in several places. */
@@ -180,8 +180,8 @@ void dwarf_file_map_parts(struct dwarf_file *file, span_list *parts)
     Dwarf_Die unit;
     for (size_t i = 0; read_unit(file, i, &unit, &ranges); i++)
         ARRAY_EACH (range, ranges)
-            ARRAY_PUSH(*parts,
-                       (struct span){range->start, range->end, .value = file->units.items[i].part});
+            ARRAY_PUSH(*parts, (struct address_span){range->start, range->end,
+                                                     .value = file->units.items[i].part});
     ARRAY_FREE(ranges);
 }
 

@@ -36,4 +36,4 @@ void dwarf_file_tabulate(struct dwarf_file *file, uint32_t part, struct table_bu
 /* libdw over a file, without the sections that naming does not read. */
 Dwarf *dwarf_open_for_naming(const struct elf_file *file);
 /* Adds the span at the program's addresses, unless it is of code that the linker discarded. */
-void dwarf_file_add_span(const struct dwarf_file *file, struct span span, span_list *spans);
+void dwarf_file_add_span(const struct dwarf_file *file, struct address_span span, span_list *spans);

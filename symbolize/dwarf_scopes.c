@@ -16,7 +16,7 @@ struct memo {
     uint32_t text, readable;
 };
 
-struct walk {
+struct scope_walk {
     const struct dwarf_file *file;
     struct table_builder *builder;
     struct split_unit split;
@@ -33,7 +33,7 @@ static struct memo *memo_for(struct memo *memos, size_t count, const char *key)
     return &memos[hash_mix(0, (uintptr_t)key) % count];
 }
 
-static uint32_t add_path(struct walk *walk, const char *path)
+static uint32_t add_path(struct scope_walk *walk, const char *path)
 {
     if (!path)
         return 0;
@@ -61,7 +61,7 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned attribute, Dwarf_Word other
     return dwarf_formudata(dwarf_attr(die, attribute, &value), &number) == 0 ? number : otherwise;
 }
 
-static const char *declaration_file(const struct walk *walk, Dwarf_Die *die)
+static const char *declaration_file(const struct scope_walk *walk, Dwarf_Die *die)
 {
     Dwarf_Attribute value;
     Dwarf_Word number;
@@ -73,7 +73,7 @@ static const char *declaration_file(const struct walk *walk, Dwarf_Die *die)
                                : dwarf_decl_file(die);
 }
 
-static struct name_frame describe(struct walk *walk, Dwarf_Die *die)
+static struct name_frame describe(struct scope_walk *walk, Dwarf_Die *die)
 {
     const char *name = text_of(die, DW_AT_linkage_name);
     name = name ? name : text_of(die, DW_AT_MIPS_linkage_name);
@@ -97,7 +97,7 @@ static struct name_frame describe(struct walk *walk, Dwarf_Die *die)
                                .defined_in = add_path(walk, declaration_file(walk, die))};
 }
 
-static void add_ranges(struct walk *walk, Dwarf_Die *die, struct span span)
+static void add_ranges(struct scope_walk *walk, Dwarf_Die *die, struct address_span span)
 {
     if (walk->split.dwarf) {
         split_unit_add_ranges(&walk->split, die, span, &walk->spans);
@@ -109,11 +109,11 @@ static void add_ranges(struct walk *walk, Dwarf_Die *die, struct span span)
 }
 
 /* Returns the new scope, or UNIT_SCOPE if the function has no code. */
-static uint32_t add_scope(struct walk *walk, Dwarf_Die *die, uint32_t caller, uint32_t depth)
+static uint32_t add_scope(struct scope_walk *walk, Dwarf_Die *die, uint32_t caller, uint32_t depth)
 {
     uint32_t scope = (uint32_t)walk->scopes.count;
     size_t known_spans = walk->spans.count;
-    add_ranges(walk, die, (struct span){.priority = depth, .value = scope});
+    add_ranges(walk, die, (struct address_span){.priority = depth, .value = scope});
     /* An inlined call can consist of nothing but the calls inlined into it. */
     if (walk->spans.count == known_spans && caller == UNIT_SCOPE)
         return UNIT_SCOPE;
@@ -131,7 +131,7 @@ static uint32_t add_scope(struct walk *walk, Dwarf_Die *die, uint32_t caller, ui
 }
 
 /* Returns whether there can be code among the entry's children, and sets their scope. */
-static bool visit(struct walk *walk, Dwarf_Die *die, uint32_t depth, uint32_t *scope)
+static bool visit(struct scope_walk *walk, Dwarf_Die *die, uint32_t depth, uint32_t *scope)
 {
     switch (dwarf_tag(die)) {
     case DW_TAG_subprogram:
@@ -160,7 +160,7 @@ static bool visit(struct walk *walk, Dwarf_Die *die, uint32_t depth, uint32_t *s
     }
 }
 
-static void visit_all(struct walk *walk, Dwarf_Die *unit)
+static void visit_all(struct scope_walk *walk, Dwarf_Die *unit)
 {
     struct {
         Dwarf_Die die;
@@ -185,7 +185,7 @@ static void visit_all(struct walk *walk, Dwarf_Die *unit)
     }
 }
 
-static void add_piece(struct walk *walk, struct span span, Dwarf_Line *row)
+static void add_piece(struct scope_walk *walk, struct address_span span, Dwarf_Line *row)
 {
     struct name_frame frame = walk->scopes.items[span.value];
     int line = 0;
@@ -199,14 +199,15 @@ static void add_piece(struct walk *walk, struct span span, Dwarf_Line *row)
                                                             (uint32_t)line});
 }
 
-static void join_with_rows(struct walk *walk, const struct unit_code *code)
+static void join_with_rows(struct scope_walk *walk, const struct unit_code *code)
 {
     size_t next = 0;
     ARRAY_EACH (span, walk->spans) {
-        for (struct span piece = *span; piece.start < span->end; piece.start = piece.end) {
+        for (struct address_span piece = *span; piece.start < span->end; piece.start = piece.end) {
             while (next < code->rows.count && code->rows.items[next].end <= piece.start)
                 next++;
-            const struct span *row = next < code->rows.count ? &code->rows.items[next] : NULL;
+            const struct address_span *row =
+                next < code->rows.count ? &code->rows.items[next] : NULL;
             bool is_covered = row && row->start <= piece.start;
             uint64_t change = !row ? UINT64_MAX : is_covered ? row->end : row->start;
             piece.end = LESSER(span->end, change);
@@ -218,12 +219,13 @@ static void join_with_rows(struct walk *walk, const struct unit_code *code)
 void dwarf_scopes_tabulate(const struct dwarf_file *file, struct unit_code *code,
                            struct table_builder *builder)
 {
-    struct walk walk = {file, builder, .folder = text_of(&code->die, DW_AT_comp_dir)};
+    struct scope_walk walk = {file, builder, .folder = text_of(&code->die, DW_AT_comp_dir)};
     dwarf_getsrcfiles(&code->die, &walk.sources, NULL);
     uint32_t unit_file = add_path(&walk, text_of(&code->die, DW_AT_name));
     ARRAY_PUSH(walk.scopes, (struct name_frame){.defined_in = unit_file});
     ARRAY_EACH (range, code->ranges)
-        ARRAY_PUSH(walk.spans, (struct span){range->start, range->end, .value = UNIT_SCOPE});
+        ARRAY_PUSH(walk.spans,
+                   (struct address_span){range->start, range->end, .value = UNIT_SCOPE});
     /* Without its split unit, a line may be that of an inlined call, and so not the symbol's. */
     bool is_split = split_unit_is_skeleton(&code->die);
     if (!is_split || split_unit_open(&walk.split, file, &code->die)) {

@@ -120,24 +120,24 @@ struct cursor elf_file_section_bytes(const struct elf_file *file, const char *na
                                                        : cursor_over("", 0);
 }
 
-static struct cursor segment_bytes_at(const struct elf_file *file, uint64_t address)
+static struct cursor segment_bytes_at(const struct elf_file *file, uint64_t elf_address)
 {
     GElf_Phdr segment;
     for (int i = 0; file->map && gelf_getphdr(file->elf, i, &segment); i++) {
         struct cursor rest = cursor_from(cursor_over(file->map, file->size), segment.p_offset);
         rest.left = LESSER(rest.left, segment.p_filesz);
-        if (segment.p_type == PT_LOAD && !rest.failed && address - segment.p_vaddr < rest.left)
-            return cursor_from(rest, address - segment.p_vaddr);
+        if (segment.p_type == PT_LOAD && !rest.failed && elf_address - segment.p_vaddr < rest.left)
+            return cursor_from(rest, elf_address - segment.p_vaddr);
     }
     return cursor_over("", 0);
 }
 
-struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address)
+struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t elf_address)
 {
     if (!elf_file_has_sections(file))
-        return segment_bytes_at(file, address);
+        return segment_bytes_at(file, elf_address);
     ELF_EACH_SECTION (section, file) {
-        uint64_t offset = address - section.header.sh_addr;
+        uint64_t offset = elf_address - section.header.sh_addr;
         if (section.header.sh_type == SHT_PROGBITS && section.header.sh_addr &&
             offset < section.header.sh_size)
             return cursor_from(elf_section_bytes(&section), offset);

@@ -47,7 +47,7 @@ bool elf_file_has_section(const struct elf_file *file, const char *name);
 struct cursor elf_file_section_bytes(const struct elf_file *file, const char *name);
 struct cursor elf_section_bytes(const struct elf_section *section);
 /* From a virtual address to the end of its section, or without sections, of its segment. */
-struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t address);
+struct cursor elf_file_bytes_at(const struct elf_file *file, uint64_t elf_address);
 
 /* Of the first segment of that type, or 0. */
 uint64_t elf_file_segment_address(const struct elf_file *file, uint32_t type);

@@ -82,7 +82,7 @@ void frame_ranges_read(const struct elf_file *file, span_list *ranges)
         if ((encoding & 0x70) == DW_EH_PE_pcrel)
             start += address + (size_t)(entry.fde.start - bytes.at);
         if (!fields.failed && size <= UINT32_MAX)
-            ARRAY_PUSH(*ranges, (struct span){start, start + size});
+            ARRAY_PUSH(*ranges, (struct address_span){start, start + size});
     }
     spans_flatten(ranges);
 }

@@ -3,7 +3,7 @@
 #define FUNCTIONS_PER_PART 8192
 #define NO_VALUE UINT32_MAX
 
-struct reader {
+struct go_line_reader {
     const struct go_table *table;
     struct table_builder *builder;
     struct go_function function;
@@ -17,17 +17,17 @@ void go_lines_map_parts(const struct go_table *table, span_list *parts)
     for (uint64_t i = 0; go_table_function(table, i, &first); i += FUNCTIONS_PER_PART)
         if (go_table_function(table, LESSER(i + FUNCTIONS_PER_PART, table->function_count) - 1,
                               &last))
-            ARRAY_PUSH(*parts,
-                       (struct span){first.start, last.end,
-                                     .value = GO_PART | (uint32_t)(i / FUNCTIONS_PER_PART)});
+            ARRAY_PUSH(*parts, (struct address_span){first.start, last.end,
+                                                     .value = GO_PART |
+                                                              (uint32_t)(i / FUNCTIONS_PER_PART)});
 }
 
 /* Pairs of a zigzag change of value and a distance in instructions, up to a change of 0. */
-static void decode_values(const struct reader *reader, uint32_t offset, span_list *values)
+static void decode_values(const struct go_line_reader *reader, uint32_t offset, span_list *values)
 {
     values->count = 0;
     struct cursor pairs = cursor_from(reader->table->values, offset);
-    struct span span = {.end = reader->function.start, .value = NO_VALUE};
+    struct address_span span = {.end = reader->function.start, .value = NO_VALUE};
     while (offset && span.end < reader->function.end) {
         uint32_t change = (uint32_t)cursor_varint(&pairs);
         span.value += change >> 1 ^ -(change & 1);
@@ -42,13 +42,13 @@ static void decode_values(const struct reader *reader, uint32_t offset, span_lis
 /* Also lowers *end to where the value changes. */
 static uint32_t value_at(const span_list *values, uint64_t address, uint64_t *end)
 {
-    const struct span *span = spans_find(values, address);
+    const struct address_span *span = spans_find(values, address);
     if (span && end)
         *end = LESSER(*end, span->end);
     return span ? span->value : NO_VALUE;
 }
 
-static uint32_t file_at(struct reader *reader, uint64_t address)
+static uint32_t file_at(struct go_line_reader *reader, uint64_t address)
 {
     uint64_t position = (uint64_t)reader->function.unit + value_at(&reader->files, address, NULL);
     struct cursor entry = cursor_from(reader->table->units, 4 * position);
@@ -56,14 +56,14 @@ static uint32_t file_at(struct reader *reader, uint64_t address)
     return entry.failed ? 0 : table_add_text(reader->builder, cursor_string(&path));
 }
 
-static uint32_t line_at(const struct reader *reader, uint64_t address)
+static uint32_t line_at(const struct go_line_reader *reader, uint64_t address)
 {
     uint32_t line = value_at(&reader->lines, address, NULL);
     return line == NO_VALUE ? 0 : line;
 }
 
 /* FRAME_NONE for inlined code whose tree is missing: its line is not the outer function's. */
-static uint32_t frame_at(struct reader *reader, uint64_t address)
+static uint32_t frame_at(struct go_line_reader *reader, uint64_t address)
 {
     struct go_call chain[MAX_INLINE_DEPTH];
     size_t depth = 0;
@@ -90,7 +90,7 @@ static uint32_t frame_at(struct reader *reader, uint64_t address)
     return frame.caller;
 }
 
-static void add_function(struct reader *reader)
+static void add_function(struct go_line_reader *reader)
 {
     const struct go_function *function = &reader->function;
     decode_values(reader, function->file_values, &reader->files);
@@ -116,7 +116,7 @@ static void add_function(struct reader *reader)
 
 void go_lines_tabulate(const struct go_table *table, uint32_t part, struct table_builder *builder)
 {
-    struct reader reader = {table, builder};
+    struct go_line_reader reader = {table, builder};
     uint64_t first = (uint64_t)(part & ~GO_PART) * FUNCTIONS_PER_PART;
     for (uint64_t i = first;
          i < first + FUNCTIONS_PER_PART && go_table_function(table, i, &reader.function); i++)
@@ -126,9 +126,9 @@ void go_lines_tabulate(const struct go_table *table, uint32_t part, struct table
     ARRAY_FREE(reader.calls);
 }
 
-struct span go_lines_tree_extent(const struct go_table *table)
+struct address_span go_lines_tree_extent(const struct go_table *table)
 {
-    struct reader last = {table};
+    struct go_line_reader last = {table};
     uint64_t first = table->format == GO_1_16 ? UINT64_MAX : 0;
     struct go_function function;
     for (uint64_t i = 0; go_table_function(table, i, &function); i++) {
@@ -144,6 +144,6 @@ struct span go_lines_tree_extent(const struct go_table *table)
         count = GREATER(count, (uint32_t)(call->value + 1));
     ARRAY_FREE(last.calls);
     uint64_t end = last.function.inline_tree + count * go_call_size(table);
-    return count ? (struct span){table->inline_base + first, table->inline_base + end}
-                 : (struct span){0};
+    return count ? (struct address_span){table->inline_base + first, table->inline_base + end}
+                 : (struct address_span){0};
 }

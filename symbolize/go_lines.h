@@ -10,4 +10,4 @@
 void go_lines_map_parts(const struct go_table *table, span_list *parts);
 void go_lines_tabulate(const struct go_table *table, uint32_t part, struct table_builder *builder);
 /* The addresses that hold all inline trees, from the table's inline base if it has one. */
-struct span go_lines_tree_extent(const struct go_table *table);
+struct address_span go_lines_tree_extent(const struct go_table *table);

@@ -70,16 +70,16 @@ void name_table_close(struct name_table *table)
     *table = (struct name_table){0};
 }
 
-struct name_range name_table_find(struct name_table *table, uint64_t address)
+struct name_range name_table_find(struct name_table *table, uint64_t elf_address)
 {
     const struct name_range *range = (const void *)(table->bytes + table->layout.ranges);
     for (size_t count = table->header.range_count - 1; count > 1; count -= count / 2)
-        range += range[count / 2].start <= address ? count / 2 : 0;
+        range += range[count / 2].start <= elf_address ? count / 2 : 0;
     /* The search read unverified starts, but two sound neighbours prove its result. */
     bool is_found =
-        address != UINT64_MAX &&
+        elf_address != UINT64_MAX &&
         verify(table, (size_t)((const char *)range - table->bytes), 2 * sizeof *range) &&
-        require(table, range[0].start <= address && address < range[1].start);
+        require(table, range[0].start <= elf_address && elf_address < range[1].start);
     return is_found ? *range : (struct name_range){0};
 }
 

@@ -1,6 +1,6 @@
-/* A sorted table from address ranges to frames, in the form in which it is cached and read in
- * place. Every block has a checksum that is verified on first use, so a lookup costs no more than
- * what it touches, and damage never yields a wrong name.
+/* A sorted table from ranges of ELF virtual addresses to frames, in the form in which it is cached
+ * and read in place. Every block has a checksum that is verified on first use, so a lookup costs no
+ * more than what it touches, and damage never yields a wrong name.
  *
  *     header | ranges | frames | strings | a CRC-32 for each block of those four
  */
@@ -34,7 +34,8 @@ struct name_frame {
 
 /* For the table's user, to tell whether it still holds. */
 struct name_table_origin {
-    uint64_t subject, circumstances;
+    uint64_t made_for;   /* a hash of the file, or of the symbols that these details go with */
+    uint64_t conditions; /* a hash of the debug files that were there, or of the caps that failed */
     int64_t made_at;
     uint32_t flags, debug_link, part_count, reserved;
 };
@@ -66,7 +67,7 @@ uint32_t name_table_checksum(const void *block);
 bool name_table_open(struct name_table *table, const void *bytes, size_t size);
 void name_table_close(struct name_table *table);
 
-struct name_range name_table_find(struct name_table *table, uint64_t address);
+struct name_range name_table_find(struct name_table *table, uint64_t elf_address);
 /* Where the range at a position below range_count starts. It is not verified. */
 uint64_t name_table_start(const struct name_table *table, uint32_t position);
 struct name_frame name_table_frame(struct name_table *table, uint32_t frame);

@@ -5,7 +5,7 @@
 /* Among spans of one priority, a later one in this order wins. */
 static int compare_spans(const void *left, const void *right)
 {
-    const struct span *a = left, *b = right;
+    const struct address_span *a = left, *b = right;
     if (a->start != b->start)
         return COMPARE(a->start, b->start);
     return a->end != b->end ? COMPARE(b->end, a->end) : COMPARE(b->value, a->value);
@@ -15,7 +15,7 @@ static int compare_spans(const void *left, const void *right)
 static void advance(span_list *open, uint64_t *at, uint64_t end, span_list *flat)
 {
     while (open->count && *at < end) {
-        struct span piece = open->items[open->count - 1];
+        struct address_span piece = open->items[open->count - 1];
         if (piece.end <= end)
             open->count--;
         if (piece.end <= *at)
@@ -49,11 +49,11 @@ void spans_flatten(span_list *spans)
 static int compare_to_span(const void *key, const void *item)
 {
     uint64_t address = *(const uint64_t *)key;
-    const struct span *span = item;
+    const struct address_span *span = item;
     return address < span->start ? -1 : address >= span->end;
 }
 
-const struct span *spans_find(const span_list *spans, uint64_t address)
+const struct address_span *spans_find(const span_list *spans, uint64_t address)
 {
     if (!spans->count)
         return NULL;

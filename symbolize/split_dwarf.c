@@ -163,8 +163,8 @@ static uint64_t address_at(const struct split_unit *split, uint64_t position)
     return cursor_word(&entry, split->address_size);
 }
 
-static void add_old_list(const struct split_unit *split, struct cursor list, struct span span,
-                         span_list *spans)
+static void add_old_list(const struct split_unit *split, struct cursor list,
+                         struct address_span span, span_list *spans)
 {
     uint64_t base = split->base, new_base = split->address_size == 4 ? UINT32_MAX : UINT64_MAX;
     for (;;) {
@@ -181,7 +181,7 @@ static void add_old_list(const struct split_unit *split, struct cursor list, str
     }
 }
 
-static void add_list(const struct split_unit *split, struct cursor list, struct span span,
+static void add_list(const struct split_unit *split, struct cursor list, struct address_span span,
                      span_list *spans)
 {
     for (uint64_t base = split->base;;) {
@@ -205,7 +205,7 @@ static void add_list(const struct split_unit *split, struct cursor list, struct 
     }
 }
 
-void split_unit_add_ranges(const struct split_unit *split, Dwarf_Die *die, struct span span,
+void split_unit_add_ranges(const struct split_unit *split, Dwarf_Die *die, struct address_span span,
                            span_list *spans)
 {
     Dwarf_Attribute value, size;

@@ -23,5 +23,5 @@ bool split_unit_open(struct split_unit *split, const struct dwarf_file *parent,
                      Dwarf_Die *skeleton);
 void split_unit_close(struct split_unit *split);
 /* Adds a copy of `span` for each of the entry's ranges. */
-void split_unit_add_ranges(const struct split_unit *split, Dwarf_Die *die, struct span span,
+void split_unit_add_ranges(const struct split_unit *split, Dwarf_Die *die, struct address_span span,
                            span_list *spans);

@@ -80,7 +80,7 @@ static uint64_t end_of_entry_stub(const struct symbol_list *list, uint32_t posit
          i++)
         if (list->symbols.items[i].start > stub->start)
             limit = list->symbols.items[i].start;
-    const struct span *own_frame = spans_find(&list->frames, stub->start);
+    const struct address_span *own_frame = spans_find(&list->frames, stub->start);
     while (end < limit && spans_find(&list->frames, end) == own_frame)
         end++;
     return end;
@@ -88,16 +88,16 @@ static uint64_t end_of_entry_stub(const struct symbol_list *list, uint32_t posit
 
 /* Otherwise a symbol without a size reaches only as far as call frame information that starts with
  * it. */
-static struct span span_of(const struct symbol_list *list, uint32_t position)
+static struct address_span span_of(const struct symbol_list *list, uint32_t position)
 {
     const struct symbol *symbol = &list->symbols.items[position];
     if (symbol->end > symbol->start)
-        return (struct span){symbol->start, symbol->end,
-                             symbol->is_verbatim ? PRIORITY_GO : PRIORITY_SYMBOL, position};
-    const struct span *frame = spans_find(&list->frames, symbol->start);
+        return (struct address_span){symbol->start, symbol->end,
+                                     symbol->is_verbatim ? PRIORITY_GO : PRIORITY_SYMBOL, position};
+    const struct address_span *frame = spans_find(&list->frames, symbol->start);
     uint64_t end =
         frame && frame->start == symbol->start ? frame->end : end_of_entry_stub(list, position);
-    return (struct span){symbol->start, end, PRIORITY_LABEL, position};
+    return (struct address_span){symbol->start, end, PRIORITY_LABEL, position};
 }
 
 void symbol_list_settle(struct symbol_list *list)
@@ -109,7 +109,7 @@ void symbol_list_settle(struct symbol_list *list)
         ARRAY_PUSH(list->spans, span_of(list, i));
     ARRAY_EACH (frame, list->frames)
         ARRAY_PUSH(list->spans,
-                   (struct span){frame->start, frame->end, PRIORITY_FRAME, SYMBOL_UNNAMED});
+                   (struct address_span){frame->start, frame->end, PRIORITY_FRAME, SYMBOL_UNNAMED});
     spans_flatten(&list->spans);
 }
 

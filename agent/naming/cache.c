@@ -133,14 +133,15 @@ void cache_remove(const struct cache *cache, const char *name)
     unlinkat(cache->folder_fd, name, 0);
 }
 
-struct entry {
+struct cache_entry {
     char *name;
     int64_t used_at, size;
 };
 
 static int newest_first(const void *left, const void *right)
 {
-    return COMPARE(((const struct entry *)right)->used_at, ((const struct entry *)left)->used_at);
+    return COMPARE(((const struct cache_entry *)right)->used_at,
+                   ((const struct cache_entry *)left)->used_at);
 }
 
 void cache_trim(const struct cache *cache, int64_t most_bytes)
@@ -148,7 +149,7 @@ void cache_trim(const struct cache *cache, int64_t most_bytes)
     DIR *listing = list_folder(cache->folder_fd);
     if (!listing)
         return;
-    ARRAY(struct entry) entries = {0};
+    ARRAY(struct cache_entry) entries = {0};
     for (const struct dirent *found; (found = readdir(listing));) {
         struct stat status;
         if (fstatat(cache->folder_fd, found->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
@@ -161,8 +162,9 @@ void cache_trim(const struct cache *cache, int64_t most_bytes)
         if (text_after(found->d_name, ATOMIC_FILE_PREFIX) && unix_ns() - used_at > ABANDONED_AFTER)
             cache_remove(cache, found->d_name);
         else
-            ARRAY_PUSH(entries, (struct entry){copy_string(found->d_name), used_at,
-                                               GREATER(status.st_size, (off_t)FILE_OVERHEAD)});
+            ARRAY_PUSH(entries,
+                       (struct cache_entry){copy_string(found->d_name), used_at,
+                                            GREATER(status.st_size, (off_t)FILE_OVERHEAD)});
     }
     closedir(listing);
     ARRAY_SORT(entries, newest_first);

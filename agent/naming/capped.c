@@ -86,7 +86,8 @@ enum capped_outcome run_capped(bool (*job)(void *context), void *context, int64_
 {
     int status = 0;
     enum capped_outcome outcome = run_once(job, context, memory_cap, deadline, &status);
-    /* The kernel kills this child first whoever used up the memory, so once proves nothing. */
+    /* The kernel kills this child first whoever used up the memory, so one such death
+     * does not show that this file needs too much. */
     return outcome == CAPPED_OVER_MEMORY && WIFSIGNALED(status)
                ? run_once(job, context, memory_cap, deadline, &status)
                : outcome;

@@ -5,11 +5,12 @@
 #include "compat/clock.h"
 
 #define RETRY_FAILED_AFTER (86400 * NS_PER_SECOND)
-/* An agent that has run for longer looks for new debug files only as its tables go stale. */
+/* For this long after start-up, each window looks for new debug files. Later, a file's are looked
+ * for only when its table's time of use is renewed, about every ten minutes. */
 #define EAGER_FOR (120 * NS_PER_SECOND)
 
 /* An open table, with the profile's numbers for the strings that it gave lately. */
-struct source {
+struct open_table {
     struct cached_table cached;
     uint32_t number;
     struct {
@@ -17,114 +18,116 @@ struct source {
     } recent[512];
 };
 
-struct pass {
-    struct subject *subject;
+struct lookup_pass {
+    struct binary *binary;
     const struct lookup *lookup;
-    struct source symbols, details;
+    struct open_table symbols, details;
 };
 
-uint64_t lookup_caps(const struct naming_settings *settings)
+uint64_t hash_of_caps(const struct naming_settings *settings)
 {
     return hash_pair((uint64_t)settings->memory_cap, (uint64_t)settings->time_per_file);
 }
 
-static void discard_damaged(struct subject *subject, uint32_t number, struct naming_tally *tally)
+static void discard_damaged(struct binary *binary, uint32_t number, struct naming_tally *tally)
 {
     char name[CACHE_NAME_SIZE];
-    subject_table_name(subject, number, name);
-    cache_remove(&subject->naming->cache, name);
+    binary_table_name(binary, number, name);
+    cache_remove(&binary->naming->cache, name);
     tally->cache_damaged++;
 }
 
-static bool load(struct subject *subject, uint32_t number, struct cached_table *cached,
+static bool load(struct binary *binary, uint32_t number, struct cached_table *cached,
                  struct naming_tally *tally)
 {
     char name[CACHE_NAME_SIZE];
-    subject_table_name(subject, number, name);
-    enum cache_result result = cache_load(&subject->naming->cache, name, cached);
+    binary_table_name(binary, number, name);
+    enum cache_result result = cache_load(&binary->naming->cache, name, cached);
     if (result == CACHE_DAMAGED)
-        discard_damaged(subject, number, tally);
+        discard_damaged(binary, number, tally);
     return result == CACHE_FOUND;
 }
 
-static bool failure_stands(struct subject *subject, const struct name_table_origin *origin)
+static bool failure_is_current(struct binary *binary, const struct name_table_origin *origin)
 {
-    bool stands = origin->circumstances == lookup_caps(subject->naming->settings) &&
-                  llabs(unix_ns() - origin->made_at) < RETRY_FAILED_AFTER;
-    subject->has_stepped_down |= stands;
-    return stands;
+    bool is_current = origin->conditions == hash_of_caps(binary->naming->settings) &&
+                      llabs(unix_ns() - origin->made_at) < RETRY_FAILED_AFTER;
+    binary->has_stepped_down |= is_current;
+    return is_current;
 }
 
-static uint64_t survey(struct subject *subject, struct name_table *table)
+static uint64_t fingerprint_debug_files(struct binary *binary, struct name_table *table)
 {
-    struct debug_query query = {subject->path, subject->build_id,
+    struct debug_query query = {binary->path, binary->build_id,
                                 name_table_text(table, table->header.origin.debug_link)};
-    return debug_file_survey(&subject->places, &query);
+    return debug_file_fingerprint(&binary->places, &query);
 }
 
 /* Symbols made without DWARF hold until a debug file appears. */
-static bool is_up_to_date(struct subject *subject, struct cached_table *cached)
+static bool is_up_to_date(struct binary *binary, struct cached_table *cached)
 {
     const struct name_table_origin *origin = &cached->table.header.origin;
     if (origin->flags & TABLE_FAILED)
-        return failure_stands(subject, origin);
-    if (subject->is_checked || subject->is_kernel || origin->flags & TABLE_HAS_DWARF)
+        return failure_is_current(binary, origin);
+    if (binary->is_checked || binary->is_kernel || origin->flags & TABLE_HAS_DWARF)
         return true;
-    struct naming *naming = subject->naming;
+    struct naming *naming = binary->naming;
     if (!cached->is_stale && monotonic_ns() - naming->opened_at > EAGER_FOR &&
         naming->wanted_fd < 0)
         return true;
     if (origin->flags & TABLE_LACKS_ALTERNATE ||
-        survey(subject, &cached->table) != origin->circumstances)
+        fingerprint_debug_files(binary, &cached->table) != origin->conditions)
         return false;
-    fetcher_want(naming, subject->build_id);
+    fetcher_want(naming, binary->build_id);
     return true;
 }
 
-static bool belongs_to_another(struct subject *subject, struct name_table *table)
+static bool is_for_another_file(struct binary *binary, struct name_table *table)
 {
     const struct name_table_origin *origin = &table->header.origin;
-    if (origin->subject == subject->identity)
+    if (origin->made_for == binary->identity)
         return false;
-    /* The tables of a file that has gone still serve, unless a debug file may say more. */
-    if (!subject->is_gone || (!(origin->flags & TABLE_HAS_DWARF) && survey(subject, table)))
+    /* A file that has gone cannot be compared, so its owner's tables for its build id are used,
+     * unless they lack DWARF and a debug file could supply it. */
+    if (!binary->is_gone ||
+        (!(origin->flags & TABLE_HAS_DWARF) && fingerprint_debug_files(binary, table)))
         return true;
-    subject->is_checked = true;
-    fetcher_want(subject->naming, origin->flags & TABLE_HAS_DWARF ? "" : subject->build_id);
+    binary->is_checked = true;
+    fetcher_want(binary->naming, origin->flags & TABLE_HAS_DWARF ? "" : binary->build_id);
     return false;
 }
 
-static bool load_symbols(struct subject *subject, struct cached_table *cached,
+static bool load_symbols(struct binary *binary, struct cached_table *cached,
                          struct naming_tally *tally)
 {
-    bool is_usable = load(subject, TABLE_SYMBOLS, cached, tally);
-    /* What little is known of a file that has gone must not take the plain key. */
-    if (is_usable ? belongs_to_another(subject, &cached->table) : subject->is_gone) {
-        if (!subject->is_kernel)
-            subject_take_own_key(subject);
-        is_usable = load(subject, TABLE_SYMBOLS, cached, tally) &&
-                    cached->table.header.origin.subject == subject->identity;
+    bool is_usable = load(binary, TABLE_SYMBOLS, cached, tally);
+    /* Tables made without the file lack its own symbols, so they never get the shared key. */
+    if (is_usable ? is_for_another_file(binary, &cached->table) : binary->is_gone) {
+        if (!binary->is_kernel)
+            binary_use_specific_key(binary);
+        is_usable = load(binary, TABLE_SYMBOLS, cached, tally) &&
+                    cached->table.header.origin.made_for == binary->identity;
     }
-    if (!is_usable || !is_up_to_date(subject, cached)) {
+    if (!is_usable || !is_up_to_date(binary, cached)) {
         cached_table_close(cached);
         return false;
     }
     const struct name_table_origin *origin = &cached->table.header.origin;
-    subject->is_checked = true;
-    subject->generation = hash_pair(origin->subject, origin->circumstances);
-    subject->has_details = origin->flags & TABLE_HAS_DETAILS;
+    binary->is_checked = true;
+    binary->generation = hash_pair(origin->made_for, origin->conditions);
+    binary->has_details = origin->flags & TABLE_HAS_DETAILS;
     return true;
 }
 
-static bool load_details(struct subject *subject, uint32_t number, struct cached_table *cached,
+static bool load_details(struct binary *binary, uint32_t number, struct cached_table *cached,
                          struct naming_tally *tally)
 {
     const struct name_table_origin *origin = &cached->table.header.origin;
-    if (load(subject, number, cached, tally) && origin->subject == subject->generation &&
-        (!(origin->flags & TABLE_FAILED) || failure_stands(subject, origin)))
+    if (load(binary, number, cached, tally) && origin->made_for == binary->generation &&
+        (!(origin->flags & TABLE_FAILED) || failure_is_current(binary, origin)))
         return true;
     cached_table_close(cached);
-    ARRAY_PUSH(subject->missing, number);
+    ARRAY_PUSH(binary->missing, number);
     return false;
 }
 
@@ -134,76 +137,77 @@ static int compare_wanted(const void *left, const void *right)
                    ((const struct wanted_address *)right)->part);
 }
 
-static bool assign_parts(struct subject *subject, struct naming_tally *tally)
+static bool assign_parts(struct binary *binary, struct naming_tally *tally)
 {
     AUTO_CACHED_TABLE struct cached_table parts = {0};
-    if (!load_details(subject, TABLE_PARTS, &parts, tally))
+    if (!load_details(binary, TABLE_PARTS, &parts, tally))
         return false;
-    subject->part_count = parts.table.header.origin.part_count;
-    ARRAY_EACH (wanted, subject->wanted) {
-        struct name_range range = name_table_find(&parts.table, wanted->address);
+    binary->part_count = parts.table.header.origin.part_count;
+    ARRAY_EACH (wanted, binary->wanted) {
+        struct name_range range = name_table_find(&parts.table, wanted->elf_address);
         wanted->part = range.frame == FRAME_NUMBER ? range.line : TABLE_SYMBOLS;
     }
-    ARRAY_SORT(subject->wanted, compare_wanted);
+    ARRAY_SORT(binary->wanted, compare_wanted);
     if (!parts.table.is_damaged)
         return true;
-    discard_damaged(subject, TABLE_PARTS, tally);
-    ARRAY_PUSH(subject->missing, TABLE_PARTS);
+    discard_damaged(binary, TABLE_PARTS, tally);
+    ARRAY_PUSH(binary->missing, TABLE_PARTS);
     return false;
 }
 
-void lookup_missing_parts(struct subject *subject)
+void lookup_missing_parts(struct binary *binary)
 {
     struct naming_tally unused = {0};
     AUTO_CACHED_TABLE struct cached_table part = {0};
-    subject->missing.count = 0;
-    if (!assign_parts(subject, &unused))
+    binary->missing.count = 0;
+    if (!assign_parts(binary, &unused))
         return;
     uint32_t last = TABLE_SYMBOLS;
-    ARRAY_EACH (wanted, subject->wanted)
+    ARRAY_EACH (wanted, binary->wanted)
         if (wanted->part != last && wanted->part != TABLE_SYMBOLS)
-            load_details(subject, last = wanted->part, &part, &unused);
+            load_details(binary, last = wanted->part, &part, &unused);
 }
 
-void lookup_want_all_parts(struct subject *subject)
+void lookup_want_all_parts(struct binary *binary)
 {
     struct naming_tally unused = {0};
     AUTO_CACHED_TABLE struct cached_table table = {0};
-    if (!load_symbols(subject, &table, &unused) || !load(subject, TABLE_PARTS, &table, &unused))
+    if (!load_symbols(binary, &table, &unused) || !load(binary, TABLE_PARTS, &table, &unused))
         return;
     for (uint32_t i = 0; i + 1 < table.table.header.range_count; i++)
-        ARRAY_PUSH(subject->wanted, (struct wanted_address){name_table_start(&table.table, i)});
-    lookup_missing_parts(subject);
+        ARRAY_PUSH(binary->wanted, (struct wanted_address){name_table_start(&table.table, i)});
+    lookup_missing_parts(binary);
 }
 
-static uint32_t string_from(const struct pass *pass, struct source *source, uint32_t offset)
+static uint32_t string_from(const struct lookup_pass *pass, struct open_table *table,
+                            uint32_t offset)
 {
     if (!offset)
         return 0;
-    size_t slot = hash_mix(0, offset) % COUNT_OF(source->recent);
-    if (source->recent[slot].offset != offset) {
-        source->recent[slot].offset = offset;
-        source->recent[slot].string =
-            profile_string(pass->lookup->profile, name_table_text(&source->cached.table, offset));
+    size_t slot = hash_mix(0, offset) % COUNT_OF(table->recent);
+    if (table->recent[slot].offset != offset) {
+        table->recent[slot].offset = offset;
+        table->recent[slot].string =
+            profile_string(pass->lookup->profile, name_table_text(&table->cached.table, offset));
     }
-    return source->recent[slot].string;
+    return table->recent[slot].string;
 }
 
-static struct name_range find(struct source *source, uint64_t address)
+static struct name_range find(struct open_table *table, uint64_t elf_address)
 {
-    return source->cached.map ? name_table_find(&source->cached.table, address)
-                              : (struct name_range){0};
+    return table->cached.map ? name_table_find(&table->cached.table, elf_address)
+                             : (struct name_range){0};
 }
 
-static void set_names(const struct pass *pass, struct source *source, struct name_frame frame,
-                      struct profile_function *function)
+static void set_names(const struct lookup_pass *pass, struct open_table *table,
+                      struct name_frame frame, struct profile_function *function)
 {
-    function->name = string_from(pass, source, frame.name);
-    function->system_name = string_from(pass, source, frame.system_name);
+    function->name = string_from(pass, table, frame.name);
+    function->system_name = string_from(pass, table, frame.system_name);
 }
 
 /* The symbol has a qualifier if the file has others of its name. DWARF's path says more. */
-static void qualify(struct pass *pass, struct name_frame symbol, struct name_frame details,
+static void qualify(struct lookup_pass *pass, struct name_frame symbol, struct name_frame details,
                     struct profile_function *function)
 {
     if (!symbol.defined_in)
@@ -220,10 +224,10 @@ static void qualify(struct pass *pass, struct name_frame symbol, struct name_fra
 
 /* Fills `lines`, innermost first. The symbol table names the outermost function, since DWARF
  * knows `malloc` as __GI___libc_malloc. Returns 0 if that function has no name. */
-static size_t read_lines(struct pass *pass, uint64_t address, struct name_range symbol,
+static size_t read_lines(struct lookup_pass *pass, uint64_t elf_address, struct name_range symbol,
                          struct profile_line *lines)
 {
-    struct name_range range = find(&pass->details, address);
+    struct name_range range = find(&pass->details, elf_address);
     struct name_frame frame = {.caller = range.frame, .caller_line = range.line};
     bool has_symbol = symbol.frame != FRAME_NONE && symbol.frame != FRAME_NUMBER;
     size_t count = 0;
@@ -254,70 +258,70 @@ static size_t read_lines(struct pass *pass, uint64_t address, struct name_range 
 }
 
 /* Returns false if it met damage. */
-static bool name_address(struct pass *pass, const struct wanted_address *wanted)
+static bool name_address(struct lookup_pass *pass, const struct wanted_address *wanted)
 {
     struct profile *profile = pass->lookup->profile;
     struct profile_line lines[MAX_INLINE_DEPTH];
-    struct name_range symbol = find(&pass->symbols, wanted->address);
-    size_t count = read_lines(pass, wanted->address, symbol, lines);
+    struct name_range symbol = find(&pass->symbols, wanted->elf_address);
+    size_t count = read_lines(pass, wanted->elf_address, symbol, lines);
     if (pass->symbols.cached.table.is_damaged || pass->details.cached.table.is_damaged)
         return false;
     if (count) {
         profile_set_lines(profile, wanted->location, lines, count);
     } else if (symbol.frame == FRAME_NUMBER) {
-        name_after_function(profile, wanted->location, pass->subject->path,
+        name_after_function(profile, wanted->location, pass->binary->path,
                             symbol.start - symbol.line);
     } else {
-        name_after_file(profile, wanted->location, pass->subject->path);
+        name_after_file(profile, wanted->location, pass->binary->path);
     }
     return true;
 }
 
-static void close_source(struct pass *pass, struct source *source)
+static void close_table(struct lookup_pass *pass, struct open_table *table)
 {
-    if (source->cached.table.is_damaged) {
-        discard_damaged(pass->subject, source->number, pass->lookup->tally);
-        ARRAY_PUSH(pass->subject->missing, source->number);
+    if (table->cached.table.is_damaged) {
+        discard_damaged(pass->binary, table->number, pass->lookup->tally);
+        ARRAY_PUSH(pass->binary->missing, table->number);
     }
-    cached_table_close(&source->cached);
-    memset(source->recent, 0, sizeof source->recent);
+    cached_table_close(&table->cached);
+    memset(table->recent, 0, sizeof table->recent);
 }
 
-static void name_addresses(struct pass *pass, bool has_parts)
+static void name_addresses(struct lookup_pass *pass, bool has_parts)
 {
-    struct subject *subject = pass->subject;
+    struct binary *binary = pass->binary;
     size_t left = 0;
     bool is_ready = true;
-    ARRAY_EACH (wanted, subject->wanted) {
+    ARRAY_EACH (wanted, binary->wanted) {
         if (has_parts && wanted->part != pass->details.number) {
-            close_source(pass, &pass->details);
+            close_table(pass, &pass->details);
             pass->details.number = wanted->part;
-            subject->parts_used += wanted->part != TABLE_SYMBOLS;
+            binary->parts_used += wanted->part != TABLE_SYMBOLS;
             is_ready =
                 wanted->part == TABLE_SYMBOLS ||
-                load_details(subject, wanted->part, &pass->details.cached, pass->lookup->tally) ||
+                load_details(binary, wanted->part, &pass->details.cached, pass->lookup->tally) ||
                 pass->lookup->is_final;
         }
         if (!is_ready || !name_address(pass, wanted))
-            subject->wanted.items[left++] = *wanted;
+            binary->wanted.items[left++] = *wanted;
     }
-    subject->wanted.count = left;
+    binary->wanted.count = left;
 }
 
-void lookup_subject(struct subject *subject, const struct lookup *lookup)
+void lookup_binary(struct binary *binary, const struct lookup *lookup)
 {
-    struct pass pass = {subject, lookup, .symbols.number = TABLE_SYMBOLS,
-                        .details.number = TABLE_SYMBOLS};
-    subject->missing.count = 0;
-    subject->parts_used = 0;
-    subject->has_details = false;
-    if (*subject->key && !load_symbols(subject, &pass.symbols.cached, lookup->tally))
-        ARRAY_PUSH(subject->missing, TABLE_SYMBOLS);
-    bool has_parts = subject->has_details && assign_parts(subject, lookup->tally);
-    if (!subject->missing.count || lookup->is_final)
+    struct lookup_pass pass = {binary, lookup, .symbols.number = TABLE_SYMBOLS,
+                               .details.number = TABLE_SYMBOLS};
+    binary->missing.count = 0;
+    binary->parts_used = 0;
+    binary->has_details = false;
+    if (*binary->key && !load_symbols(binary, &pass.symbols.cached, lookup->tally))
+        ARRAY_PUSH(binary->missing, TABLE_SYMBOLS);
+    bool has_parts = binary->has_details && assign_parts(binary, lookup->tally);
+    if (!binary->missing.count || lookup->is_final)
         name_addresses(&pass, has_parts);
-    close_source(&pass, &pass.details);
+    close_table(&pass, &pass.details);
     if (pass.symbols.cached.table.is_damaged)
-        subject->missing.count = 0;
-    close_source(&pass, &pass.symbols);
+        binary->missing.count = 0;
+    close_table(&pass, &pass.symbols);
 }

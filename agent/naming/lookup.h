@@ -1,4 +1,4 @@
-/* Names a subject's addresses from the cache alone. */
+/* Names a binary's addresses from the cache alone. */
 #pragma once
 
 #include "agent/naming/subject.h"
@@ -12,11 +12,11 @@ struct lookup {
 
 /* Takes the addresses that it settles out of `wanted`, and lists in `missing` the tables that the
  * others need. What nothing names gets a placeholder. */
-void lookup_subject(struct subject *subject, const struct lookup *lookup);
+void lookup_binary(struct binary *binary, const struct lookup *lookup);
 /* Sets `missing` to the details that `wanted` needs, and names nothing. */
-void lookup_missing_parts(struct subject *subject);
+void lookup_missing_parts(struct binary *binary);
 /* The same for every address of the file. */
-void lookup_want_all_parts(struct subject *subject);
+void lookup_want_all_parts(struct binary *binary);
 
 /* What a failure to make a table depends on, so that raising a cap brings a new attempt. */
-uint64_t lookup_caps(const struct naming_settings *settings);
+uint64_t hash_of_caps(const struct naming_settings *settings);

@@ -14,7 +14,8 @@
 
 #define CACHE_FOLDER "symbols"
 #define WANTED_FOLDER "symbols-wanted"
-/* Children for one step of one file: each failure, or damaged table, takes another. */
+/* The most child processes started for one file's symbols, and again for its lines. A child that
+ * fails, or a table that proves damaged, takes another. */
 #define MAX_ATTEMPTS 3
 #define READ_AHEAD_MIN_PARTS 8
 #define READ_AHEAD_FACTOR 10
@@ -93,97 +94,100 @@ int naming_open_debug_file(const struct naming *naming, const struct naming_file
                            uint32_t mapping, const char *path)
 {
     AUTO_ELF_FILE struct elf_file file = {0}, debug = {0};
-    struct naming borrowed = *naming;
-    struct subject subject;
-    subject_init(&subject, &borrowed, files, mapping, path, "");
-    if (!elf_file_open_unmapped(&file, subject_open_file(&subject)))
+    struct naming copy = *naming;
+    struct binary binary;
+    binary_init(&binary, &copy, files, mapping, path, "");
+    if (!elf_file_open_unmapped(&file, binary_open_file(&binary)))
         return -1;
     struct debug_query query = debug_query_for(&file, path, file.build_id);
-    return debug_file_find(&subject.places, &query, &debug) ? take_fd(&debug.fd) : -1;
+    return debug_file_find(&binary.places, &query, &debug) ? take_fd(&debug.fd) : -1;
 }
 
 /* A server knows a file by its build id alone, and so knows nothing of prelinking. */
-static bool others_can_name(const struct subject *subject)
+static bool server_can_name(const struct binary *binary)
 {
-    return *subject->build_id && *subject->path != '[' && !subject->is_prelinked;
+    return *binary->build_id && *binary->path != '[' && !binary->is_prelinked;
 }
 
-/* With uploads on, the server is to get its names from us, and so lacks those that we withhold. */
-static bool is_left_to_server(const struct subject *subject)
+/* With --upload-symbols, the server has no names for a file that we may not upload. */
+static bool is_left_to_server(const struct binary *binary)
 {
-    return subject->naming->settings->mode == SYMBOLIZE_REMOTE && others_can_name(subject) &&
-           (!upload_is_on(subject->naming) || subject_may_be_uploaded(subject));
+    return binary->naming->settings->mode == SYMBOLIZE_REMOTE && server_can_name(binary) &&
+           (!upload_is_on(binary->naming) || binary_may_be_uploaded(binary));
 }
 
-static struct subject *list_subjects(struct naming *naming, const struct profile *profile,
-                                     const struct naming_files *files)
+static struct binary *list_binaries(struct naming *naming, const struct profile *profile,
+                                    const struct naming_files *files)
 {
-    struct subject *subjects = allocate(profile->mappings.count, sizeof *subjects);
+    struct binary *binaries = allocate(profile->mappings.count, sizeof *binaries);
     for (uint32_t i = 0; i < profile->mappings.count; i++)
-        subject_init_from(&subjects[i], naming, files, profile, i);
+        binary_init_from(&binaries[i], naming, files, profile, i);
     for (uint32_t i = 0; i < profile->locations.count; i++) {
         const struct profile_location *location = &profile->locations.items[i];
         if (location->mapping != PROFILE_NONE && !location->line_count)
-            ARRAY_PUSH(subjects[location->mapping].wanted,
+            ARRAY_PUSH(binaries[location->mapping].wanted,
                        (struct wanted_address){location->address, i, TABLE_SYMBOLS});
     }
-    return subjects;
+    return binaries;
 }
 
-static void begin(struct subject *subject, const struct lookup *lookup)
+static void name_from_cache(struct binary *binary, const struct lookup *lookup)
 {
-    if (!subject->wanted.count)
+    if (!binary->wanted.count)
         return;
-    if (strcmp(subject->path, MAPPING_ANONYMOUS) != 0)
-        subject_identify(subject);
-    if (is_left_to_server(subject)) {
-        subject->wanted.count = 0;
+    if (strcmp(binary->path, MAPPING_ANONYMOUS) != 0)
+        binary_identify(binary);
+    if (is_left_to_server(binary)) {
+        binary->wanted.count = 0;
         return;
     }
-    lookup_subject(subject, lookup);
-    if (subject->missing.count)
+    lookup_binary(binary, lookup);
+    if (binary->missing.count)
         lookup->tally->cache_misses++;
-    else if (*subject->key)
+    else if (*binary->key)
         lookup->tally->cache_hits++;
 }
 
-/* Then each later window would need new parts, and it is cheaper to read the rest at once. */
-static bool is_widely_sampled(const struct subject *subject)
+/* If one window's samples lie in many of a file's DWARF parts, later windows will need the other
+ * parts too. Reading them all now saves opening the DWARF again in each window. */
+static bool is_widely_sampled(const struct binary *binary)
 {
-    return subject->parts_used >= READ_AHEAD_MIN_PARTS &&
-           subject->parts_used >= subject->part_count / READ_AHEAD_FACTOR;
+    return binary->parts_used >= READ_AHEAD_MIN_PARTS &&
+           binary->parts_used >= binary->part_count / READ_AHEAD_FACTOR;
 }
 
-static void fill_cache(struct subject *subject, bool only_symbols, const struct lookup *lookup,
-                       int64_t deadline)
+static void make_missing_tables(struct binary *binary, bool only_symbols,
+                                const struct lookup *lookup, int64_t deadline)
 {
-    for (int attempt = 0; attempt < MAX_ATTEMPTS && subject->missing.count; attempt++) {
-        if (only_symbols && subject->missing.items[0] != TABLE_SYMBOLS)
+    for (int attempt = 0; attempt < MAX_ATTEMPTS && binary->missing.count; attempt++) {
+        if (only_symbols && binary->missing.items[0] != TABLE_SYMBOLS)
             return;
-        if (!make_tables(subject, deadline, lookup->tally)) {
-            subject->missing.count = 0;
+        if (!make_tables(binary, deadline, lookup->tally)) {
+            binary->missing.count = 0;
             return;
         }
-        lookup_subject(subject, lookup);
-        if (!subject->missing.count && is_widely_sampled(subject))
-            ARRAY_PUSH(subject->naming->to_read_ahead, subject->mapping);
+        lookup_binary(binary, lookup);
+        if (!binary->missing.count && is_widely_sampled(binary))
+            ARRAY_PUSH(binary->naming->to_read_ahead, binary->mapping);
     }
 }
 
-static void finish(struct subject *subject, const struct lookup *lookup)
+static void name_the_rest(struct binary *binary, const struct lookup *lookup)
 {
-    if (subject->wanted.count)
-        lookup_subject(subject, &(struct lookup){lookup->profile, lookup->tally, .is_final = true});
-    ARRAY_EACH (wanted, subject->wanted)
-        name_after_file(lookup->profile, wanted->location, subject->path);
-    if (subject->has_stepped_down || subject->missing.count) {
-        lookup->tally->stepped_to_symbols += subject->has_details;
-        lookup->tally->stepped_to_addresses += !subject->has_details;
+    if (binary->wanted.count)
+        lookup_binary(binary, &(struct lookup){lookup->profile, lookup->tally, .is_final = true});
+    ARRAY_EACH (wanted, binary->wanted)
+        name_after_file(lookup->profile, wanted->location, binary->path);
+    if (binary->has_stepped_down || binary->missing.count) {
+        lookup->tally->stepped_to_symbols += binary->has_details;
+        lookup->tally->stepped_to_addresses += !binary->has_details;
     }
 }
 
+/* pprof and servers name only locations that have no lines, so placeholders are taken back from
+ * those that are to be named later. */
 static void set_flags(const struct naming *naming, struct profile *profile,
-                      const struct subject *subjects)
+                      const struct binary *binaries)
 {
     enum symbolize_mode mode = naming->settings->mode;
     bool is_named_later =
@@ -191,12 +195,12 @@ static void set_flags(const struct naming *naming, struct profile *profile,
     for (size_t i = 0; i < profile->mappings.count; i++) {
         struct profile_mapping *mapping = &profile->mappings.items[i];
         mapping->has_functions = true;
-        if (subjects[i].has_details)
+        if (binaries[i].has_details)
             mapping->has_filenames = mapping->has_line_numbers = mapping->has_inline_frames = true;
     }
     ARRAY_EACH (location, profile->locations) {
         if (location->is_placeholder && is_named_later && location->mapping != PROFILE_NONE &&
-            others_can_name(&subjects[location->mapping])) {
+            server_can_name(&binaries[location->mapping])) {
             location->is_placeholder = false;
             location->line_count = 0;
         }
@@ -221,20 +225,20 @@ void naming_name(struct naming *naming, struct profile *profile, const struct na
     naming->to_read_ahead.count = 0;
     struct naming_tally own = {0};
     const struct lookup lookup = {profile, &own};
-    struct subject *subjects = list_subjects(naming, profile, files);
+    struct binary *binaries = list_binaries(naming, profile, files);
     size_t count = profile->mappings.count;
     for (size_t i = 0; i < count; i++)
-        begin(&subjects[i], &lookup);
+        name_from_cache(&binaries[i], &lookup);
     /* Every file gets its symbols before one file's DWARF can use up the time. */
     for (size_t i = 0; i < count; i++)
-        fill_cache(&subjects[i], true, &lookup, deadline);
+        make_missing_tables(&binaries[i], true, &lookup, deadline);
     for (size_t i = 0; i < count; i++) {
-        fill_cache(&subjects[i], false, &lookup, deadline);
-        finish(&subjects[i], &lookup);
-        subject_free(&subjects[i]);
+        make_missing_tables(&binaries[i], false, &lookup, deadline);
+        name_the_rest(&binaries[i], &lookup);
+        binary_free(&binaries[i]);
     }
-    set_flags(naming, profile, subjects);
-    free(subjects);
+    set_flags(naming, profile, binaries);
+    free(binaries);
     close_fd(&naming->cache.overflow_fd);
     own.cpu_ns = cpu_with_children_ns() - cpu_before;
     log_tally(&own);
@@ -245,16 +249,16 @@ static void read_ahead(struct naming *naming, const struct profile *profile,
                        const struct naming_files *files, uint32_t mapping)
 {
     int64_t cpu_before = cpu_with_children_ns();
-    struct subject subject;
-    subject_init_from(&subject, naming, files, profile, mapping);
-    subject_identify(&subject);
-    lookup_want_all_parts(&subject);
-    if (subject.missing.count) {
-        make_tables_ahead(&subject);
-        log_detail("reading the rest of %s took %.1f ms of CPU", subject.path,
+    struct binary binary;
+    binary_init_from(&binary, naming, files, profile, mapping);
+    binary_identify(&binary);
+    lookup_want_all_parts(&binary);
+    if (binary.missing.count) {
+        make_tables_ahead(&binary);
+        log_detail("reading the rest of %s took %.1f ms of CPU", binary.path,
                    (double)(cpu_with_children_ns() - cpu_before) / NS_PER_MS);
     }
-    subject_free(&subject);
+    binary_free(&binary);
 }
 
 void naming_follow_up(struct naming *naming, const struct profile *profile,

@@ -96,8 +96,9 @@ bool offline_lacks_name(const struct profile *profile, const struct profile_loca
     return !location->line_count || is_placeholder_name(name_of(profile, location), path);
 }
 
-/* Shows the namer only what it may name. What it cannot place in a function goes back to how it
- * was, so that another attempt, or a server, can still name it. */
+/* Locations that must stay as they are lose their mapping while naming_name runs, which makes it
+ * skip them. Those that it cannot place in a function are restored too, so that another attempt, or
+ * a server, can still name it. */
 void offline_name(struct naming *naming, struct profile *profile, int channel)
 {
     size_t count = profile->locations.count;

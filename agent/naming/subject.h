@@ -1,11 +1,12 @@
-/* One file whose addresses are being named, and the cached tables that name them:
+/* A program, a library or the kernel whose addresses are being named, and the cached tables that
+ * name them:
  *
  *     KEY           its symbols
  *     KEY.parts     for each address, which part has its details (file, line, inlined calls)
  *     KEY.N         the details of part N
  *
  * KEY has the file's owner in it, and unless the owner vouches for the file, its inode too.
- * Children make the tables; the closer only reads them. */
+ * Capped child processes make the tables; the closer only reads them. */
 #pragma once
 
 #include "agent/naming/cache.h"
@@ -26,23 +27,23 @@ struct naming {
 };
 
 enum table_flag {
-    TABLE_FAILED = 1 << 0, /* stands in for a table that could not be made */
+    TABLE_FAILED = 1 << 0, /* an empty table that records a failure to make it */
     TABLE_HAS_DETAILS = 1 << 1,
     TABLE_HAS_DWARF = 1 << 2, /* so no better debug file can turn up */
     TABLE_LACKS_ALTERNATE = 1 << 3,
 };
 
-/* Besides the numbers of parts. */
+/* A table is known by the number of its part, or by one of these. */
 #define TABLE_SYMBOLS UINT32_MAX
 #define TABLE_PARTS (UINT32_MAX - 1)
 
 struct wanted_address {
-    uint64_t address;
+    uint64_t elf_address;
     uint32_t location;
     uint32_t part; /* TABLE_SYMBOLS if it has no details, or while that is unknown */
 };
 
-struct subject {
+struct binary {
     struct naming *naming;
     const struct naming_files *files;
     uint32_t mapping;
@@ -67,23 +68,23 @@ struct subject {
 /* An id becomes part of paths and URLs, and a profile from elsewhere may hold anything. */
 bool is_build_id(const char *text);
 
-/* The subject must then stay where it is. */
-void subject_init(struct subject *subject, struct naming *naming, const struct naming_files *files,
-                  uint32_t mapping, const char *path, const char *build_id);
-void subject_init_from(struct subject *subject, struct naming *naming,
-                       const struct naming_files *files, const struct profile *profile,
-                       uint32_t mapping);
-void subject_free(struct subject *subject);
+/* The binary must then stay where it is. */
+void binary_init(struct binary *binary, struct naming *naming, const struct naming_files *files,
+                 uint32_t mapping, const char *path, const char *build_id);
+void binary_init_from(struct binary *binary, struct naming *naming,
+                      const struct naming_files *files, const struct profile *profile,
+                      uint32_t mapping);
+void binary_free(struct binary *binary);
 /* Sets `origin` and `is_gone`. Returns the file's descriptor, or -1. */
-int subject_open_file(struct subject *subject);
+int binary_open_file(struct binary *binary);
 /* Looks at the file, to set the key, the identity and the flags. */
-void subject_identify(struct subject *subject);
-/* Moves to a key of this file's own, when another of its owner and build id has the plain one. */
-void subject_take_own_key(struct subject *subject);
-void subject_table_name(const struct subject *subject, uint32_t table, char name[CACHE_NAME_SIZE]);
+void binary_identify(struct binary *binary);
+/* Moves to a key of this file's own, when another of its owner and build id has the shared one. */
+void binary_use_specific_key(struct binary *binary);
+void binary_table_name(const struct binary *binary, uint32_t table, char name[CACHE_NAME_SIZE]);
 /* Whether it may stand for its build id on a server, which shows its names to everyone. */
-bool subject_may_be_uploaded(const struct subject *subject);
+bool binary_may_be_uploaded(const struct binary *binary);
 /* Only the file that was identified. */
-void subject_open_program(struct subject *subject, struct program *program);
+void binary_open_program(struct binary *binary, struct program *program);
 /* Appends one of the kernel's lists. What cannot be read is empty. */
-void subject_read_kernel_list(const struct subject *subject, const char *path, struct buffer *text);
+void binary_read_kernel_list(const struct binary *binary, const char *path, struct buffer *text);

@@ -7,44 +7,45 @@
 #include "compat/log.h"
 #include "symbolize/kallsyms.h"
 
-/* A child that had less time than this may only have started late in a short window. */
-#define FAIR_CHANCE (4 * NS_PER_SECOND)
+/* Running out of less time than this does not show that a file is too slow to read: the child may
+ * have started late in a short window. */
+#define LEAST_CONCLUSIVE_TIME (4 * NS_PER_SECOND)
 
-static bool store(const struct subject *subject, uint32_t table, struct table_builder *builder)
+static bool store(const struct binary *binary, uint32_t table, struct table_builder *builder)
 {
     char name[CACHE_NAME_SIZE];
-    subject_table_name(subject, table, name);
-    builder->origin.subject = table == TABLE_SYMBOLS ? subject->identity : subject->generation;
+    binary_table_name(binary, table, name);
+    builder->origin.made_for = table == TABLE_SYMBOLS ? binary->identity : binary->generation;
     builder->origin.made_at = unix_ns();
-    return cache_store(&subject->naming->cache, name, builder);
+    return cache_store(&binary->naming->cache, name, builder);
 }
 
-static bool read_kernel(const struct subject *subject, struct symbol_list *list)
+static bool read_kernel(const struct binary *binary, struct symbol_list *list)
 {
     AUTO_BUFFER struct buffer kallsyms = {0}, modules = {0};
-    subject_read_kernel_list(subject, "/proc/kallsyms", &kallsyms);
-    subject_read_kernel_list(subject, "/proc/modules", &modules);
+    binary_read_kernel_list(binary, "/proc/kallsyms", &kallsyms);
+    binary_read_kernel_list(binary, "/proc/modules", &modules);
     kallsyms_parse(kallsyms.data, modules.data, list);
     return kallsyms.size;
 }
 
-static bool read_program(struct subject *subject, struct symbol_list *list,
+static bool read_program(struct binary *binary, struct symbol_list *list,
                          struct table_builder *builder)
 {
     AUTO_PROGRAM struct program program;
-    subject_open_program(subject, &program);
-    if (!program.file.elf && !subject->is_gone)
+    binary_open_program(binary, &program);
+    if (!program.file.elf && !binary->is_gone)
         return false;
     char missing[BUILD_ID_TEXT_SIZE];
     struct name_table_origin *origin = &builder->origin;
     if (program_check_dwarf(&program, missing))
         origin->flags = TABLE_HAS_DWARF | TABLE_HAS_DETAILS;
-    else if (strcmp(missing, subject->build_id) != 0)
+    else if (strcmp(missing, binary->build_id) != 0)
         origin->flags = TABLE_LACKS_ALTERNATE;
     if (program.has_go)
         origin->flags |= TABLE_HAS_DETAILS;
-    fetcher_want(subject->naming, missing);
-    origin->circumstances = debug_file_survey(&subject->places, &program.query);
+    fetcher_want(binary->naming, missing);
+    origin->conditions = debug_file_fingerprint(&binary->places, &program.query);
     origin->debug_link = table_add_text(builder, program.query.link);
     symbol_list_read(list, &program);
     return true;
@@ -52,53 +53,52 @@ static bool read_program(struct subject *subject, struct symbol_list *list,
 
 static bool make_symbols(void *context)
 {
-    struct subject *subject = context;
+    struct binary *binary = context;
     AUTO_TABLE_BUILDER struct table_builder builder = {0};
     AUTO_SYMBOL_LIST struct symbol_list list = {0};
-    if (!(subject->is_kernel ? read_kernel(subject, &list)
-                             : read_program(subject, &list, &builder)))
+    if (!(binary->is_kernel ? read_kernel(binary, &list) : read_program(binary, &list, &builder)))
         return false;
     symbol_list_tabulate(&list, &builder);
     symbol_list_free(&list);
-    return store(subject, TABLE_SYMBOLS, &builder);
+    return store(binary, TABLE_SYMBOLS, &builder);
 }
 
-static bool make_table(struct subject *subject, struct program *program, uint32_t table)
+static bool make_table(struct binary *binary, struct program *program, uint32_t table)
 {
     AUTO_TABLE_BUILDER struct table_builder builder = {0};
     if (table == TABLE_PARTS)
         program_tabulate_parts(program, &builder);
     else
         program_tabulate_part(program, table, &builder);
-    return store(subject, table, &builder);
+    return store(binary, table, &builder);
 }
 
 static bool make_details(void *context)
 {
-    struct subject *subject = context;
+    struct binary *binary = context;
     AUTO_PROGRAM struct program program;
-    subject_open_program(subject, &program);
+    binary_open_program(binary, &program);
     /* Without the file, the distance to its debug file's addresses is unknown. */
-    if (!program.file.elf && !subject->is_gone)
+    if (!program.file.elf && !binary->is_gone)
         return false;
     char missing[BUILD_ID_TEXT_SIZE];
     if (!program_check_dwarf(&program, missing) && !program.has_go) {
-        fetcher_want(subject->naming, missing);
+        fetcher_want(binary->naming, missing);
         return false;
     }
     program_open_details(&program);
-    if (subject->missing.items[0] == TABLE_PARTS) {
-        if (!make_table(subject, &program, TABLE_PARTS))
+    if (binary->missing.items[0] == TABLE_PARTS) {
+        if (!make_table(binary, &program, TABLE_PARTS))
             return false;
-        lookup_missing_parts(subject);
+        lookup_missing_parts(binary);
     }
-    ARRAY_EACH (table, subject->missing)
-        if (!make_table(subject, &program, *table))
+    ARRAY_EACH (table, binary->missing)
+        if (!make_table(binary, &program, *table))
             return false;
     return true;
 }
 
-static void report(const struct subject *subject, bool is_symbols, enum capped_outcome outcome,
+static void report(const struct binary *binary, bool is_symbols, enum capped_outcome outcome,
                    struct naming_tally *tally)
 {
     const char *cause = "its reader crashed; check the file with eu-elflint";
@@ -109,47 +109,47 @@ static void report(const struct subject *subject, bool is_symbols, enum capped_o
     tally->over_memory += outcome == CAPPED_OVER_MEMORY;
     tally->over_time += outcome == CAPPED_OVER_TIME;
     tally->crashes += outcome == CAPPED_CRASHED;
-    (outcome == CAPPED_CRASHED ? log_warning : log_note)("%s lacks %s: %s", subject->path,
+    (outcome == CAPPED_CRASHED ? log_warning : log_note)("%s lacks %s: %s", binary->path,
                                                          is_symbols ? "names" : "lines", cause);
 }
 
-bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally *tally)
+bool make_tables(struct binary *binary, int64_t deadline, struct naming_tally *tally)
 {
-    const struct naming_settings *settings = subject->naming->settings;
-    uint32_t first = subject->missing.items[0];
+    const struct naming_settings *settings = binary->naming->settings;
+    uint32_t first = binary->missing.items[0];
     bool is_symbols = first == TABLE_SYMBOLS;
     int64_t now = monotonic_ns(), budget = LESSER(deadline - now, settings->time_per_file);
-    subject->naming->has_grown = true;
-    enum capped_outcome outcome = run_capped(is_symbols ? make_symbols : make_details, subject,
+    binary->naming->has_grown = true;
+    enum capped_outcome outcome = run_capped(is_symbols ? make_symbols : make_details, binary,
                                              settings->memory_cap, now + budget);
-    subject->is_checked |= outcome == CAPPED_DONE;
-    if (outcome == CAPPED_HUNG && subject->files->note_hang)
-        subject->files->note_hang(subject->files->context, subject->mapping);
+    binary->is_checked |= outcome == CAPPED_DONE;
+    if (outcome == CAPPED_HUNG && binary->files->note_hang)
+        binary->files->note_hang(binary->files->context, binary->mapping);
     if (outcome == CAPPED_DONE || outcome == CAPPED_GAVE_UP || outcome == CAPPED_HUNG)
         return outcome == CAPPED_DONE;
-    report(subject, is_symbols, outcome, tally);
+    report(binary, is_symbols, outcome, tally);
 
     /* The child was at work on the first table that is still missing. */
     if (!is_symbols)
-        lookup_missing_parts(subject);
-    if (!subject->missing.count)
+        lookup_missing_parts(binary);
+    if (!binary->missing.count)
         return true;
-    bool is_stuck = budget >= LESSER(settings->time_per_file, FAIR_CHANCE) &&
-                    subject->missing.items[0] == first;
+    bool is_stuck = budget >= LESSER(settings->time_per_file, LEAST_CONCLUSIVE_TIME) &&
+                    binary->missing.items[0] == first;
     if (outcome != CAPPED_OVER_TIME || is_stuck) {
         AUTO_TABLE_BUILDER struct table_builder failure = {
-            .origin = {.flags = TABLE_FAILED, .circumstances = lookup_caps(settings)}};
-        store(subject, subject->missing.items[0], &failure);
+            .origin = {.flags = TABLE_FAILED, .conditions = hash_of_caps(settings)}};
+        store(binary, binary->missing.items[0], &failure);
     }
     return outcome != CAPPED_OVER_TIME;
 }
 
-void make_tables_ahead(struct subject *subject)
+void make_tables_ahead(struct binary *binary)
 {
-    const struct naming_settings *settings = subject->naming->settings;
+    const struct naming_settings *settings = binary->naming->settings;
     /* More would push the tables that are in use out of the cache. */
-    subject->naming->cache.allowance = settings->cache_size / 2;
-    run_capped(make_details, subject, settings->memory_cap,
+    binary->naming->cache.allowance = settings->cache_size / 2;
+    run_capped(make_details, binary, settings->memory_cap,
                monotonic_ns() + settings->time_per_file);
-    subject->naming->cache.allowance = INT64_MAX;
+    binary->naming->cache.allowance = INT64_MAX;
 }

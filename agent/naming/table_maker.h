@@ -1,4 +1,4 @@
-/* Makes a subject's missing tables in a capped child. */
+/* Makes a binary's missing tables in a capped child. */
 #pragma once
 
 #include "agent/naming/subject.h"
@@ -6,6 +6,6 @@
 /* Makes either the symbols or the details, whichever `missing` starts with. A table that is past
  * the caps is stored as failed, so that later windows do not pay for it again. Returns false if
  * trying again in this window would be no use. */
-bool make_tables(struct subject *subject, int64_t deadline, struct naming_tally *tally);
+bool make_tables(struct binary *binary, int64_t deadline, struct naming_tally *tally);
 /* For details that no profile needs yet, so a failure is neither counted nor stored. */
-void make_tables_ahead(struct subject *subject);
+void make_tables_ahead(struct binary *binary);

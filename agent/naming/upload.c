@@ -43,39 +43,38 @@ static bool queue(const struct naming *naming, const struct program *program, co
 }
 
 /* DWARF that went through dwz is of no use without the file that it shares with others. */
-static bool queue_alternate(const struct subject *subject, const struct elf_file *debug)
+static bool queue_alternate(const struct binary *binary, const struct elf_file *debug)
 {
     char id[BUILD_ID_TEXT_SIZE];
     AUTO_PROGRAM struct program shared = {0};
-    if (!debug_file_alternate_id(debug, id) || !outbox_wants_symbols(subject->naming->outbox, id) ||
-        !debug_file_find_alternate(&subject->places, subject->path, debug, &shared.file))
+    if (!debug_file_alternate_id(debug, id) || !outbox_wants_symbols(binary->naming->outbox, id) ||
+        !debug_file_find_alternate(&binary->places, binary->path, debug, &shared.file))
         return true;
-    return elf_file_map(&shared.file) && queue(subject->naming, &shared, id);
+    return elf_file_map(&shared.file) && queue(binary->naming, &shared, id);
 }
 
-static bool queue_subject(void *context)
+static bool queue_binary(void *context)
 {
-    struct subject *subject = context;
+    struct binary *binary = context;
     AUTO_PROGRAM struct program program;
-    subject_open_program(subject, &program);
+    binary_open_program(binary, &program);
     const struct elf_file *richest = program_richest_file(&program);
     return !elf_file_has_sections(richest) ||
-           (queue(subject->naming, &program, subject->build_id) &&
-            queue_alternate(subject, richest));
+           (queue(binary->naming, &program, binary->build_id) && queue_alternate(binary, richest));
 }
 
-static void upload(struct subject *subject)
+static void upload(struct binary *binary)
 {
-    const struct naming *naming = subject->naming;
-    enum capped_outcome outcome = run_capped(queue_subject, subject, naming->settings->memory_cap,
+    const struct naming *naming = binary->naming;
+    enum capped_outcome outcome = run_capped(queue_binary, binary, naming->settings->memory_cap,
                                              monotonic_ns() + naming->settings->time_per_file);
     if (outcome == CAPPED_GAVE_UP) {
         log_warning("cannot queue the symbols of %s; raise --upload-size or free some disk space",
-                    subject->path);
+                    binary->path);
     } else if (outcome != CAPPED_DONE) {
         log_warning("cannot extract the symbols of %s; check the file, or raise --symbolize-%s",
-                    subject->path, outcome == CAPPED_OVER_TIME ? "time" : "memory");
-        outbox_decline_symbols(naming->outbox, subject->build_id);
+                    binary->path, outcome == CAPPED_OVER_TIME ? "time" : "memory");
+        outbox_decline_symbols(naming->outbox, binary->build_id);
     }
 }
 
@@ -83,16 +82,16 @@ void upload_unnamed_files(struct naming *naming, const struct profile *profile,
                           const struct naming_files *files)
 {
     for (uint32_t i = 0; i < profile->mappings.count; i++) {
-        struct subject subject;
-        subject_init_from(&subject, naming, files, profile, i);
-        if (profile->mappings.items[i].has_functions || !*subject.build_id ||
-            !outbox_wants_symbols(naming->outbox, subject.build_id))
+        struct binary binary;
+        binary_init_from(&binary, naming, files, profile, i);
+        if (profile->mappings.items[i].has_functions || !*binary.build_id ||
+            !outbox_wants_symbols(naming->outbox, binary.build_id))
             continue;
-        subject_identify(&subject);
-        if (subject_may_be_uploaded(&subject))
-            upload(&subject);
+        binary_identify(&binary);
+        if (binary_may_be_uploaded(&binary))
+            upload(&binary);
         else
             log_detail("the symbols of %s stay on this host, since another user wrote it",
-                       subject.path);
+                       binary.path);
     }
 }

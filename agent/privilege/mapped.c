@@ -21,7 +21,7 @@
 #define MAX_DESCRIPTORS_SEARCHED 1024
 #define IOC_GET_GENERATION _IOR('v', 1, long)
 
-struct search {
+struct mapped_search {
     int proc_fd, task_fd;
     pid_t tid;
     const struct mapped_file *file;
@@ -30,7 +30,7 @@ struct search {
 
 /* On overlayfs and btrfs, stat gives other numbers than a mapping has. Mapping the file ourselves
  * gets it described the same way. */
-static bool maps_alike(const struct search *search, int fd)
+static bool maps_alike(const struct mapped_search *search, int fd)
 {
     void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
     if (page == MAP_FAILED)
@@ -57,7 +57,7 @@ static bool may_be_a_successor(const struct mapped_file *file, int fd, const str
 }
 
 /* With `is_held`, the process still holds this file, so its inode cannot have been reused. */
-static int if_mapped(const struct search *search, int candidate, bool is_held)
+static int if_mapped(const struct mapped_search *search, int candidate, bool is_held)
 {
     AUTO_CLOSE int fd = candidate;
     const struct mapped_file *file = search->file;
@@ -71,14 +71,14 @@ static int if_mapped(const struct search *search, int candidate, bool is_held)
     return is_it ? take_fd(&fd) : -1;
 }
 
-static int open_map_file(const struct search *search, uint64_t start, uint64_t end)
+static int open_map_file(const struct mapped_search *search, uint64_t start, uint64_t end)
 {
     char name[64];
     snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, start, end);
     return if_mapped(search, open_regular(search->task_fd, name), true);
 }
 
-static int by_map_files(const struct search *search)
+static int by_map_files(const struct mapped_search *search)
 {
     return open_map_file(search, search->file->start, search->file->end);
 }
@@ -89,7 +89,7 @@ static bool is_part_of(const struct mapping_note *segment, const struct mapped_f
 }
 
 /* map_files wants exact bounds, and the loader often splits a mapping after making it. */
-static int by_present_bounds(const struct search *search)
+static int by_present_bounds(const struct mapped_search *search)
 {
     AUTO_BUFFER struct buffer maps = {0};
     read_file(search->task_fd, "maps", MAX_MAPS_SIZE, &maps);
@@ -100,29 +100,29 @@ static int by_present_bounds(const struct search *search)
     return -1;
 }
 
-static int by_executable(const struct search *search)
+static int by_executable(const struct mapped_search *search)
 {
     return if_mapped(search, open_regular(search->task_fd, "exe"), true);
 }
 
-static int by_path_in(const struct search *search, int folder_fd, const char *root)
+static int by_path_in(const struct mapped_search *search, int folder_fd, const char *root)
 {
     AUTO_CLOSE int root_fd = openat(folder_fd, root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return root_fd < 0 ? -1 : if_mapped(search, open_in_root(root_fd, search->path), false);
 }
 
-static int by_its_path(const struct search *search)
+static int by_its_path(const struct mapped_search *search)
 {
     return by_path_in(search, search->task_fd, "root");
 }
 
 /* For a process that has gone, and for a chroot, whose paths /proc shows from our root. */
-static int by_our_path(const struct search *search)
+static int by_our_path(const struct mapped_search *search)
 {
     return by_path_in(search, AT_FDCWD, "/");
 }
 
-static int by_descriptor(const struct search *search)
+static int by_descriptor(const struct mapped_search *search)
 {
     AUTO_CLOSE int folder = openat(search->task_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = folder < 0 ? NULL : list_folder(folder);
@@ -181,7 +181,7 @@ static bool is_vdso(const char *path)
 /* What a process had in its memory must not pass for a file of root's, whose links are trusted. If
  * it must stay ours, its mode says that anyone may have written it. It has no name to be opened by.
  */
-static bool hand_to_task(const struct search *search, int copy)
+static bool hand_to_task(const struct mapped_search *search, int copy)
 {
     struct stat task;
     return fchmod(copy, 0600) == 0 && fstat(search->task_fd, &task) == 0 &&
@@ -191,7 +191,7 @@ static bool hand_to_task(const struct search *search, int copy)
 
 /* Code, CFI and the build id are all in the loaded segments. The writable ones hold the process's
  * data, and are left out. */
-static int from_memory(const struct search *search)
+static int from_memory(const struct mapped_search *search)
 {
     AUTO_BUFFER struct buffer maps = {0};
     if (!read_file(search->task_fd, "maps", MAX_MAPS_SIZE, &maps))
@@ -223,7 +223,7 @@ static bool is_span_log(int fd)
 
 int open_mapped_file(int proc_fd, pid_t tid, const struct mapped_file *file, const char *path)
 {
-    static int (*const ways[])(const struct search *) = {
+    static int (*const ways[])(const struct mapped_search *) = {
         by_map_files,      by_executable, by_its_path, by_our_path,
         by_present_bounds, by_descriptor, from_memory,
     };
@@ -233,7 +233,7 @@ int open_mapped_file(int proc_fd, pid_t tid, const struct mapped_file *file, con
     char name[16];
     snprintf(name, sizeof name, "%d", tid);
     AUTO_CLOSE int task_fd = openat(proc_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct search search = {proc_fd, task_fd, tid, file, path};
+    struct mapped_search search = {proc_fd, task_fd, tid, file, path};
     if (is_vdso(path))
         return only_elf(from_memory(&search));
     for (size_t i = 0; i < COUNT_OF(ways); i++) {

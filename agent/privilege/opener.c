@@ -20,7 +20,7 @@
 
 #define MAX_ENVIRONMENT_SIZE (256 * KIB)
 
-struct answer {
+struct opener_answer {
     struct reply reply;
     union {
         struct task_stat stat;
@@ -168,7 +168,7 @@ static int open_requested(const struct opener_rights *rights, const struct reque
 
 /* Returns the size of the answer's body, or -1. */
 static ssize_t serve(const struct opener_rights *rights, const struct request *request,
-                     int attached, struct answer *answer, int *fd)
+                     int attached, struct opener_answer *answer, int *fd)
 {
     if (!rights->reads_memory &&
         (request->kind == REQUEST_MEMORY || request->kind == REQUEST_READ)) {
@@ -196,7 +196,8 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
     }
 }
 
-static bool answer_one(int channel, const struct opener_rights *rights, struct answer *answer)
+static bool answer_one(int channel, const struct opener_rights *rights,
+                       struct opener_answer *answer)
 {
     struct request request;
     AUTO_CLOSE int attached = -1;
@@ -213,7 +214,7 @@ static bool answer_one(int channel, const struct opener_rights *rights, struct a
 
 void opener_serve(int channel, const struct opener_rights *rights)
 {
-    AUTO_FREE struct answer *answer = NEW(struct answer);
+    AUTO_FREE struct opener_answer *answer = NEW(struct opener_answer);
     while (answer_one(channel, rights, answer))
         continue;
 }

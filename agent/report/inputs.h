@@ -6,9 +6,9 @@
 
 struct input {
     char *path;
-    int folder_fd;    /* of the history, whose owner is not trusted; else -1 */
-    bool was_listed;  /* in a folder, and not named by the user */
-    struct span span; /* as its name gives it; `start` is 0 if it does not */
+    int folder_fd;         /* of the history, whose owner is not trusted; else -1 */
+    bool was_listed;       /* in a folder, and not named by the user */
+    struct time_span span; /* as its name gives it; `start` is 0 if it does not */
 };
 
 /* Each side is a run of the list. They are the same run where the base is a range of time. */

@@ -19,7 +19,7 @@ struct inventory_row {
 
 /* A zeroed one is empty. */
 struct inventory {
-    struct span times;
+    struct time_span times;
     struct string_table strings;
     struct inventory_row types, labels[INVENTORY_KEYS];
     size_t label_count;

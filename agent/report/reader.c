@@ -88,7 +88,7 @@ static bool is_on_side(const struct inputs *inputs, size_t position, enum side s
     return position >= inputs->first[side] && position < inputs->end[side];
 }
 
-static bool is_in_range(const struct reader *reader, enum side side, const struct span *span)
+static bool is_in_range(const struct reader *reader, enum side side, const struct time_span *span)
 {
     return time_range_takes(reader->job->settings->ranges[side], span->start, span->end);
 }
@@ -125,7 +125,7 @@ static bool lacks_label(const struct reader *reader)
 static bool read_input(struct reader *reader, size_t position)
 {
     const struct inputs *inputs = reader->job->inputs;
-    struct span span = inputs->files.items[position].span;
+    struct time_span span = inputs->files.items[position].span;
     bool is_wanted = !span.start;
     for (enum side side = 0; side < SIDE_COUNT; side++)
         is_wanted |= is_on_side(inputs, position, side) && is_in_range(reader, side, &span);

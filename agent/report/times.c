@@ -10,7 +10,7 @@
 #define SECONDS_PER_DAY 86400
 #define OLDEST_AGE (INT64_C(36500) * SECONDS_PER_DAY * NS_PER_SECOND)
 
-struct moment {
+struct parsed_time {
     struct tm fields;
     int64_t nanoseconds;
     bool has_date, has_zone;
@@ -44,7 +44,7 @@ static bool take_date(const char **at, struct tm *date)
     return timegm(&normal) >= 0 && normal.tm_mday == date->tm_mday && normal.tm_mon == date->tm_mon;
 }
 
-static bool take_clock(const char **at, struct moment *moment)
+static bool take_clock(const char **at, struct parsed_time *moment)
 {
     struct tm *clock = &moment->fields;
     if (!take_number(at, 1, 2, 23, &clock->tm_hour) || !take(at, ":") ||
@@ -60,7 +60,7 @@ static bool take_clock(const char **at, struct moment *moment)
     return true;
 }
 
-static bool take_zone(const char *at, struct moment *moment)
+static bool take_zone(const char *at, struct parsed_time *moment)
 {
     at += strspn(at, " ");
     moment->has_zone = *at;
@@ -82,9 +82,9 @@ static bool take_zone(const char *at, struct moment *moment)
     return !*at;
 }
 
-static bool read_moment(const char *at, struct moment *moment)
+static bool read_moment(const char *at, struct parsed_time *moment)
 {
-    *moment = (struct moment){.fields.tm_isdst = -1};
+    *moment = (struct parsed_time){.fields.tm_isdst = -1};
     moment->has_date = at[strspn(at, "0123456789")] == '-';
     if (moment->has_date && !take_date(&at, &moment->fields))
         return false;
@@ -94,7 +94,7 @@ static bool read_moment(const char *at, struct moment *moment)
            take_zone(at, moment);
 }
 
-static int64_t time_of(struct moment moment)
+static int64_t time_of(struct parsed_time moment)
 {
     time_t seconds =
         moment.has_zone ? timegm(&moment.fields) - moment.offset : mktime(&moment.fields);
@@ -102,7 +102,7 @@ static int64_t time_of(struct moment moment)
 }
 
 /* The time of day on the date of `anchor`, moved by some days. */
-static int64_t time_near(struct moment moment, int64_t anchor, int days)
+static int64_t time_near(struct parsed_time moment, int64_t anchor, int days)
 {
     time_t seconds = anchor / NS_PER_SECOND + moment.offset;
     struct tm date;
@@ -118,7 +118,7 @@ static bool parse_time(const char *text, int64_t now, int64_t after, int64_t *ti
                        struct error *error)
 {
     static const struct option_row ages = {.most = OLDEST_AGE};
-    struct moment moment;
+    struct parsed_time moment;
     int64_t age = 0;
     /* A bare number could as well be an hour, a year or a Unix time. */
     bool has_unit = *text && isalpha((unsigned char)text[strlen(text) - 1]);

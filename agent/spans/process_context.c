@@ -10,11 +10,12 @@
 #include "compat/text.h"
 #include "export/formats/wire.h"
 
-/* Publishing makes no record. Most SDKs do it as they start, so looks grow rare. */
+/* No perf record tells that a context was published, so it is searched for. Most SDKs publish as
+ * they start, so the searches grow rare. */
 #define FIRST_INTERVAL (250 * NS_PER_MS)
 #define LAST_INTERVAL (300 * NS_PER_SECOND)
 #define UPDATE_INTERVAL NS_PER_SECOND
-/* A look reads all the mappings, which costs more than all else that a brief process needs. */
+/* A search reads all the mappings, which costs more than all else that a brief process needs. */
 #define LEAST_AGE (20 * NS_PER_MS)
 /* At low rates, further searches would cost more than the samples between them. So they wait for
  * either of these. */

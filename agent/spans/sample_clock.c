@@ -8,8 +8,8 @@
 #include "compat/perf/probe.h"
 #include "compat/proc.h"
 
-/* Closer ties would show more noise than drift. */
-#define TIE_SPACING (20 * NS_PER_MS)
+/* Closer readings would show more noise than drift. */
+#define READING_SPACING (20 * NS_PER_MS)
 
 enum {
     TRIES = 4,
@@ -26,19 +26,19 @@ static void note_time(void *time, const struct perf_record *record)
 /* The quickest of a few tries is the one that nothing interrupted. */
 static void measure(struct sample_clock *clock)
 {
-    struct clock_tie best = {0};
+    struct clock_reading best = {0};
     char name[TASK_NAME_SIZE + 1] = "";
     for (int i = 0; i < TRIES && clock->renames.all.count && prctl(PR_GET_NAME, name) == 0; i++) {
         int64_t before = monotonic_ns();
         prctl(PR_SET_NAME, name);
         int64_t half = (monotonic_ns() - before + 1) / 2;
-        struct clock_tie tie = {0, {before + half - clock->own_offset, half}};
-        rings_drain(&clock->renames, note_time, &tie.record_time);
-        if (tie.record_time && (!best.record_time || half < best.monotonic.doubt))
-            best = tie;
+        struct clock_reading reading = {0, {before + half - clock->own_offset, half}};
+        rings_drain(&clock->renames, note_time, &reading.record_time);
+        if (reading.record_time && (!best.record_time || half < best.monotonic.doubt))
+            best = reading;
     }
     if (best.record_time)
-        sample_clock_tie(clock, best);
+        sample_clock_add_reading(clock, best);
 }
 
 void sample_clock_open(struct sample_clock *clock, const struct perf_attr *attr)
@@ -62,12 +62,12 @@ void sample_clock_open(struct sample_clock *clock, const struct perf_attr *attr)
     measure(clock);
 }
 
-static int64_t offset_of(const struct clock_tie *tie)
+static int64_t offset_of(const struct clock_reading *reading)
 {
-    return tie->monotonic.time - tie->record_time;
+    return reading->monotonic.time - reading->record_time;
 }
 
-static int64_t offset_on_line(const struct clock_tie *newer, const struct clock_tie *older,
+static int64_t offset_on_line(const struct clock_reading *newer, const struct clock_reading *older,
                               int64_t record_time)
 {
     double share = (double)(record_time - newer->record_time) /
@@ -75,19 +75,19 @@ static int64_t offset_on_line(const struct clock_tie *newer, const struct clock_
     return offset_of(newer) + (int64_t)(share * (double)(offset_of(older) - offset_of(newer)));
 }
 
-void sample_clock_tie(struct sample_clock *clock, struct clock_tie tie)
+void sample_clock_add_reading(struct sample_clock *clock, struct clock_reading reading)
 {
-    struct clock_tie *ties = clock->ties;
-    if (clock->tie_count && tie.record_time <= ties[0].record_time)
+    struct clock_reading *readings = clock->readings;
+    if (clock->reading_count && reading.record_time <= readings[0].record_time)
         return;
-    memmove(ties + 1, ties, sizeof clock->ties - sizeof *ties);
-    ties[0] = tie;
-    clock->tie_count = LESSER(clock->tie_count + 1, COUNT_OF(clock->ties));
-    if (clock->tie_count < COUNT_OF(clock->ties))
+    memmove(readings + 1, readings, sizeof clock->readings - sizeof *readings);
+    readings[0] = reading;
+    clock->reading_count = LESSER(clock->reading_count + 1, COUNT_OF(clock->readings));
+    if (clock->reading_count < COUNT_OF(clock->readings))
         return;
-    int64_t stray =
-        llabs(offset_on_line(&ties[0], &ties[2], ties[1].record_time) - offset_of(&ties[1]));
-    clock->wobble = GREATER(stray, clock->wobble - clock->wobble / 4);
+    int64_t stray = llabs(offset_on_line(&readings[0], &readings[2], readings[1].record_time) -
+                          offset_of(&readings[1]));
+    clock->jitter = GREATER(stray, clock->jitter - clock->jitter / 4);
 }
 
 bool sample_clock_convert(struct sample_clock *clock, uint64_t record_time, struct moment *moment)
@@ -96,21 +96,21 @@ bool sample_clock_convert(struct sample_clock *clock, uint64_t record_time, stru
     *moment = (struct moment){time, 0};
     if (clock->is_exact)
         return true;
-    const struct clock_tie *ties = clock->ties;
-    if (time > ties[0].record_time &&
-        (clock->tie_count < 2 ||
-         monotonic_ns() - clock->own_offset > ties[0].monotonic.time + TIE_SPACING))
+    const struct clock_reading *readings = clock->readings;
+    if (time > readings[0].record_time &&
+        (clock->reading_count < 2 ||
+         monotonic_ns() - clock->own_offset > readings[0].monotonic.time + READING_SPACING))
         measure(clock);
-    if (clock->tie_count < 2)
+    if (clock->reading_count < 2)
         return false;
-    const struct clock_tie *newer =
-        clock->tie_count > 2 && time < ties[1].record_time ? &ties[1] : &ties[0];
-    const struct clock_tie *older = newer + 1;
+    const struct clock_reading *newer =
+        clock->reading_count > 2 && time < readings[1].record_time ? &readings[1] : &readings[0];
+    const struct clock_reading *older = newer + 1;
     moment->time += offset_on_line(newer, older, time);
-    moment->doubt = GREATER(newer->monotonic.doubt, older->monotonic.doubt) + clock->wobble;
-    /* Until a third tie shows that the drift is steady, it may have come at any time. */
+    moment->doubt = GREATER(newer->monotonic.doubt, older->monotonic.doubt) + clock->jitter;
+    /* Until a third reading shows that the drift is steady, it may have come at any time. */
     int64_t distance = LESSER(llabs(time - newer->record_time), llabs(time - older->record_time));
-    if (clock->tie_count == 2)
+    if (clock->reading_count == 2)
         moment->doubt +=
             LESSER(llabs(offset_of(newer) - offset_of(older)), distance / LEAST_STEADINESS);
     return true;

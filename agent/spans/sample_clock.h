@@ -12,18 +12,19 @@ struct moment {
     int64_t time, doubt;
 };
 
-struct clock_tie {
+/* One instant by both clocks. */
+struct clock_reading {
     int64_t record_time;
     struct moment monotonic;
 };
 
 struct sample_clock {
-    bool is_exact;            /* records are by the host's CLOCK_MONOTONIC */
-    int64_t own_offset;       /* of our time namespace */
-    struct rings renames;     /* our own */
-    struct clock_tie ties[3]; /* the newest first */
-    size_t tie_count;
-    int64_t wobble; /* how far ties have lately strayed from a straight line */
+    bool is_exact;                    /* records are by the host's CLOCK_MONOTONIC */
+    int64_t own_offset;               /* of our time namespace */
+    struct rings renames;             /* our own */
+    struct clock_reading readings[3]; /* the newest first */
+    size_t reading_count;
+    int64_t jitter; /* how far readings have lately strayed from a straight line */
 };
 
 /* Call while perf_event_open is still allowed. `attr` is that of the sampling events. */
@@ -32,4 +33,4 @@ void sample_clock_open(struct sample_clock *clock, const struct perf_attr *attr)
  * if there is no telling. */
 bool sample_clock_convert(struct sample_clock *clock, uint64_t record_time, struct moment *moment);
 /* Takes note of a measurement. sample_clock_convert makes those that it needs. */
-void sample_clock_tie(struct sample_clock *clock, struct clock_tie tie);
+void sample_clock_add_reading(struct sample_clock *clock, struct clock_reading reading);

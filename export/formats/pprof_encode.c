@@ -7,7 +7,7 @@
 #define BATCH_SIZE (32 * KIB)
 
 /* Each item is packed as a profile of its own, so memory does not grow with the profile. */
-struct encoder {
+struct pprof_encoder {
     const struct profile *profile;
     struct gzip_writer gzip;
     struct buffer batch;
@@ -19,13 +19,13 @@ struct encoder {
     ARRAY(size_t) label_set_ends;
 };
 
-static void flush_batch(struct encoder *encoder)
+static void flush_batch(struct pprof_encoder *encoder)
 {
     gzip_write(&encoder->gzip, encoder->batch.data, encoder->batch.size);
     encoder->batch.size = 0;
 }
 
-static void emit(struct encoder *encoder, const ProtobufCMessage *part)
+static void emit(struct pprof_encoder *encoder, const ProtobufCMessage *part)
 {
     proto_append(&encoder->batch, part);
     if (encoder->batch.size >= BATCH_SIZE)
@@ -48,7 +48,7 @@ static Pprof__ValueType value_type_message(struct value_type type)
     return message;
 }
 
-static void emit_header(struct encoder *encoder)
+static void emit_header(struct pprof_encoder *encoder)
 {
     const struct profile *profile = encoder->profile;
     for (size_t i = 0; i < profile->value_type_count; i++) {
@@ -82,7 +82,7 @@ static void pack_label(const struct profile_label *label, struct buffer *out)
     proto_append(out, &part.base);
 }
 
-static void pack_label_sets(struct encoder *encoder)
+static void pack_label_sets(struct pprof_encoder *encoder)
 {
     const struct profile *profile = encoder->profile;
     buffer_reserve(&encoder->packed_labels, 0);
@@ -94,7 +94,7 @@ static void pack_label_sets(struct encoder *encoder)
     }
 }
 
-static void emit_samples(struct encoder *encoder)
+static void emit_samples(struct pprof_encoder *encoder)
 {
     const struct profile *profile = encoder->profile;
     AUTO_BUFFER struct buffer packed = {0};
@@ -120,7 +120,7 @@ static void emit_samples(struct encoder *encoder)
     }
 }
 
-static void emit_mapping(struct encoder *encoder, size_t position)
+static void emit_mapping(struct pprof_encoder *encoder, size_t position)
 {
     const struct profile_mapping *mapping = &encoder->profile->mappings.items[position];
     Pprof__Mapping message = PPROF__MAPPING__INIT;
@@ -137,7 +137,7 @@ static void emit_mapping(struct encoder *encoder, size_t position)
     EMIT_ITEM(encoder, mappings, &message);
 }
 
-static void emit_location(struct encoder *encoder, size_t position)
+static void emit_location(struct pprof_encoder *encoder, size_t position)
 {
     const struct profile_location *location = &encoder->profile->locations.items[position];
     ARRAY_RESERVE(encoder->lines, location->line_count);
@@ -157,7 +157,7 @@ static void emit_location(struct encoder *encoder, size_t position)
     EMIT_ITEM(encoder, locations, &message);
 }
 
-static void emit_function(struct encoder *encoder, size_t position)
+static void emit_function(struct pprof_encoder *encoder, size_t position)
 {
     const struct profile_function *function = &encoder->profile->functions.items[position];
     Pprof__Function message = PPROF__FUNCTION__INIT;
@@ -173,7 +173,7 @@ static void emit_function(struct encoder *encoder, size_t position)
 
 size_t pprof_encode(const struct profile *profile, struct buffer *out)
 {
-    struct encoder encoder = {.profile = profile};
+    struct pprof_encoder encoder = {.profile = profile};
     gzip_begin(&encoder.gzip, out);
     emit_header(&encoder);
     pack_label_sets(&encoder);

@@ -226,10 +226,10 @@ static void add_samples(struct addition *addition, struct time_slice *slice)
     }
 }
 
-struct span span_of(const struct profile *profile)
+struct time_span span_of(const struct profile *profile)
 {
     int64_t length = profile->duration_ns <= MAX_DURATION ? GREATER(profile->duration_ns, 0) : 0;
-    struct span span = {.profiles = 1, .seconds = (double)length / NS_PER_SECOND};
+    struct time_span span = {.profiles = 1, .seconds = (double)length / NS_PER_SECOND};
     if (profile->time_ns > 0 && profile->time_ns <= MAX_TIME) {
         span.start = profile->time_ns;
         span.end = span.start + length;
@@ -253,7 +253,7 @@ bool merge_add(struct merge *merge, const struct profile *profile, enum side sid
     if (profile->period > 0 && (!sum->period || profile->period < sum->period))
         sum->period = profile->period;
 
-    struct span span = span_of(profile);
+    struct time_span span = span_of(profile);
     span_add(&merge->sides[side], &span);
     struct time_slice *slice = NULL;
     if (side == SIDE_MAIN) {
@@ -287,7 +287,7 @@ bool merge_is_diff(const struct merge *merge)
     return merge->sides[SIDE_BASE].profiles || merge->sides[SIDE_BASE].total;
 }
 
-static double measure_of(const struct span *span, enum normalization normalization)
+static double measure_of(const struct time_span *span, enum normalization normalization)
 {
     return normalization == NORMALIZE_LENGTH  ? span->seconds
            : normalization == NORMALIZE_TOTAL ? (double)span->total

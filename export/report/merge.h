@@ -54,7 +54,7 @@ struct merge {
     struct sightings sightings;
     ARRAY(struct sample_class) classes; /* by label set */
     size_t column;                      /* of the value that is shown */
-    struct span sides[SIDE_COUNT];      /* the base's total is positive, and not scaled */
+    struct time_span sides[SIDE_COUNT]; /* the base's total is positive, and not scaled */
     double magnitude;                   /* no sum of values can be larger */
 
     /* Of the main side. */
@@ -74,7 +74,7 @@ bool merge_add(struct merge *merge, const struct profile *profile, enum side sid
 void merge_free(struct merge *merge);
 
 /* With times that make no sense left out. */
-struct span span_of(const struct profile *profile);
+struct time_span span_of(const struct profile *profile);
 bool merge_is_diff(const struct merge *merge);
 /* Which applies: the plan's, if both sides allow it. */
 enum normalization merge_normalization(const struct merge *merge);

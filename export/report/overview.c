@@ -77,7 +77,7 @@ void append_time(struct buffer *out, const char *format, int64_t time_ns)
 #pragma GCC diagnostic pop
 }
 
-void append_times(struct buffer *out, const struct span *span)
+void append_times(struct buffer *out, const struct time_span *span)
 {
     if (!span->start) {
         buffer_printf(out, "at an unknown time");
@@ -104,7 +104,8 @@ static void append_length(struct buffer *out, double seconds)
         buffer_printf(out, "%.1f h", seconds / 3600);
 }
 
-static void append_total(struct buffer *out, const struct scale *scale, const struct span *span)
+static void append_total(struct buffer *out, const struct scale *scale,
+                         const struct time_span *span)
 {
     append_amount(out, scale, (double)span->total);
     if (span->seconds <= 0)
@@ -118,7 +119,7 @@ static void append_total(struct buffer *out, const struct scale *scale, const st
 
 static void describe_when(const struct merge *merge, struct buffer *out)
 {
-    const struct span *span = &merge->sides[SIDE_MAIN];
+    const struct time_span *span = &merge->sides[SIDE_MAIN];
     size_t hosts = string_table_count(&merge->hosts) - 1;
     if (hosts == 1)
         buffer_printf(out, "%s, ", string_table_get(&merge->hosts, 1));
@@ -132,7 +133,7 @@ static void describe_when(const struct merge *merge, struct buffer *out)
 static void describe_amount(const struct merge *merge, const struct scale *scale,
                             struct buffer *out)
 {
-    const struct span *span = &merge->sides[SIDE_MAIN];
+    const struct time_span *span = &merge->sides[SIDE_MAIN];
     buffer_printf(out, "%s: ", strcmp(shown_type(merge), "cpu") == 0 ? "CPU" : shown_type(merge));
     append_total(out, scale, span);
     if (merge->sample_count)
@@ -201,7 +202,7 @@ static void describe_losses(const struct counters *counters, struct overview *ov
 
 static void describe_base(const struct merge *merge, const struct scale *scale, struct buffer *out)
 {
-    const struct span *base = &merge->sides[SIDE_BASE];
+    const struct time_span *base = &merge->sides[SIDE_BASE];
     buffer_printf(out, "Base: ");
     if (base->start) {
         append_times(out, base);

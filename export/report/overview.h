@@ -27,7 +27,7 @@ void append_amount(struct buffer *out, const struct scale *scale, double amount)
 void append_rate(struct buffer *out, const struct scale *scale, double rate);
 /* In local time, by strftime. */
 void append_time(struct buffer *out, const char *format, int64_t time_ns);
-void append_times(struct buffer *out, const struct span *span);
+void append_times(struct buffer *out, const struct time_span *span);
 
 void overview_build(struct overview *overview, const struct merge *merge);
 void overview_free(struct overview *overview);

@@ -4,7 +4,7 @@
 
 #include "compat/clock.h"
 
-void span_add(struct span *sum, const struct span *more)
+void span_add(struct time_span *sum, const struct time_span *more)
 {
     sum->profiles += more->profiles;
     if (more->start && (!sum->start || more->start < sum->start))
@@ -14,7 +14,7 @@ void span_add(struct span *sum, const struct span *more)
     sum->total += more->total;
 }
 
-double span_rate(const struct span *span)
+double span_rate(const struct time_span *span)
 {
     return span->seconds > 0 ? (double)span->total / span->seconds : 0;
 }
@@ -65,7 +65,7 @@ static void widen(struct timeline *timeline)
     timeline->slices.count = kept;
 }
 
-struct time_slice *timeline_add(struct timeline *timeline, const struct span *profile,
+struct time_slice *timeline_add(struct timeline *timeline, const struct time_span *profile,
                                 size_t most_slices)
 {
     int64_t length = profile->end - profile->start;

@@ -4,7 +4,7 @@
 #include "compat/array.h"
 
 /* Some profiles taken together. A zeroed span has none. */
-struct span {
+struct time_span {
     size_t profiles;
     int64_t start, end; /* 0 if no profile has a time */
     double seconds;     /* the sum of their lengths */
@@ -18,7 +18,7 @@ struct cell {
 
 struct time_slice {
     int64_t middle; /* of its first profile */
-    struct span span;
+    struct time_span span;
     ARRAY(struct cell) cells;
     size_t tidy_count; /* of cells when they were last summed up */
 };
@@ -29,12 +29,12 @@ struct timeline {
     size_t step;                     /* how often the slices were widened */
 };
 
-void span_add(struct span *sum, const struct span *more);
+void span_add(struct time_span *sum, const struct time_span *more);
 /* Its total for each second. */
-double span_rate(const struct span *span);
+double span_rate(const struct time_span *span);
 
 /* Counts a profile in, and returns the slice for its cells, which lasts until the next call. */
-struct time_slice *timeline_add(struct timeline *timeline, const struct span *profile,
+struct time_slice *timeline_add(struct timeline *timeline, const struct time_span *profile,
                                 size_t most_slices);
 /* Leaves one cell for each sample, in the samples' order. */
 void slice_tidy(struct time_slice *slice);

@@ -28,7 +28,7 @@ struct figure {
     const char *ink;
 };
 
-struct row {
+struct top_row {
     struct figure figures[MAX_FIGURES];
     size_t figure_count;
     double bar; /* from 0 to 1 */
@@ -36,21 +36,22 @@ struct row {
     char *place;
 };
 
-struct table {
+struct top_table {
     struct merge *merge;
     const struct top_options *options;
     const struct terminal *terminal;
     struct scale scale;
     double whole; /* what is 100% */
-    ARRAY(struct row) rows;
+    ARRAY(struct top_row) rows;
 };
 
-static double percent(const struct table *table, double amount)
+static double percent(const struct top_table *table, double amount)
 {
     return table->whole != 0 ? 100 * amount / table->whole : 0;
 }
 
-static void put_busiest(const struct table *table, const struct sites *sites, struct buffer *out)
+static void put_busiest(const struct top_table *table, const struct sites *sites,
+                        struct buffer *out)
 {
     ranking groups = {0};
     rank_merge(table->merge, sites, VIEW_GROUP, false, &groups);
@@ -69,7 +70,7 @@ static void append_sparkline(const struct merge *merge, double peak, size_t widt
                              struct buffer *out)
 {
     static const char *const heights[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    const struct span *whole = &merge->sides[SIDE_MAIN];
+    const struct time_span *whole = &merge->sides[SIDE_MAIN];
     double per_ns = (double)width / (double)(whole->end - whole->start + 1);
     int levels[SPARK_WIDTH + 1] = {0};
     ARRAY_EACH (slice, merge->timeline.slices) {
@@ -85,12 +86,12 @@ static void append_sparkline(const struct merge *merge, double peak, size_t widt
         buffer_printf(out, "%s", heights[levels[i]]);
 }
 
-static void put_course(const struct table *table, struct buffer *out)
+static void put_course(const struct top_table *table, struct buffer *out)
 {
     const struct timeline *timeline = &table->merge->timeline;
     if (!timeline_has_course(timeline))
         return;
-    const struct span *peak = &timeline->slices.items[0].span;
+    const struct time_span *peak = &timeline->slices.items[0].span;
     ARRAY_EACH (slice, timeline->slices)
         peak = span_rate(&slice->span) > span_rate(peak) ? &slice->span : peak;
     AUTO_BUFFER struct buffer line = {0};
@@ -107,7 +108,7 @@ static void put_course(const struct table *table, struct buffer *out)
     put_paragraph(table->terminal, INK_PLAIN, line.data, out);
 }
 
-static void put_change(const struct table *table, struct buffer *out)
+static void put_change(const struct top_table *table, struct buffer *out)
 {
     double change = (double)table->merge->sides[SIDE_MAIN].total - table->whole;
     AUTO_BUFFER struct buffer line = {0};
@@ -117,7 +118,8 @@ static void put_change(const struct table *table, struct buffer *out)
     put_paragraph(table->terminal, change > 0 ? INK_RED : INK_GREEN, line.data, out);
 }
 
-static void put_heading(const struct table *table, const struct sites *sites, struct buffer *out)
+static void put_heading(const struct top_table *table, const struct sites *sites,
+                        struct buffer *out)
 {
     struct overview overview;
     overview_build(&overview, table->merge);
@@ -138,15 +140,15 @@ static void put_heading(const struct table *table, const struct sites *sites, st
     overview_free(&overview);
 }
 
-static void add_figure(struct row *row, const char *ink, const char *text)
+static void add_figure(struct top_row *row, const char *ink, const char *text)
 {
     struct figure *figure = &row->figures[row->figure_count++];
     text_copy(figure->text, sizeof figure->text, text);
     figure->ink = ink;
 }
 
-static void add_amount(const struct table *table, struct row *row, const char *ink, double amount,
-                       bool is_change)
+static void add_amount(const struct top_table *table, struct top_row *row, const char *ink,
+                       double amount, bool is_change)
 {
     static const struct scale exact = {1, "", 0};
     AUTO_BUFFER struct buffer text = {0};
@@ -156,7 +158,8 @@ static void add_amount(const struct table *table, struct row *row, const char *i
 }
 
 /* An amount and its share. */
-static void add_pair(const struct table *table, struct row *row, double amount, bool is_self)
+static void add_pair(const struct top_table *table, struct top_row *row, double amount,
+                     bool is_self)
 {
     bool is_change = merge_is_diff(table->merge);
     double share = percent(table, amount);
@@ -170,17 +173,17 @@ static void add_pair(const struct table *table, struct row *row, double amount, 
     add_figure(row, ink, text);
 }
 
-static bool shows_both_sides(const struct table *table)
+static bool shows_both_sides(const struct top_table *table)
 {
     size_t width = table->terminal->width;
     return merge_is_diff(table->merge) && (!width || width >= WIDE);
 }
 
-static void add_titles(struct table *table, const char *name)
+static void add_titles(struct top_table *table, const char *name)
 {
     static const char *const titles[] = {"BEFORE", "AFTER", "SELF", "%", "TOTAL", "%"};
     enum site_view view = table->options->view;
-    struct row row = {.name = name, .name_ink = INK_BOLD};
+    struct top_row row = {.name = name, .name_ink = INK_BOLD};
     for (size_t i = shows_both_sides(table) ? 0 : 2; i < (view == VIEW_GROUP ? 4 : 6); i++)
         add_figure(&row, INK_BOLD, titles[i]);
     row.place = copy_string(view == VIEW_FUNCTION ? "HOTTEST LINE"
@@ -189,7 +192,7 @@ static void add_titles(struct table *table, const char *name)
     ARRAY_PUSH(table->rows, row);
 }
 
-static char *place_of(const struct table *table, const struct code_site *site)
+static char *place_of(const struct top_table *table, const struct code_site *site)
 {
     const struct profile *profile = &table->merge->pool.profile;
     const char *file = profile_text(profile, site->file);
@@ -199,14 +202,14 @@ static char *place_of(const struct table *table, const struct code_site *site)
     return site->line ? format_string("%s:%u", file, site->line) : copy_string(file);
 }
 
-static void add_row(struct table *table, const struct rank *rank)
+static void add_row(struct top_table *table, const struct rank *rank)
 {
     static const char *const kind_inks[FRAME_KIND_COUNT] = {
         [FRAME_KIND_NATIVE] = INK_PLAIN, [FRAME_KIND_KERNEL] = INK_CYAN,
         [FRAME_KIND_JVM] = INK_MAGENTA,  [FRAME_KIND_CPYTHON] = INK_MAGENTA,
         [FRAME_KIND_JIT] = INK_MAGENTA,  [FRAME_KIND_NONE] = INK_FAINT};
     enum site_view view = table->options->view;
-    struct row row = {
+    struct top_row row = {
         .name = rank->name,
         .name_ink = rank->hottest ? kind_inks[rank->hottest->kind] : INK_PLAIN,
         .bar = fabs(change_of(table->options->sorts_by_total ? rank->total : rank->self))};
@@ -231,7 +234,7 @@ struct layout {
     double longest_bar; /* 0 if there are no bars */
 };
 
-static struct layout lay_out(const struct table *table)
+static struct layout lay_out(const struct top_table *table)
 {
     struct layout layout = {{0}};
     size_t width = table->terminal->width;
@@ -260,7 +263,7 @@ static struct layout lay_out(const struct table *table)
     return layout;
 }
 
-static void put_bar(const struct table *table, double share, struct buffer *out)
+static void put_bar(const struct top_table *table, double share, struct buffer *out)
 {
     static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
     int left = (int)(share * 8 * BAR_WIDTH + 0.5);
@@ -271,8 +274,8 @@ static void put_bar(const struct table *table, double share, struct buffer *out)
     put_spaces(GAP, out);
 }
 
-static void put_row(const struct table *table, const struct layout *layout, const struct row *row,
-                    struct buffer *out)
+static void put_row(const struct top_table *table, const struct layout *layout,
+                    const struct top_row *row, struct buffer *out)
 {
     const struct terminal *terminal = table->terminal;
     for (size_t i = 0; i < row->figure_count; i++) {
@@ -305,7 +308,7 @@ static size_t rows_wanted(const struct top_options *options, const struct buffer
 void format_top(struct merge *merge, const struct top_options *options, struct buffer *out)
 {
     static const char *const view_titles[] = {"FUNCTION", "FUNCTION", "FILE", "MODULE"};
-    struct table table = {merge, options, &options->terminal, scale_for(merge)};
+    struct top_table table = {merge, options, &options->terminal, scale_for(merge)};
     table.whole = merge_is_diff(merge)
                       ? (double)merge->sides[SIDE_BASE].total * merge_base_scale(merge)
                       : (double)merge->sides[SIDE_MAIN].total;

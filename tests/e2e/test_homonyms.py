@@ -1,11 +1,13 @@
 """Different functions of one name stay apart in a report, and one function stays one row."""
 
 import re
+import shutil
 
 import pytest
 
 import pprof
 from harness import PROGRAMS, run
+from hosts import needs_x86
 from reports import folded, report, table
 from shipping import message, varint
 
@@ -138,6 +140,34 @@ def test_python_functions(oldflame, tmp_path):
     file = capture(oldflame, "one", "/usr/bin/python3", "-S", tmp_path / "app.py")
     assert totals(oldflame, "work", file).keys() == {"work (shop/jobs.py)", "work (cron/jobs.py)"}
     assert {"<lambda> (app.py:2)", "<lambda> (app.py:3)"} <= table(oldflame, file).keys()
+
+
+OVERLOADED = """public class Cart {
+    static volatile long sink;
+    static void add(int ms) {
+        for (long end = cpu() + ms * 1000000L; cpu() < end;) for (int i = 0; i < 9999; i++) sink++;
+    }
+    static void add(long ms) {
+        for (long end = cpu() + ms * 1000000L; cpu() < end;) for (int i = 0; i < 9999; i++) sink--;
+    }
+    static long cpu() {
+        return java.lang.management.ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
+    }
+    public static void main(String[] words) {
+        for (int i = 0; i < 8; i++) { add(50); add(50L); }
+    }
+}
+"""
+
+
+@needs_x86
+@pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK")
+def test_java_overloads(oldflame, tmp_path):
+    (tmp_path / "Cart.java").write_text(OVERLOADED)
+    run("javac", tmp_path / "Cart.java")
+    file = capture(oldflame, "one", "java", "-cp", tmp_path, "Cart")
+    assert totals(oldflame, "Cart.add", file).keys() == {"Cart.add (Cart.java:4)",
+                                                         "Cart.add (Cart.java:7)"}
 
 
 def window(path, frames):

@@ -155,7 +155,7 @@ TEST(calibration_follows_drift_and_doubts_a_change_of_it)
     const int64_t pause = 600 * NS_PER_MS;
     struct sample_clock clock = {0};
     for (int64_t now = pause; now < 12 * pause; now += pause) {
-        sample_clock_tie(&clock, (struct clock_tie){now, {true_time(now) + 300, 500}});
+        sample_clock_add_reading(&clock, (struct clock_reading){now, {true_time(now) + 300, 500}});
         for (int64_t time = now - pause; time < now; time += pause / 20) {
             struct moment moment;
             assert_int_equal(sample_clock_convert(&clock, (uint64_t)time, &moment), now > pause);

@@ -4,7 +4,7 @@
 #include "symbolize/demangle.h"
 #include "symbolize/kallsyms.h"
 
-static bool outranks(const struct span *a, const struct span *b)
+static bool outranks(const struct address_span *a, const struct address_span *b)
 {
     if (a->priority != b->priority)
         return a->priority > b->priority;
@@ -17,17 +17,18 @@ TEST(flattening_gives_each_address_to_the_best_span)
 {
     uint64_t seed = 1;
     for (int round = 0; round < 500; round++) {
-        struct span given[12];
+        struct address_span given[12];
         span_list flat = {0};
         for (uint32_t i = 0; i < COUNT_OF(given); i++) {
             uint64_t start = seeded_below(&seed, 40), size = seeded_below(&seed, 12);
-            given[i] = (struct span){start, start + size, (uint32_t)seeded_below(&seed, 3), i};
+            given[i] =
+                (struct address_span){start, start + size, (uint32_t)seeded_below(&seed, 3), i};
             ARRAY_PUSH(flat, given[i]);
         }
         spans_flatten(&flat);
         for (uint64_t address = 0; address < 60; address++) {
-            const struct span *best = NULL, *found = spans_find(&flat, address);
-            for (const struct span *span = given; span < given + COUNT_OF(given); span++)
+            const struct address_span *best = NULL, *found = spans_find(&flat, address);
+            for (const struct address_span *span = given; span < given + COUNT_OF(given); span++)
                 if (span->start <= address && address < span->end &&
                     (!best || outranks(span, best)))
                     best = span;
@@ -90,7 +91,7 @@ TEST(damage_to_any_byte_of_a_table_is_noticed)
 
 static const char *name_at(const struct symbol_list *list, uint64_t address)
 {
-    const struct span *span = spans_find(&list->spans, address);
+    const struct address_span *span = spans_find(&list->spans, address);
     return span ? symbol_name(list, &list->symbols.items[span->value]) : "";
 }
 

@@ -55,7 +55,7 @@ static void add(struct merge *merge, struct cursor bytes, enum side side, struct
         return;
     if (merge_wants(merge, &profile) && merge_matches(merge, &profile, &error))
         merge_add(merge, &profile, side, &error);
-    struct span span = span_of(&profile);
+    struct time_span span = span_of(&profile);
     span_add(&inventory.times, &span);
     inventory_add(&inventory, &profile);
     inventory_print(&inventory, out);
