@@ -12,7 +12,12 @@ static inline uint64_t random_below(uint64_t bound)
     return bound ? mixed % bound : 0;
 }
 
-/* For many draws in a row. Start the state with random_below(UINT64_MAX). */
+static inline uint64_t random_seed(void)
+{
+    return random_below(UINT64_MAX);
+}
+
+/* For many draws in a row, from a state that began as a seed. */
 static inline uint64_t random_next(uint64_t *state, uint64_t bound)
 {
     return bound ? hash_pair(++*state, 1) % bound : 0;

@@ -12,6 +12,7 @@ check_PROGRAMS += \
 	tests/unit/proc_test \
 	tests/unit/rings_test \
 	tests/unit/runtimes_test \
+	tests/unit/sampling_test \
 	tests/unit/space_test \
 	tests/unit/spans_test \
 	tests/unit/symbols_test \

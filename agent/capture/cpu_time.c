@@ -2,6 +2,10 @@
 
 #include "compat/clock.h"
 #include "compat/file.h"
+#include "compat/perf/probe.h"
+
+/* With more threads than this, the accounts must do alone. */
+#define MAX_COUNTERS 256
 
 static bool read_process(int proc_fd, struct cpu_time_reading *reading)
 {
@@ -33,9 +37,29 @@ static void list_older_children(struct cpu_time *time)
     ARRAY_FREE(pids);
 }
 
-void cpu_time_begin(struct cpu_time *time, const struct target *target)
+static void open_counters(struct cpu_time *time, const struct target *target, uint64_t flags)
+{
+    const struct perf_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_CPU_CLOCK,
+                                   .flags = ATTR_INHERIT | (flags & ATTR_EXCLUDE_KERNEL)};
+    number_list tids = {0};
+    ARRAY_EACH (pid, target->pids)
+        proc_list_threads(target->proc_fd, *pid, &tids);
+    for (size_t i = 0; tids.count <= MAX_COUNTERS && i < tids.count; i++) {
+        int fd = perf_open(&attr, tids.items[i], -1, 0);
+        if (fd >= 0)
+            ARRAY_PUSH(time->counter_fds, fd);
+    }
+    ARRAY_FREE(tids);
+}
+
+void cpu_time_begin(struct cpu_time *time, const struct target *target, const struct events *events)
 {
     *time = (struct cpu_time){.proc_fd = target->proc_fd};
+    if (events->kind != EVENT_CPU)
+        return;
+    if (events->scope != SCOPE_THREADS)
+        open_counters(time, target, events->attr.flags);
     for (size_t i = 0; i < target->given_count; i++)
         ARRAY_PUSH(time->latest, (struct cpu_time_reading){target->pids.items[i]});
     if (target->kind == TARGET_PROCESSES)
@@ -47,6 +71,9 @@ void cpu_time_begin(struct cpu_time *time, const struct target *target)
 
 void cpu_time_free(struct cpu_time *time)
 {
+    ARRAY_EACH (fd, time->counter_fds)
+        close(*fd);
+    ARRAY_FREE(time->counter_fds);
     ARRAY_FREE(time->latest);
     ARRAY_FREE(time->older_children);
 }
@@ -72,16 +99,26 @@ void cpu_time_update(struct cpu_time *time)
             latest->pid = 0; /* it has gone, and its number may be another's */
             continue;
         }
-        time->total_ns += now.own_ns - latest->own_ns;
+        time->accounted_ns += now.own_ns - latest->own_ns;
         of_children += now.children_ns - latest->children_ns;
         *latest = now;
     }
     if (of_children > 0 && !forget_reaped_children(time))
-        time->total_ns += of_children;
+        time->accounted_ns += of_children;
 }
 
 void cpu_time_end_command(struct cpu_time *time, const struct rusage *usage)
 {
-    time->total_ns = timeval_ns(usage->ru_utime) + timeval_ns(usage->ru_stime);
+    time->accounted_ns = timeval_ns(usage->ru_utime) + timeval_ns(usage->ru_stime);
     time->latest.count = 0;
+}
+
+int64_t cpu_time_read(struct cpu_time *time, const struct events *events)
+{
+    uint64_t counted = events->scope == SCOPE_THREADS ? events_read(events).count : 0;
+    uint64_t count;
+    ARRAY_EACH (fd, time->counter_fds)
+        counted += read(*fd, &count, sizeof count) == sizeof count ? count : 0;
+    cpu_time_update(time);
+    return GREATER((int64_t)counted, time->accounted_ns);
 }

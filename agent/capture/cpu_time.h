@@ -1,11 +1,11 @@
-/* The CPU time of a command or of the processes of -p, as the kernel accounts it to them and to
- * the children that they have reaped. It includes what no event sees, such as the end of an exit.
- */
+/* The CPU time that a target has used, by two measures of which each lacks something. The kernel's
+ * accounts, as wait4 gives them, lack children that are yet to be reaped. Counting events lack the
+ * end of each exit. */
 #pragma once
 
 #include <sys/resource.h>
 
-#include "agent/capture/target.h"
+#include "agent/capture/events.h"
 
 struct cpu_time_reading {
     pid_t pid;
@@ -16,12 +16,16 @@ struct cpu_time {
     int proc_fd;
     ARRAY(struct cpu_time_reading) latest;
     number_list older_children; /* their time comes to their parent too, but is not the target's */
-    int64_t total_ns;           /* since cpu_time_begin. It lacks children that are yet to end */
+    int64_t accounted_ns;
+    number_list counter_fds; /* where the events that sample do not count the target's time */
 };
 
-void cpu_time_begin(struct cpu_time *time, const struct target *target);
+void cpu_time_begin(struct cpu_time *time, const struct target *target,
+                    const struct events *events);
 void cpu_time_free(struct cpu_time *time);
 /* Call now and then, since a process that has been reaped can no longer be read. */
 void cpu_time_update(struct cpu_time *time);
 /* Takes what wait4 says of the command. */
 void cpu_time_end_command(struct cpu_time *time, const struct rusage *usage);
+/* Since cpu_time_begin, or 0 for a target whose time is unknown. */
+int64_t cpu_time_read(struct cpu_time *time, const struct events *events);

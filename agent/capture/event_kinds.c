@@ -5,6 +5,7 @@
 #include "agent/capture/period.h"
 #include "compat/clock.h"
 #include "compat/perf/probe.h"
+#include "compat/random.h"
 
 /* Long enough that the clock under an off-CPU capture never takes a sample. */
 #define ENDLESS_PERIOD (UINT64_C(1) << 60)
@@ -45,7 +46,8 @@ static void shape(enum event_kind kind, struct perf_attr *attr)
     if (kind == EVENT_PAGE_FAULTS || kind == EVENT_EACH_PAGE_FAULT)
         attr->sample_type |= SAMPLE_ADDR;
     if (kind == EVENT_CPU || kind == EVENT_FAST_CLOCK) {
-        attr->sample_period = (uint64_t)choose_timer_period((int64_t)attr->sample_period);
+        attr->sample_period =
+            (uint64_t)choose_timer_period((int64_t)attr->sample_period, random_seed());
     } else if (kind == EVENT_OFF_CPU) {
         attr->flags |= ATTR_CONTEXT_SWITCH;
         attr->sample_period = ENDLESS_PERIOD;

@@ -157,7 +157,8 @@ static enum opening open_rings_of_size(struct events *events, const struct plan 
     events->ring_size = size;
     if (events->kind == EVENT_FAST_CLOCK) {
         events->period_ns = NS_PER_SECOND / affordable_frequency(events_frequency(events), size);
-        events->attr.sample_period = (uint64_t)choose_timer_period(events->period_ns);
+        events->attr.sample_period =
+            (uint64_t)choose_timer_period(events->period_ns, random_seed());
     }
     events->attr.sample_stack_user =
         (uint32_t)choose_stack_copy(events_frequency(events), size, events->wanted_copy);

@@ -6,7 +6,7 @@
 enum {
     CANDIDATES = 48,
     /* Work that comes back to the same few phases within this many rounds is in step. */
-    ROUNDS_CHECKED = 12,
+    ROUNDS_CHECKED = 32,
 };
 
 /* Grows as the ratio of the two nears a simple fraction. */
@@ -24,18 +24,17 @@ static double resonance(int64_t a, int64_t b)
 /* cpu-clock sets each expiry from the one before (perf_swevent_hrtimer), so it never drifts. Chance
  * keeps it out of step with any given period, and the choice far out of step with the usual ones.
  */
-int64_t choose_timer_period(int64_t period_ns)
+int64_t choose_timer_period(int64_t period_ns, uint64_t seed)
 {
     static const int64_t usual_ms[] = {1,   4,   10,   20,   50,   100,   200,
                                        250, 500, 1000, 2000, 5000, 10000, 60000};
     const double rate = (double)NS_PER_SECOND / (double)period_ns;
     const int64_t longest = (int64_t)(NS_PER_SECOND / (rate + GREATER(0.005 * rate, 0.25)));
     const int64_t shortest = (int64_t)(NS_PER_SECOND / (rate + GREATER(0.02 * rate, 0.75)));
-    uint64_t state = random_below(UINT64_MAX);
     int64_t best = 0;
     double least = 0;
     for (int i = 0; i < CANDIDATES; i++) {
-        int64_t period = shortest + (int64_t)random_next(&state, (uint64_t)(longest - shortest));
+        int64_t period = shortest + (int64_t)random_next(&seed, (uint64_t)(longest - shortest));
         double sum = 0;
         for (size_t usual = 0; usual < COUNT_OF(usual_ms); usual++)
             sum += resonance(period, usual_ms[usual] * NS_PER_MS);

@@ -23,7 +23,7 @@ struct cpu_recorder {
 
 static struct thinner thinner_for(const struct events *timer, int64_t period_ns)
 {
-    return thinner_make(timer->attr.sample_period, (uint64_t)period_ns, random_below(UINT64_MAX));
+    return thinner_make(timer->attr.sample_period, (uint64_t)period_ns, random_seed());
 }
 
 static void init(struct recorder *base)

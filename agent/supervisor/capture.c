@@ -186,7 +186,7 @@ void capture_begin(struct capture *capture, const struct capture_request *reques
     loop_watch_children(loop, on_child_exit, capture);
     capture->uevent_fd = uevent_open();
     loop_watch(loop, capture->uevent_fd, on_uevent, capture);
-    cpu_time_begin(&capture->cpu_time, &capture->target);
+    cpu_time_begin(&capture->cpu_time, &capture->target, &capture->events);
     capture->began = monotonic_ns();
     capture->began_unix = unix_ns();
     /* Those on a command's threads count as on, and are switched on by its exec. */
@@ -212,18 +212,13 @@ static struct cut_order end_window(struct capture *capture)
 
 static void read_totals(struct capture *capture, bool has_stopped, struct cut_order *order)
 {
-    struct event_totals totals = {0};
-    if (has_stopped || capture->events.scope == SCOPE_THREADS)
-        totals = events_read(&capture->events);
+    const struct events *events = &capture->events;
     if (has_stopped)
-        order->ring_losses = totals.lost;
-    if (capture->events.kind == EVENT_PAGE_FAULTS)
-        order->totals[0] = totals.count;
-    if (capture->events.kind == EVENT_CPU) {
-        /* Each of these lacks something, and neither has too much. */
-        cpu_time_update(&capture->cpu_time);
-        order->totals[0] = GREATER(totals.count, (uint64_t)capture->cpu_time.total_ns);
-    }
+        order->ring_losses = events_read(events).lost;
+    if (events->kind == EVENT_PAGE_FAULTS)
+        order->totals[0] = events_read(events).count;
+    if (events->kind == EVENT_CPU)
+        order->totals[0] = (uint64_t)cpu_time_read(&capture->cpu_time, events);
 }
 
 /* Second by second, so that time in which we were stopped along with the sampler hardly counts.

@@ -36,7 +36,8 @@ def assert_back_to_back(paths):
 
 
 def test_windows_have_no_gap_and_no_double_count(oldflame, program):
-    with steered(program("lives"), "waits_then_spins", 2000) as target:
+    # Each time that the target makes way for another process adds chance to its count.
+    with steered("nice", "-n", -20, program("lives"), "waits_then_spins", 2000) as target:
         with oldflame.start("run", "-d", "300ms", "-F", 499, "-p", target.pid,
                             "--symbolize", "remote") as agent:
             await_sampling(agent)

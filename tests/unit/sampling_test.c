@@ -1,0 +1,94 @@
+#include <string.h>
+
+#include "agent/capture/period.h"
+#include "agent/closer/interrupts.h"
+#include "agent/sampler/thinner.h"
+#include "tests/unit/unit.h"
+
+/* Of the samples that land in four equal parts of a period, the most that one part is off by. */
+static double worst_imbalance(int64_t timer_period, int64_t work_period, int64_t samples)
+{
+    int64_t hits[4] = {0};
+    for (int64_t i = 0; i < samples; i++)
+        hits[i * timer_period % work_period * 4 / work_period]++;
+    double worst = 0;
+    for (size_t i = 0; i < COUNT_OF(hits); i++) {
+        double off = (double)(4 * hits[i] - samples) / (double)samples;
+        worst = GREATER(worst, GREATER(off, -off));
+    }
+    return worst;
+}
+
+/* Of short jobs that start with each period, the share that get a sample, over what is due. */
+static double hits_over_due(int64_t timer_period, int64_t work_period, int64_t rounds)
+{
+    int64_t job = timer_period / 3;
+    int64_t hits = 0;
+    for (int64_t round = 0; round < rounds; round++)
+        hits += round * work_period % timer_period < job;
+    return (double)hits * 3 / (double)rounds;
+}
+
+TEST(no_rate_falls_into_step_with_a_usual_period)
+{
+    static const int64_t rates[] = {1, 2, 7, 10, 19, 20, 49, 50, 99, 100, 250, 999, 1000, 20000};
+    for (size_t round = 0; round < 50 * COUNT_OF(rates); round++) {
+        size_t i = round % COUNT_OF(rates);
+        int64_t nominal = NS_PER_SECOND / rates[i];
+        int64_t timer = choose_timer_period(nominal, round << 32);
+        assert_in_range(timer, nominal * 4 / 7, nominal * 996 / 1000);
+        const int64_t works[] = {nominal, 10 * NS_PER_MS, 100 * NS_PER_MS, NS_PER_SECOND,
+                                 60 * NS_PER_SECOND};
+        for (size_t work = 0; work < COUNT_OF(works); work++) {
+            double off = works[work] <= nominal ? worst_imbalance(timer, works[work], 4000)
+                                                : hits_over_due(timer, works[work], 4000) - 1;
+            if (off > 0.15 || off < -0.15)
+                fail_msg("%d Hz is off by %.2f for period %zu", (int)rates[i], off, work);
+        }
+    }
+}
+
+TEST(the_thinner_keeps_its_share_in_every_phase)
+{
+    static const uint64_t shares[] = {0, 25, 500, 620, 985, 1000};
+    enum {
+        PHASES = 40,
+        ROUNDS = 20000
+    };
+    for (size_t i = 0; i < COUNT_OF(shares); i++) {
+        struct thinner thinner = thinner_make(shares[i], 1000, i);
+        uint64_t kept[PHASES] = {0};
+        uint64_t all = 0;
+        for (size_t sample = 0; sample < (size_t)PHASES * ROUNDS; sample++)
+            kept[sample % PHASES] += thinner_keeps(&thinner);
+        uint64_t due = shares[i] * ROUNDS / 1000;
+        for (size_t phase = 0; phase < PHASES; phase++) {
+            assert_in_range(kept[phase], due - due / 6, due + due / 6);
+            all += kept[phase];
+        }
+        assert_in_range(all + 1, PHASES * due, PHASES * due + 2);
+    }
+}
+
+#define VERDICT(sees_whole_host, ...)                                                              \
+    judge_idle_stack((const char *[]){__VA_ARGS__},                                                \
+                     sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *), sees_whole_host)
+
+TEST(idling_is_told_from_interrupts_and_from_other_tasks)
+{
+    assert_int_equal(VERDICT(true, "native_safe_halt", "default_idle", "cpu_startup_entry"),
+                     IDLE_IDLING);
+    assert_int_equal(VERDICT(false, "finish_task_switch", "schedule_idle", "do_idle"), IDLE_IDLING);
+    assert_int_equal(VERDICT(false, "ip_rcv", "net_rx_action", "handle_softirqs", "irq_exit_rcu",
+                             "pv_native_safe_halt", "do_idle"),
+                     IDLE_INTERRUPTED);
+    assert_int_equal(VERDICT(false, "ip_rcv", "__do_softirq", "run_ksoftirqd", "kthread"),
+                     IDLE_OTHER_TASK);
+    assert_int_equal(VERDICT(true, "intel_idle"), IDLE_IDLING);
+    assert_int_equal(VERDICT(true, "ip_rcv"), IDLE_INTERRUPTED);
+    assert_int_equal(VERDICT(false, "ip_rcv"), IDLE_OTHER_TASK);
+}
+
+RUN_TESTS(cmocka_unit_test(no_rate_falls_into_step_with_a_usual_period),
+          cmocka_unit_test(the_thinner_keeps_its_share_in_every_phase),
+          cmocka_unit_test(idling_is_told_from_interrupts_and_from_other_tasks))
