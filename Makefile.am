@@ -29,6 +29,7 @@ include symbolize/local.mk
 include unwind/local.mk
 include runtimes/local.mk
 include agent/local.mk
+include libspan/local.mk
 include docs/local.mk
 include packaging/local.mk
 include tests/local.mk

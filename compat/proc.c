@@ -1,5 +1,6 @@
 #include "compat/proc.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/text.h"
 
@@ -70,19 +72,19 @@ void proc_strip_deleted(char *path)
         path[length - (sizeof mark - 1)] = '\0';
 }
 
-bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat)
+static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
 {
     enum { /* as proc(5) numbers the fields */
         PARENT = 4,
+        USER = 14,
+        SYSTEM = 15,
         CHILDREN_USER = 16,
         CHILDREN_SYSTEM = 17,
         THREADS = 20,
-        STARTED_AT = 22
+        STARTED_AT = 22,
+        RESIDENT = 24
     };
-    char path[48];
     AUTO_BUFFER struct buffer text = {0};
-    /* The process's own stat would add up all its threads. */
-    snprintf(path, sizeof path, "%d/task/%d/stat", tid, tid);
     if (!read_file(proc_fd, path, 4 * KIB, &text))
         return false;
     /* The name may hold anything, brackets too. */
@@ -93,14 +95,57 @@ bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat)
     *at = '\0';
     text_copy(stat->name, sizeof stat->name, name + 1);
     stat->state = at[2];
-    int64_t fields[STARTED_AT + 1];
+    int64_t fields[RESIDENT + 1];
     at += 3;
-    for (int number = PARENT; number <= STARTED_AT; number++)
+    for (int number = PARENT; number <= RESIDENT; number++)
         fields[number] = strtoll(at, &at, 10);
     stat->parent = (pid_t)fields[PARENT];
     stat->threads = fields[THREADS];
-    stat->children_cpu = fields[CHILDREN_USER] + fields[CHILDREN_SYSTEM];
+    const int64_t tick = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+    /* Unsigned, so that nonsense in a container's own /proc cannot overflow. */
+    stat->cpu_ns = (int64_t)(((uint64_t)fields[USER] + (uint64_t)fields[SYSTEM]) * tick);
+    stat->children_cpu_ns =
+        (int64_t)(((uint64_t)fields[CHILDREN_USER] + (uint64_t)fields[CHILDREN_SYSTEM]) * tick);
     stat->started_at = fields[STARTED_AT];
+    stat->resident_bytes = (int64_t)((uint64_t)fields[RESIDENT] * getpagesize());
+    return true;
+}
+
+bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat)
+{
+    char path[48];
+    snprintf(path, sizeof path, "%d/task/%d/stat", tid, tid);
+    return read_stat_at(proc_fd, path, stat);
+}
+
+bool proc_read_process_stat(int proc_fd, pid_t pid, struct task_stat *stat)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/stat", pid);
+    return read_stat_at(proc_fd, path, stat);
+}
+
+static long last_number_on_line(const char *status, const char *heading)
+{
+    const char *at = strstr(status, heading);
+    if (!at)
+        return 0;
+    at = strchrnul(at + 1, '\n');
+    while (isdigit((unsigned char)at[-1]))
+        at--;
+    return strtol(at, NULL, 10);
+}
+
+bool proc_read_status(int proc_fd, pid_t tid, struct task_status *status)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/status", tid);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!read_file(proc_fd, path, MIB, &text) || !strstr(text.data, "\nUid:"))
+        return false;
+    *status = (struct task_status){(pid_t)last_number_on_line(text.data, "\nTgid:"),
+                                   (pid_t)last_number_on_line(text.data, "\nNStgid:"),
+                                   (uid_t)last_number_on_line(text.data, "\nUid:")};
     return true;
 }
 

@@ -23,10 +23,23 @@ struct task_stat {
     char state;
     pid_t parent;
     long threads;
-    int64_t children_cpu, started_at; /* in clock ticks; of reaped children, and since boot */
+    int64_t cpu_ns, children_cpu_ns; /* the second is of those that it has reaped */
+    int64_t started_at;              /* in clock ticks since boot */
+    int64_t resident_bytes;
 };
 
+/* Of one thread. */
 bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat);
+/* Adds up all threads, which takes longer. */
+bool proc_read_process_stat(int proc_fd, pid_t pid, struct task_stat *stat);
+
+struct task_status {
+    pid_t tgid;
+    pid_t innermost_tgid; /* in its own PID namespace; 0 before Linux 4.1 */
+    uid_t fsuid;
+};
+
+bool proc_read_status(int proc_fd, pid_t tid, struct task_status *status);
 
 typedef ARRAY(int) number_list;
 

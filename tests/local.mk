@@ -1,6 +1,7 @@
 # A unit test is one file, tests/unit/NAME_test.c, which automake finds by the program's name.
 check_PROGRAMS += \
 	tests/unit/aarch64_test \
+	tests/unit/address_space_test \
 	tests/unit/backend_test \
 	tests/unit/capped_test \
 	tests/unit/containers_test \
@@ -13,7 +14,6 @@ check_PROGRAMS += \
 	tests/unit/rings_test \
 	tests/unit/runtimes_test \
 	tests/unit/sampling_test \
-	tests/unit/space_test \
 	tests/unit/spans_test \
 	tests/unit/symbols_test \
 	tests/unit/times_test \

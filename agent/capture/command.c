@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "agent/commands/exit_status.h"
+#include "agent/options/exit_status.h"
 #include "compat/channel.h"
 
 bool command_fork(struct command *command, char *const *arguments, const sigset_t *mask,

@@ -18,7 +18,7 @@ static bool read_process(int proc_fd, struct cpu_time_reading *reading)
     reading->own_ns = timespec_ns(own);
     /* init also reaps everyone's orphans. */
     if (reading->pid != 1)
-        reading->children_ns = stat.children_cpu * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+        reading->children_ns = stat.children_cpu_ns;
     return true;
 }
 

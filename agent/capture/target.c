@@ -14,12 +14,8 @@
 /* The process that a thread belongs to, since top -H and ps -L show thread ids; or 0. */
 static pid_t process_of(int proc_fd, pid_t tid)
 {
-    char path[32];
-    snprintf(path, sizeof path, "%d/status", tid);
-    AUTO_BUFFER struct buffer status = {0};
-    const char *line =
-        read_file(proc_fd, path, MIB, &status) ? strstr(status.data, "\nTgid:") : NULL;
-    return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+    struct task_status status;
+    return proc_read_status(proc_fd, tid, &status) ? status.tgid : 0;
 }
 
 static bool is_running(int proc_fd, pid_t pid)

@@ -15,52 +15,6 @@
 #include "export/formats/pprof.h"
 #include "export/report/formats.h"
 
-struct closer {
-    const struct modules *modules;
-    struct access access;
-    file_list files; /* by mapping */
-};
-
-static struct module *module_of(const struct closer *closer, uint32_t mapping)
-{
-    return mapping < closer->files.count
-               ? modules_get(closer->modules, closer->files.items[mapping])
-               : NULL;
-}
-
-static int open_mapped(void *context, uint32_t mapping)
-{
-    struct closer *closer = context;
-    const struct module *module = module_of(closer, mapping);
-    return module ? module_reopen(module, &closer->access) : -1;
-}
-
-static int open_near(void *context, uint32_t mapping, const char *path)
-{
-    struct closer *closer = context;
-    const struct module *module = module_of(closer, mapping);
-    return module ? module_open_near(module, &closer->access, path) : -1;
-}
-
-static int open_host(void *context, const char *path)
-{
-    return access_host(&((struct closer *)context)->access, path);
-}
-
-static const struct file_origin *origin_of(void *context, uint32_t mapping)
-{
-    const struct module *module = module_of(context, mapping);
-    return module && module->was_found ? &module->origin : NULL;
-}
-
-static void note_hang(void *context, uint32_t mapping)
-{
-    struct closer *closer = context;
-    const struct module *module = module_of(closer, mapping);
-    if (module)
-        hangs_add(closer->access.hangs, module_file_id(module));
-}
-
 static bool ask_for_opener(void *channel, int opener_channel)
 {
     uint32_t kind = WINDOW_WANTS_OPENER;
@@ -113,22 +67,23 @@ void close_window(const struct closer_job *job)
     char byte;
     if (job->has_output)
         channel_receive(channel, &byte, sizeof byte, &output);
-    struct closer closer = {.modules = job->modules};
-    access_init(&closer.access, ask_for_opener, &channel);
-    closer.access.hangs = job->hangs;
-    access_connect(&closer.access);
-    struct naming_files files = {&closer, open_mapped, open_near, open_host, note_hang, origin_of};
+    struct access access;
+    access_init(&access, ask_for_opener, &channel);
+    access.hangs = job->hangs;
+    access_connect(&access);
+    struct module_files module_files = {job->modules, &access};
+    struct naming_files files = module_files_for_naming(&module_files);
     count_interrupts(job, &files);
     struct window_message message = {.kind = WINDOW_STORED, .tally = job->window->tally};
 
     struct profile profile = {.time_ns = job->time_ns, .duration_ns = job->duration_ns};
     set_value_types(&profile, job->events, job->event_count);
-    convert_window(job->window, closer.modules, job->names, &profile, &closer.files);
+    convert_window(job->window, job->modules, job->names, &profile, &module_files.numbers);
     AUTO_BUFFER struct buffer walk_ends = {0};
     if (log_shows(LOG_DETAILS))
-        describe_walk_ends(job->window, closer.modules, &walk_ends);
+        describe_walk_ends(job->window, job->modules, &walk_ends);
     window_free(job->window);
-    modules_rest(closer.modules);
+    modules_rest(job->modules);
     malloc_trim(0);
 
     reopen_folders(storage, channel);
@@ -144,8 +99,8 @@ void close_window(const struct closer_job *job)
 
     naming_follow_up(storage->naming, &profile, &files);
     profile_free(&profile);
-    ARRAY_FREE(closer.files);
-    access_close(&closer.access);
+    ARRAY_FREE(module_files.numbers);
+    access_close(&access);
     /* A namer that is stuck in the kernel would keep it open. */
     shutdown(channel, SHUT_RDWR);
 }

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "agent/capture/events.h"
+#include "agent/closer/module_files.h"
 #include "agent/window/window.h"
 #include "export/profile.h"
 #include "runtimes/names.h"
-
-typedef ARRAY(uint32_t) file_list;
 
 void set_value_types(struct profile *profile, const struct events *events, size_t count);
 

@@ -3,5 +3,6 @@ liboldflame_a_SOURCES += \
 	agent/closer/convert.c agent/closer/convert.h \
 	agent/closer/interrupts.c agent/closer/interrupts.h \
 	agent/closer/messages.h \
+	agent/closer/module_files.c agent/closer/module_files.h \
 	agent/closer/storage.h \
 	agent/closer/summary.c agent/closer/summary.h

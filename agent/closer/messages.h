@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/closer/storage.h"
-#include "agent/health/health.h"
+#include "agent/metrics/metrics.h"
 
 enum window_message_kind {
     WINDOW_CUT,          /* by the sampler: the rings are free for another */

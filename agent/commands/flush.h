@@ -1,7 +1,7 @@
 /* oldflame flush: tries now to ship all that is in the spool. */
 #pragma once
 
-#include "agent/health/health.h"
+#include "agent/metrics/metrics.h"
 
 /* Returns the exit status. The deadline is monotonic. */
 int command_flush(const struct shipping_settings *shipping, const struct health_settings *health,

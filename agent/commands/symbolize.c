@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include "agent/commands/exit_status.h"
-#include "agent/commands/output.h"
 #include "agent/naming/fetcher.h"
 #include "agent/naming/offline.h"
+#include "agent/options/exit_status.h"
+#include "agent/privilege/output.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
 #include "compat/file.h"

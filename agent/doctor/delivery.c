@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <sys/statvfs.h>
 
-#include "agent/commands/output.h"
 #include "agent/doctor/examinations.h"
+#include "agent/privilege/output.h"
 #include "agent/shipping/outbox_parts.h"
-#include "agent/supervisor/site.h"
+#include "agent/supervisor/destinations.h"
 #include "compat/channel.h"
 #include "export/backends/credentials.h"
 #include "export/backends/url.h"

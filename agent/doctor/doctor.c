@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "agent/commands/exit_status.h"
 #include "agent/doctor/examinations.h"
-#include "agent/options/table.h"
+#include "agent/options/exit_status.h"
+#include "agent/settings/table.h"
 #include "compat/file.h"
 #include "compat/log.h"
 #include "compat/perf/probe.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/doctor/findings.h"
-#include "agent/options/settings.h"
+#include "agent/settings/settings.h"
 
 typedef void examination(const struct settings *settings, finding_list *findings);
 

@@ -2,6 +2,7 @@
  * so in a worker without privilege. */
 #include <signal.h>
 
+#include "agent/closer/module_files.h"
 #include "agent/doctor/examinations.h"
 #include "agent/privilege/opener.h"
 #include "agent/privilege/paths.h"
@@ -96,7 +97,7 @@ static int survey(void *context)
         naming_open(&(struct naming_settings){0}, &(struct state){.fd = -1}, NULL);
     struct surveyor *surveyor = NEW(struct surveyor);
     struct rings no_rings = {0};
-    tracker_init(&surveyor->tracker, &access, naming, &no_rings);
+    tracker_init(&surveyor->tracker, &access, debug_files_of(naming), &no_rings);
     runtime_host_init(&surveyor->runtimes, &surveyor->tracker);
     struct describer describer = {&access, &job->settings->labels,
                                   job->target->kind == TARGET_CGROUP ? job->target : NULL};

@@ -31,15 +31,22 @@ static void silence(void)
 #endif
 }
 
-static NORETURN void run_child(bool (*job)(void *), void *context, int64_t memory_cap)
+struct capped_job {
+    bool (*run)(void *context);
+    void *context;
+    int64_t memory_cap;
+};
+
+static int run_child(void *context)
 {
+    const struct capped_job *job = context;
     silence();
     /* If the host or the cgroup runs out first, the kernel should pick this process. */
     AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY);
     write_all(score, "1000", 4);
     close_fd(&score);
-    memory_cap_set((size_t)memory_cap);
-    worker_exit(job(context) ? CHILD_DONE : CHILD_GAVE_UP);
+    memory_cap_set((size_t)job->memory_cap);
+    return job->run(job->context) ? CHILD_DONE : CHILD_GAVE_UP;
 }
 
 static enum capped_outcome outcome_of(int status)
@@ -67,9 +74,8 @@ static enum capped_outcome run_once(bool (*job)(void *), void *context, int64_t 
     if (!channel_create(ends))
         return CAPPED_GAVE_UP;
     AUTO_CLOSE int closes_at_exit = ends[0];
-    pid_t child = worker_fork("oldflame-names");
-    if (child == 0)
-        run_child(job, context, memory_cap);
+    const struct worker_job worker = {"oldflame-names", .keeps_all_fds = true, .run = run_child};
+    pid_t child = worker_start(&worker, &(struct capped_job){job, context, memory_cap});
     close(ends[1]);
     if (child < 0)
         return CAPPED_GAVE_UP;
@@ -77,7 +83,7 @@ static enum capped_outcome run_once(bool (*job)(void *), void *context, int64_t 
     bool were_stopped = monotonic_ns() - NS_PER_SECOND > deadline;
     if (is_late && kill(child, SIGKILL) == 0 && !channel_wait_awake(closes_at_exit, SECONDS_TO_DIE))
         return CAPPED_HUNG;
-    TEMP_FAILURE_RETRY(waitpid(child, status, 0));
+    *status = worker_wait(child);
     return !is_late ? outcome_of(*status) : were_stopped ? CAPPED_GAVE_UP : CAPPED_OVER_TIME;
 }
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "agent/commands/exit_status.h"
+#include "agent/options/exit_status.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/log.h"

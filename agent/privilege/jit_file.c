@@ -1,6 +1,5 @@
 #include "agent/privilege/jit_file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -16,7 +15,6 @@
 #include "compat/file.h"
 #include "compat/text.h"
 
-#define MAX_STATUS_SIZE MIB
 /* The uptime comes in whole seconds. */
 #define START_TOLERANCE 2
 
@@ -31,28 +29,12 @@ bool is_jitdump_name(const char *file_name)
     return fnmatch("jit-[0-9]*.dump", file_name, 0) == 0;
 }
 
-/* The last number on a line of /proc/PID/status: the innermost pid, and the uid that owns files. */
-static long last_number(const char *status, const char *heading)
-{
-    const char *at = strstr(status, heading);
-    if (!at)
-        return 0;
-    at = strchrnul(at + 1, '\n');
-    while (isdigit((unsigned char)at[-1]))
-        at--;
-    return strtol(at, NULL, 10);
-}
-
 static bool read_owner(int proc_fd, pid_t tid, struct owner *owner)
 {
-    char path[48];
-    snprintf(path, sizeof path, "%d/status", tid);
-    AUTO_BUFFER struct buffer status = {0};
-    if (!read_file(proc_fd, path, MAX_STATUS_SIZE, &status) || !strstr(status.data, "\nUid:"))
+    struct task_status status;
+    if (!proc_read_status(proc_fd, tid, &status))
         return false;
-    *owner = (struct owner){(pid_t)last_number(status.data, "\nTgid:"),
-                            (pid_t)last_number(status.data, "\nNStgid:"),
-                            (uid_t)last_number(status.data, "\nUid:")};
+    *owner = (struct owner){status.tgid, status.innermost_tgid, status.fsuid};
     return proc_read_stat(proc_fd, owner->pid, &owner->stat);
 }
 

@@ -5,6 +5,7 @@ liboldflame_a_SOURCES += \
 	agent/privilege/jit_file.c agent/privilege/jit_file.h \
 	agent/privilege/mapped.c agent/privilege/mapped.h \
 	agent/privilege/opener.c agent/privilege/opener.h \
+	agent/privilege/output.c agent/privilege/output.h \
 	agent/privilege/paths.c agent/privilege/paths.h \
 	agent/privilege/places.c agent/privilege/places.h \
 	agent/privilege/protocol.h \

@@ -12,10 +12,10 @@
 #include <sys/statfs.h>
 
 #include "agent/privilege/paths.h"
-#include "agent/spans/layout.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/syscalls.h"
+#include "libspan/layout.h"
 
 #define MAX_REBUILT_SIZE (64 * MIB)
 #define MAX_DESCRIPTORS_SEARCHED 1024

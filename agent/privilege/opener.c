@@ -110,6 +110,16 @@ static bool lies_in(const char *path, const char *folder)
     return rest && *rest == '/' && !strstr(rest, "/../");
 }
 
+static int copy_first_to_second(void *context)
+{
+    const int *fds = context;
+    char bytes[4 * KIB];
+    for (ssize_t size; (size = read(fds[0], bytes, sizeof bytes)) > 0;)
+        if (!write_all(fds[1], bytes, (size_t)size))
+            break;
+    return 0;
+}
+
 /* Old kernels go by who reads some files of /proc, not by who opened them, and give a worker
  * nothing or zeros. So a child reads the file for it, into the pipe that is returned. */
 static int relay(int opened)
@@ -118,14 +128,10 @@ static int relay(int opened)
     int ends[2];
     if (fd < 0 || pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    if (worker_fork("oldflame-relay") == 0) {
-        worker_keep_only((const int[]){fd, ends[1]}, 2);
-        char bytes[4 * KIB];
-        for (ssize_t size; (size = read(fd, bytes, sizeof bytes)) > 0;)
-            if (!write_all(ends[1], bytes, (size_t)size))
-                break;
-        worker_exit(0);
-    }
+    int fds[] = {fd, ends[1]};
+    worker_start(&(struct worker_job){"oldflame-relay", .fds = fds, .fd_count = COUNT_OF(fds),
+                                      .run = copy_first_to_second},
+                 fds);
     close(ends[1]);
     return ends[0];
 }
@@ -219,15 +225,25 @@ void opener_serve(int channel, const struct opener_rights *rights)
         continue;
 }
 
-pid_t opener_start(int channel, const struct opener_rights *rights)
+struct opener {
+    int channel;
+    const struct opener_rights *rights;
+};
+
+static int run_opener(void *context)
 {
-    pid_t child = worker_fork("oldflame-open");
-    if (child != 0)
-        return child;
-    worker_keep_only((const int[]){channel, rights->proc_fd}, 2);
+    const struct opener *opener = context;
     /* Root's groups would count when we act as a file's owner. Others may not drop theirs. */
     setgroups(0, NULL);
     signal(SIGCHLD, SIG_IGN); /* nobody waits for a relay */
-    opener_serve(channel, rights);
-    worker_exit(0);
+    opener_serve(opener->channel, opener->rights);
+    return 0;
+}
+
+pid_t opener_start(int channel, const struct opener_rights *rights)
+{
+    const int fds[] = {channel, rights->proc_fd};
+    const struct worker_job job = {"oldflame-open", .fds = fds, .fd_count = COUNT_OF(fds),
+                                   .run = run_opener};
+    return worker_start(&job, &(struct opener){channel, rights});
 }

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "agent/privilege/worker.h"
 #include "compat/channel.h"
@@ -99,26 +98,30 @@ static bool numbers_us_rightly(int proc_fd)
            strtol(self, NULL, 10) == getpid();
 }
 
+static int send_private_proc(void *channel)
+{
+    if (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0)
+        channel_send(*(int *)channel, "", 1, open("/proc", O_RDONLY | O_DIRECTORY));
+    return 0;
+}
+
 /* A child mounts it in a namespace of its own; the descriptor outlives both. */
 static int mount_private_proc(void)
 {
     int ends[2];
     if (!channel_create(ends))
         return -1;
-    pid_t child = worker_fork("oldflame-proc");
-    if (child == 0) {
-        if (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
-            mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0)
-            channel_send(ends[1], "", 1, open("/proc", O_RDONLY | O_DIRECTORY));
-        worker_exit(0);
-    }
+    const struct worker_job job = {"oldflame-proc", .fds = &ends[1], .fd_count = 1,
+                                   .run = send_private_proc};
+    pid_t child = worker_start(&job, &ends[1]);
     close(ends[1]);
     int fd;
     char byte;
     channel_receive(ends[0], &byte, 1, &fd);
     close(ends[0]);
     if (child > 0)
-        waitpid(child, NULL, 0);
+        worker_wait(child);
     return fd;
 }
 

@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "agent/commands/exit_status.h"
+#include "agent/options/exit_status.h"
 #include "agent/privilege/capabilities.h"
 #include "agent/privilege/sandbox.h"
 #include "compat/file.h"
@@ -212,7 +212,8 @@ pid_t worker_start(const struct worker_job *job, void *context)
     pid_t child = fork_worker(job->title, job->kind, job->urls, job->url_count);
     if (child != 0)
         return child;
-    worker_keep_only(job->fds, job->fd_count);
+    if (!job->keeps_all_fds)
+        worker_keep_only(job->fds, job->fd_count);
     if (job->prepare)
         job->prepare(context);
     if (job->user)

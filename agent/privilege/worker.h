@@ -26,6 +26,7 @@ struct worker_job {
     const struct worker_user *user; /* NULL to keep our privilege */
     const int *fds;                 /* those that stay open, besides stderr */
     size_t fd_count;
+    bool keeps_all_fds;      /* for a child of a worker, which has only what it needs */
     const char *const *urls; /* for WORKER_NETWORK; see worker_fork_client */
     size_t url_count;
     void (*prepare)(void *context); /* optional: what it must do while it still has privilege */
@@ -39,8 +40,8 @@ int worker_wait(pid_t worker);
 /* Kills and reaps it. Does nothing for a pid of 0 or -1. */
 void worker_kill(pid_t worker);
 
-/* The steps of worker_start, for the workers that do more between them, or are forks of a worker
- * that is confined already. */
+/* The steps of worker_start, for a shipper, which opens its lock and reads its credentials between
+ * them. */
 
 /* Like fork(). The child shows `title` in ps, dies with its parent, leaves Ctrl-C, SIGTERM and
  * SIGHUP to the supervisor, and cannot dump core. It has no secrets (see compat/secrets.h) and next

@@ -1,5 +1,4 @@
 liboldflame_a_SOURCES += \
-	agent/report/command.c agent/report/command.h \
 	agent/report/inputs.c agent/report/inputs.h \
 	agent/report/inventory.c agent/report/inventory.h \
 	agent/report/reader.c agent/report/reader.h \

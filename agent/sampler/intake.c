@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "agent/closer/module_files.h"
 #include "agent/tracking/guard.h"
 #include "compat/clock.h"
 
@@ -13,7 +14,7 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     const struct settings *settings = job->settings;
     struct intake *intake = NEW(struct intake);
     rings_init(&intake->rings, &job->events->attr);
-    tracker_init(&intake->tracker, access, job->storage->naming, &intake->rings);
+    tracker_init(&intake->tracker, access, debug_files_of(job->storage->naming), &intake->rings);
     intake->tracker.unwinder.uses_frame_pointers = settings->capture.unwind != UNWIND_DWARF;
     if (!settings->capture.skips_runtimes)
         runtime_host_init(&intake->runtimes, &intake->tracker);

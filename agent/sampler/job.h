@@ -3,8 +3,8 @@
 
 #include "agent/capture/events.h"
 #include "agent/closer/storage.h"
-#include "agent/options/settings.h"
 #include "agent/privilege/hangs.h"
+#include "agent/settings/settings.h"
 
 /* A profile has one value for each, after samples/count. */
 #define MAX_EVENTS (PROFILE_MAX_VALUE_TYPES - 1)

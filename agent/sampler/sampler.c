@@ -8,7 +8,7 @@
 
 #include "agent/closer/closer.h"
 #include "agent/closer/messages.h"
-#include "agent/commands/exit_status.h"
+#include "agent/options/exit_status.h"
 #include "agent/sampler/intake.h"
 #include "agent/sampler/wakeup.h"
 #include "compat/channel.h"
@@ -65,25 +65,6 @@ static void map_rings(struct sampler *sampler)
                 map_ring(sampler, events, ring->cpu, ring->fd);
 }
 
-static void confine(const struct sampler_job *job, struct wakeup *wakeup)
-{
-    number_list kept = {0};
-    struct state_folder folders[MAX_STORAGE_FOLDERS];
-    for (size_t i = storage_folders(job->storage, folders); i-- > 0;)
-        ARRAY_PUSH(kept, folders[i].fd);
-    ARRAY_PUSH(kept, job->channel);
-    for (size_t i = 0; i < job->event_count; i++)
-        for (const struct events *events = &job->events[i]; events; events = events->dense)
-            ARRAY_EACH (ring, events->rings)
-                ARRAY_PUSH(kept, ring->fd);
-    ARRAY_EACH (fd, wakeup->event_fds)
-        ARRAY_PUSH(kept, *fd);
-    worker_keep_only(kept.items, kept.count);
-    wakeup_listen(wakeup);
-    ARRAY_FREE(kept);
-    worker_confine(&job->user, WORKER_PARSER);
-}
-
 static void reap_closers(struct sampler *sampler, int options)
 {
     size_t left = 0;
@@ -136,6 +117,19 @@ static struct closer_job make_closer_job(const struct sampler *sampler,
     };
 }
 
+struct forked_closer {
+    struct sampler *sampler;
+    struct closer_job job;
+};
+
+static int run_closer(void *context)
+{
+    struct forked_closer *closer = context;
+    stop_sampling(closer->sampler);
+    close_window(&closer->job);
+    return STATUS_DONE;
+}
+
 static void fork_closer(struct sampler *sampler, struct closer_job job)
 {
     if (sampler->closers.count == MAX_CLOSERS) {
@@ -143,14 +137,10 @@ static void fork_closer(struct sampler *sampler, struct closer_job job)
         memmove(sampler->closers.items, sampler->closers.items + 1,
                 --sampler->closers.count * sizeof(pid_t));
     }
-    pid_t closer = worker_fork("oldflame-close");
-    if (closer == 0) {
-        if (sampler->closers.count >= CROWD_OF_CLOSERS)
-            job.naming_deadline = monotonic_ns();
-        stop_sampling(sampler);
-        close_window(&job);
-        worker_exit(STATUS_DONE);
-    }
+    if (sampler->closers.count >= CROWD_OF_CLOSERS)
+        job.naming_deadline = monotonic_ns();
+    const struct worker_job worker = {"oldflame-close", .keeps_all_fds = true, .run = run_closer};
+    pid_t closer = worker_start(&worker, &(struct forked_closer){sampler, job});
     if (closer > 0)
         ARRAY_PUSH(sampler->closers, closer);
 }
@@ -248,24 +238,55 @@ static void sample(struct sampler *sampler)
     }
 }
 
+static void prepare(void *context)
+{
+    struct sampler *sampler = context;
+    sample_clock_open(&sampler->clock, &sampler->job.events->attr);
+    wakeup_listen(&sampler->wakeup);
+}
+
+static int run(void *context)
+{
+    struct sampler *sampler = context;
+    struct sampler_job *job = &sampler->job;
+    access_init(&sampler->access, ask_for_opener, &job->channel);
+    sampler->access.hangs = job->hangs;
+    struct intake *intake = sampler->intake = intake_create(job, &sampler->access);
+    intake->rings.time_offset = sampler->clock.own_offset;
+    spans_init(&intake->spans, &intake->tracker, &intake->describer, &sampler->clock,
+               job->settings->capture.keeps_times);
+    map_rings(sampler);
+    sample(sampler);
+    reap_closers(sampler, 0);
+    return STATUS_DONE;
+}
+
+static void list_descriptors(const struct sampler *sampler, number_list *fds)
+{
+    const struct sampler_job *job = &sampler->job;
+    struct state_folder folders[MAX_STORAGE_FOLDERS];
+    for (size_t i = storage_folders(job->storage, folders); i-- > 0;)
+        ARRAY_PUSH(*fds, folders[i].fd);
+    ARRAY_PUSH(*fds, job->channel);
+    for (size_t i = 0; i < job->event_count; i++)
+        for (const struct events *events = &job->events[i]; events; events = events->dense)
+            ARRAY_EACH (ring, events->rings)
+                ARRAY_PUSH(*fds, ring->fd);
+    ARRAY_EACH (fd, sampler->wakeup.event_fds)
+        ARRAY_PUSH(*fds, *fd);
+}
+
 pid_t sampler_start(const struct sampler_job *job)
 {
-    pid_t child = worker_fork("oldflame-sample");
-    if (child != 0)
-        return child;
     struct sampler sampler = {.job = *job};
     wakeup_init(&sampler.wakeup,
                 job->events->kind == EVENT_OFF_CPU ? job->events->dense : job->events);
-    sample_clock_open(&sampler.clock, &job->events->attr);
-    confine(job, &sampler.wakeup);
-    access_init(&sampler.access, ask_for_opener, &sampler.job.channel);
-    sampler.access.hangs = job->hangs;
-    sampler.intake = intake_create(job, &sampler.access);
-    sampler.intake->rings.time_offset = sampler.clock.own_offset;
-    spans_init(&sampler.intake->spans, &sampler.intake->tracker, &sampler.intake->describer,
-               &sampler.clock, job->settings->capture.keeps_times);
-    map_rings(&sampler);
-    sample(&sampler);
-    reap_closers(&sampler, 0);
-    worker_exit(STATUS_DONE);
+    number_list fds = {0};
+    list_descriptors(&sampler, &fds);
+    const struct worker_job worker = {"oldflame-sample", WORKER_PARSER,      &job->user, fds.items,
+                                      fds.count,         .prepare = prepare, .run = run};
+    pid_t child = worker_start(&worker, &sampler);
+    ARRAY_FREE(fds);
+    ARRAY_FREE(sampler.wakeup.event_fds);
+    return child;
 }

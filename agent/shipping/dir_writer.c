@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "agent/commands/exit_status.h"
+#include "agent/options/exit_status.h"
 #include "agent/privilege/worker.h"
 #include "compat/channel.h"
 #include "compat/file.h"

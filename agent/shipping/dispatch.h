@@ -1,7 +1,7 @@
 /* The supervisor's side of shipping: when to start which shipper. Only dispatch_finish blocks. */
 #pragma once
 
-#include "agent/commands/exit_status.h"
+#include "agent/options/exit_status.h"
 #include "agent/shipping/outbox.h"
 
 struct dispatch;

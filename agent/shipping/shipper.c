@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/file.h>
 
-#include "agent/commands/exit_status.h"
+#include "agent/options/exit_status.h"
 #include "agent/shipping/dir_writer.h"
 #include "agent/shipping/symbol_queue.h"
 #include "compat/log.h"

@@ -2,9 +2,9 @@
  * The log is read rather than mapped, so that cutting it short does no harm. */
 #pragma once
 
-#include "agent/health/tally.h"
+#include "agent/metrics/tally.h"
 #include "agent/privilege/access.h"
-#include "agent/spans/layout.h"
+#include "libspan/layout.h"
 
 struct span_reader {
     struct memory_reader source;

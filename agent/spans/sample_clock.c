@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "agent/spans/layout.h"
 #include "compat/clock.h"
 #include "compat/perf/probe.h"
 #include "compat/proc.h"
+#include "libspan/layout.h"
 
 /* Closer readings would show more noise than drift. */
 #define READING_SPACING (20 * NS_PER_MS)

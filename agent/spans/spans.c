@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "agent/spans/mappings.h"
-#include "agent/spans/process_context.h"
 #include "agent/spans/reader.h"
+#include "agent/tracking/named_mappings.h"
+#include "agent/tracking/process_context.h"
 #include "compat/clock.h"
 #include "compat/text.h"
 

@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "agent/closer/messages.h"
-#include "agent/commands/output.h"
+#include "agent/privilege/output.h"
 #include "compat/channel.h"
 #include "compat/log.h"
 

@@ -2,11 +2,11 @@ liboldflame_a_SOURCES += \
 	agent/supervisor/capture.c agent/supervisor/capture.h \
 	agent/supervisor/closings.c agent/supervisor/closings.h \
 	agent/supervisor/delivery.c agent/supervisor/delivery.h \
+	agent/supervisor/destinations.c agent/supervisor/destinations.h \
 	agent/supervisor/lock.c agent/supervisor/lock.h \
 	agent/supervisor/loop.c agent/supervisor/loop.h \
 	agent/supervisor/pacing.c agent/supervisor/pacing.h \
 	agent/supervisor/request.h \
 	agent/supervisor/shared.c agent/supervisor/shared.h \
 	agent/supervisor/signals.c agent/supervisor/signals.h \
-	agent/supervisor/site.c agent/supervisor/site.h \
 	agent/supervisor/supervisor.c agent/supervisor/supervisor.h

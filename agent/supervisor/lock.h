@@ -1,7 +1,7 @@
 /* Keeps two unattended captures of one target from overlapping. */
 #pragma once
 
-#include "agent/supervisor/site.h"
+#include "agent/supervisor/destinations.h"
 
 /* Sets *fd to a descriptor that holds the lock, or to -1 if `lock_name` is NULL. *fd starts
  * as -1 or as the lock of an earlier call, which is taken anew if its file was removed. */

@@ -9,11 +9,11 @@
 static int64_t cpu_of_living(int proc_fd, pid_t child)
 {
     clockid_t clock;
-    struct task_stat stat = {.children_cpu = 0};
+    struct task_stat stat = {.children_cpu_ns = 0};
     if (child <= 0 || clock_getcpuclockid(child, &clock) != 0)
         return 0;
     proc_read_stat(proc_fd, child, &stat);
-    return clock_ns(clock) + stat.children_cpu * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    return clock_ns(clock) + stat.children_cpu_ns;
 }
 
 static int64_t cpu_of_all(const struct capture *capture)

@@ -1,7 +1,7 @@
 /* What a command asks of the supervisor. */
 #pragma once
 
-#include "agent/options/settings.h"
+#include "agent/settings/settings.h"
 
 struct capture_status {
     int64_t began; /* monotonic */

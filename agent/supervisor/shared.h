@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/privilege/hangs.h"
+#include "agent/supervisor/destinations.h"
 #include "agent/supervisor/loop.h"
-#include "agent/supervisor/site.h"
 
 struct shared {
     struct loop loop;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/capture/command.h"
-#include "agent/commands/exit_status.h"
+#include "agent/options/exit_status.h"
 #include "agent/supervisor/request.h"
 
 struct supervisor;

@@ -4,6 +4,7 @@
 
 #include "compat/clock.h"
 #include "compat/text.h"
+#include "export/profile.h"
 
 enum {
     MAX_NOTES = 65536,
@@ -12,7 +13,8 @@ enum {
     SPARE_DESCRIPTORS = 20,
 };
 
-void modules_init(struct modules *modules, struct access *access, const struct naming *naming)
+void modules_init(struct modules *modules, struct access *access,
+                  struct debug_file_source debug_files)
 {
     elf_version(EV_CURRENT);
     struct rlimit limit = {0};
@@ -22,7 +24,7 @@ void modules_init(struct modules *modules, struct access *access, const struct n
     /* Halved, because descriptors that were handed down may lie above the lowest free one. */
     *modules = (struct modules){
         .access = access,
-        .naming = naming,
+        .debug_files = debug_files,
         .descriptors_left = limit.rlim_cur > needed ? (limit.rlim_cur - needed) / 2 : 0,
         .window = 1,
     };
@@ -81,29 +83,11 @@ struct file_note *modules_note(struct modules *modules, const struct mapping_not
     return note;
 }
 
-static int open_mapped(void *context, uint32_t number)
-{
-    const struct modules *modules = context;
-    return module_reopen(modules_get(modules, number), modules->access);
-}
-
-static int open_near(void *context, uint32_t number, const char *path)
-{
-    const struct modules *modules = context;
-    return module_open_near(modules_get(modules, number), modules->access, path);
-}
-
-static int open_host(void *context, const char *path)
-{
-    return access_host(((const struct modules *)context)->access, path);
-}
-
 static Elf *open_debug_file(void *context)
 {
     struct module *module = context;
-    struct naming_files files = {module->owner, open_mapped, open_near, open_host};
-    AUTO_CLOSE int fd =
-        naming_open_debug_file(module->owner->naming, &files, module->number, module->path);
+    const struct debug_file_source *source = &module->owner->debug_files;
+    AUTO_CLOSE int fd = source->open ? source->open(source->context, module) : -1;
     module->debug_elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
     if (module->debug_elf)
         elf_cntl(module->debug_elf, ELF_C_FDDONE);

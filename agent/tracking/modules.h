@@ -1,7 +1,6 @@
 /* All the files that processes map: each as the kernel described it, and as we then found it. */
 #pragma once
 
-#include "agent/naming/naming.h"
 #include "agent/tracking/module.h"
 #include "runtimes/names.h"
 
@@ -23,9 +22,15 @@ struct file_note {
     char path[];
 };
 
+/* Where separate debug files come from, for their .debug_frame. A zeroed one has none. */
+struct debug_file_source {
+    int (*open)(const void *context, const struct module *module); /* a descriptor, or -1 */
+    const void *context;
+};
+
 struct modules {
     struct access *access;
-    const struct naming *naming;
+    struct debug_file_source debug_files;
     ARRAY(struct file_note *) notes;
     struct index note_index;
     ARRAY(struct module *) by_number; /* from FIRST_MODULE on; NULL where free */
@@ -36,7 +41,8 @@ struct modules {
     struct module *loading;
 };
 
-void modules_init(struct modules *modules, struct access *access, const struct naming *naming);
+void modules_init(struct modules *modules, struct access *access,
+                  struct debug_file_source debug_files);
 void modules_free(struct modules *modules);
 
 /* NULL for memory that is no file's. */

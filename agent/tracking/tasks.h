@@ -2,9 +2,9 @@
 #pragma once
 
 #include "agent/labels/labels.h"
-#include "agent/spans/process_context.h"
+#include "agent/tracking/address_space.h"
 #include "agent/tracking/observer.h"
-#include "agent/tracking/space.h"
+#include "agent/tracking/process_context.h"
 
 /* Where a process runs and for whom. Children that we never saw alive borrow their parent's. */
 struct origin {

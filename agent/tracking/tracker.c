@@ -237,14 +237,14 @@ void tracker_follow(struct tracker *tracker, const struct perf_record *record)
         follow_process(tracker, record);
 }
 
-void tracker_init(struct tracker *tracker, struct access *access, const struct naming *naming,
-                  const struct rings *rings)
+void tracker_init(struct tracker *tracker, struct access *access,
+                  struct debug_file_source debug_files, const struct rings *rings)
 {
     *tracker = (struct tracker){.access = access,
                                 .rings = rings,
                                 .unwinder = {.find_code = find_code, .context = tracker},
                                 .epoch = 1};
-    modules_init(&tracker->modules, access, naming);
+    modules_init(&tracker->modules, access, debug_files);
     rule_cache_init(&tracker->unwinder.rules);
     tracker_read_clocks(tracker);
     guard_install();

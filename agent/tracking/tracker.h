@@ -19,8 +19,8 @@ struct tracker {
     bool opens_eagerly;   /* each file as it is mapped, rather than when it is first sampled */
 };
 
-void tracker_init(struct tracker *tracker, struct access *access, const struct naming *naming,
-                  const struct rings *rings);
+void tracker_init(struct tracker *tracker, struct access *access,
+                  struct debug_file_source debug_files, const struct rings *rings);
 void tracker_free(struct tracker *tracker);
 /* Its context must outlive the tracker. */
 void tracker_add_observer(struct tracker *tracker, struct process_observer observer);

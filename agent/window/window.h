@@ -1,7 +1,7 @@
 /* The samples of one window, counted by stack and labels. Stacks share their outer parts. */
 #pragma once
 
-#include "agent/health/tally.h"
+#include "agent/metrics/tally.h"
 #include "agent/tracking/tasks.h"
 #include "compat/string_table.h"
 

@@ -2,9 +2,9 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "agent/spans/library/oldflame_span.h"
 #include "compat/base.h"
 #include "compat/clock.h"
+#include "libspan/oldflame_span.h"
 
 enum {
     CALLS = 200000,

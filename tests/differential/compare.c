@@ -7,6 +7,7 @@
 
 #include "agent/capture/command.h"
 #include "agent/capture/events.h"
+#include "agent/closer/module_files.h"
 #include "agent/privilege/opener.h"
 #include "agent/privilege/paths.h"
 #include "agent/tracking/tracker.h"
@@ -232,7 +233,7 @@ static void compare_until_exit(struct comparison *comparison, const struct event
     rings_init(&rings, &events->attr);
     ARRAY_EACH (ring, events->rings)
         rings_add(&rings, ring->memory, events->ring_size);
-    tracker_init(&comparison->tracker, &access, naming, &rings);
+    tracker_init(&comparison->tracker, &access, debug_files_of(naming), &rings);
     comparison->tracker.unwinder.uses_frame_pointers = true;
     while (waitpid(pid, NULL, WNOHANG) == 0) {
         usleep(2000);

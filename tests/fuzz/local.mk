@@ -2,7 +2,7 @@
 .PHONY: fuzz check-fuzz
 
 fuzz_sources = \
-	tests/fuzz/couriers.c tests/fuzz/couriers.h \
+	tests/fuzz/senders.c tests/fuzz/senders.h \
 	tests/fuzz/fuzz.c tests/fuzz/fuzz.h \
 	tests/fuzz/sampled_process.c tests/fuzz/sampled_process.h \
 	tests/fuzz/sample_profile.c tests/fuzz/sample_profile.h \

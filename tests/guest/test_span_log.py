@@ -16,7 +16,7 @@ uname -r >release
 
 
 def test_samples_get_their_spans():
-    library = guest.guest_program(ROOT / "agent/spans/library/span.c", "-std=gnu11", "-fPIC",
+    library = guest.guest_program(ROOT / "libspan/span.c", "-std=gnu11", "-fPIC",
                                   "-shared", "-Wl,-soname,liboldflame-span.so.1")
     program = guest.guest_program("spans.c", library)
     out = guest.boot(SCRIPT, {"/bin/spans": program, "/lib/liboldflame-span.so.1": library,

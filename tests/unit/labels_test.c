@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "agent/health/health.h"
+#include "agent/metrics/metrics.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 

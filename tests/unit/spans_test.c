@@ -1,9 +1,9 @@
 /* The readers of what processes publish, on sound and on spoiled input, and the clock's fit. */
 #include <sys/mman.h>
 
-#include "agent/spans/process_context.h"
 #include "agent/spans/reader.h"
 #include "agent/spans/sample_clock.h"
+#include "agent/tracking/process_context.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "tests/unit/unit.h"

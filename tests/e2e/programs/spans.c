@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/spans/library/oldflame_span.h"
 #include "burn.h"
+#include "libspan/oldflame_span.h"
 
 enum {
     THREADS = 3,

@@ -1,7 +1,7 @@
 /* What servers answer, as libcurl hands it over. */
-#include "tests/fuzz/couriers.h"
 #include "tests/fuzz/sample_profile.h"
 #include "tests/fuzz/scratch.h"
+#include "tests/fuzz/senders.h"
 #include "tests/fuzz/stand_ins.h"
 
 enum errand {

@@ -1,6 +1,6 @@
 /* The config file, and the values that come only as flags or variables. */
-#include "agent/options/settings.h"
-#include "agent/options/table.h"
+#include "agent/settings/settings.h"
+#include "agent/settings/table.h"
 #include "export/backends/backend.h"
 #include "tests/fuzz/scratch.h"
 

@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <sys/socket.h>
 
-#include "agent/health/health.h"
+#include "agent/metrics/metrics.h"
 #include "agent/privilege/opener.h"
 #include "agent/shipping/outbox_parts.h"
 #include "compat/channel.h"

@@ -1,6 +1,6 @@
 /* What a process publishes for traces: its span log, and its OpenTelemetry process context. */
-#include "agent/spans/process_context.h"
 #include "agent/spans/reader.h"
+#include "agent/tracking/process_context.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/stand_ins.h"
 

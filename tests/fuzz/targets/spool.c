@@ -1,7 +1,7 @@
 /* A file in the spool: its name, and its content on the way to each kind of backend. */
-#include "tests/fuzz/couriers.h"
 #include "tests/fuzz/sample_profile.h"
 #include "tests/fuzz/scratch.h"
+#include "tests/fuzz/senders.h"
 #include "tests/fuzz/stand_ins.h"
 
 static bool ship(int folder, const struct entry *entry, uint8_t mode)

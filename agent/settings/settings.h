@@ -3,11 +3,11 @@
 
 #include "agent/capture/budget.h"
 #include "agent/capture/settings.h"
-#include "agent/health/health.h"
 #include "agent/labels/labels.h"
+#include "agent/metrics/metrics.h"
 #include "agent/naming/settings.h"
-#include "agent/options/sources.h"
 #include "agent/report/settings.h"
+#include "agent/settings/sources.h"
 #include "agent/shipping/settings.h"
 #include "compat/clock.h"
 

@@ -1,4 +1,4 @@
-#include "agent/commands/output.h"
+#include "agent/privilege/output.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
-/* The writer of agent/spans/layout.h. It lives in other people's programs, so when anything fails
+/* The writer of libspan/layout.h. It lives in other people's programs, so when anything fails
  * it goes without a log, and says nothing. */
-#include "agent/spans/library/oldflame_span.h"
+#include "libspan/oldflame_span.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "agent/spans/layout.h"
 #include "compat/base.h"
 #include "compat/clock.h"
 #include "compat/syscalls.h"
+#include "libspan/layout.h"
 
 /* A ring grows rather than lose a switch this young. The agent is at most 600 ms behind. */
 #define KEPT_FOR (2 * NS_PER_SECOND)

@@ -1,4 +1,4 @@
-#include "agent/report/command.h"
+#include "agent/commands/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "agent/commands/exit_status.h"
-#include "agent/commands/output.h"
+#include "agent/options/exit_status.h"
+#include "agent/privilege/output.h"
 #include "agent/privilege/worker.h"
 #include "agent/report/reader.h"
 #include "compat/channel.h"

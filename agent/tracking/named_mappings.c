@@ -1,4 +1,4 @@
-#include "agent/spans/mappings.h"
+#include "agent/tracking/named_mappings.h"
 
 #include "compat/file.h"
 #include "compat/text.h"

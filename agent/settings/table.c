@@ -1,8 +1,8 @@
-#include "agent/options/table.h"
+#include "agent/settings/table.h"
 
 #include <ctype.h>
 
-#include "agent/options/settings.h"
+#include "agent/settings/settings.h"
 
 #define FIELD(name) offsetof(struct general_settings, name)
 

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "agent/tracking/space.h"
+#include "agent/tracking/address_space.h"
 
 TEST(mappings_agree_with_a_table_of_pages)
 {

@@ -1,4 +1,4 @@
-#include "tests/fuzz/couriers.h"
+#include "tests/fuzz/senders.h"
 
 #include "export/formats/pprof.h"
 #include "tests/fuzz/fuzz.h"

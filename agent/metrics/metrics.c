@@ -1,4 +1,4 @@
-#include "agent/health/health.h"
+#include "agent/metrics/metrics.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,6 +8,7 @@
 #include "agent/privilege/places.h"
 #include "agent/shipping/outbox_parts.h"
 #include "compat/log.h"
+#include "compat/proc.h"
 #include "compat/text.h"
 #include "export/formats/metrics.h"
 
@@ -93,25 +94,11 @@ struct usage {
 
 static struct usage usage_of(pid_t pid)
 {
-    enum {
-        FIRST_AFTER_NAME = 3,
-        FIRST_TIME = 14,
-        LAST_TIME = 17,
-        RESIDENT = 24
-    };
-    struct usage usage = {0};
-    AUTO_FREE char *path = format_string("/proc/%d/stat", pid);
-    AUTO_BUFFER struct buffer text = {0};
-    char *rest = read_file(AT_FDCWD, path, 4 * KIB, &text) ? strrchr(text.data, ')') : NULL;
-    strsep(&rest, " ");
-    for (int field = FIRST_AFTER_NAME; rest && field <= RESIDENT; field++) {
-        int64_t number = strtoll(strsep(&rest, " "), NULL, 10);
-        if (field >= FIRST_TIME && field <= LAST_TIME)
-            usage.cpu_ns += number * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-        if (field == RESIDENT)
-            usage.resident = number * sysconf(_SC_PAGESIZE);
-    }
-    return usage;
+    AUTO_CLOSE int proc_fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct task_stat stat = {.cpu_ns = 0};
+    proc_read_process_stat(proc_fd, pid, &stat);
+    return (struct usage){.cpu_ns = stat.cpu_ns + stat.children_cpu_ns,
+                          .resident = stat.resident_bytes};
 }
 
 static uint64_t take(uint64_t *count)

@@ -1,7 +1,7 @@
 /* The part of the metrics that is worked out in the process that holds the profile. */
 #include <sys/resource.h>
 
-#include "agent/health/health.h"
+#include "agent/metrics/metrics.h"
 #include "compat/text.h"
 
 struct service_row {

@@ -1,8 +1,8 @@
-#include "agent/options/settings.h"
+#include "agent/settings/settings.h"
 
 #include <limits.h>
 
-#include "agent/options/table.h"
+#include "agent/settings/table.h"
 #include "compat/log.h"
 
 typedef ARRAY(const struct given *) given_view;

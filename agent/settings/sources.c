@@ -1,4 +1,4 @@
-#include "agent/options/sources.h"
+#include "agent/settings/sources.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "agent/options/table.h"
+#include "agent/settings/table.h"
 #include "compat/file.h"
 #include "compat/quotes.h"
 #include "compat/text.h"

@@ -1,4 +1,4 @@
-#include "agent/tracking/space.h"
+#include "agent/tracking/address_space.h"
 
 /* As vm.max_map_count is by default. */
 #define MAX_MAPPINGS 65530

@@ -6,12 +6,12 @@ pkgconfigdir = $(libdir)/pkgconfig
 spanlib_DATA = $(SPAN_SONAME)
 noinst_DATA = $(SPAN_LIBRARY)
 pkgconfig_DATA = oldflame-span.pc
-include_HEADERS = agent/spans/library/oldflame_span.h
-EXTRA_DIST += agent/spans/library/span.c agent/spans/library/oldflame-span.pc.in
+include_HEADERS = libspan/oldflame_span.h
+EXTRA_DIST += libspan/layout.h libspan/span.c libspan/oldflame-span.pc.in
 CLEANFILES += $(SPAN_SONAME) $(SPAN_LIBRARY) oldflame-span.pc
 
 # Threads call into it as they end, so dlclose must leave it loaded.
-$(SPAN_SONAME): agent/spans/library/span.c agent/spans/layout.h $(include_HEADERS)
+$(SPAN_SONAME): libspan/span.c libspan/layout.h $(include_HEADERS)
 	$(AM_V_CCLD)$(CC) -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(top_srcdir) $(CPPFLAGS) \
 	    $(filter-out -fsanitize=% -fno-sanitize%,$(AM_CFLAGS)) $(CFLAGS) -fPIC -shared $(LDFLAGS) \
 	    -Wl,-soname,$@,-z,nodelete,-z,defs -o $@ $< -pthread -lrt
@@ -19,7 +19,7 @@ $(SPAN_SONAME): agent/spans/library/span.c agent/spans/layout.h $(include_HEADER
 $(SPAN_LIBRARY): $(SPAN_SONAME)
 	$(AM_V_GEN)ln -sf $< $@
 
-oldflame-span.pc: agent/spans/library/oldflame-span.pc.in Makefile
+oldflame-span.pc: libspan/oldflame-span.pc.in Makefile
 	$(AM_V_GEN)sed -e 's|[@]libdir@|$(libdir)|' -e 's|[@]includedir@|$(includedir)|' \
 	    -e 's|[@]VERSION@|$(VERSION)|' $< >$@
 

@@ -1,9 +1,9 @@
-#include "agent/spans/process_context.h"
+#include "agent/tracking/process_context.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "agent/spans/mappings.h"
+#include "agent/tracking/named_mappings.h"
 #include "agent/tracking/tasks.h"
 #include "compat/buffer.h"
 #include "compat/clock.h"

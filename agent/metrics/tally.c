@@ -1,4 +1,4 @@
-#include "agent/health/tally.h"
+#include "agent/metrics/tally.h"
 
 const char *const loss_reason_names[LOSS_REASON_COUNT] = {
     [LOSS_RING_FULL] = "ring_full",     [LOSS_MALFORMED] = "malformed",

@@ -2,8 +2,8 @@
  * the state directory, so they carry on across cron runs, restarts and flushes. */
 #pragma once
 
-#include "agent/health/tally.h"
 #include "agent/labels/labels.h"
+#include "agent/metrics/tally.h"
 #include "agent/shipping/outbox.h"
 #include "export/frame_kind.h"
 

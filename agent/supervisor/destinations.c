@@ -1,8 +1,8 @@
-#include "agent/supervisor/site.h"
+#include "agent/supervisor/destinations.h"
 
 #include <fcntl.h>
 
-#include "agent/commands/output.h"
+#include "agent/privilege/output.h"
 #include "compat/log.h"
 
 bool open_state_for(const struct settings *settings, bool is_needed, struct state *state,

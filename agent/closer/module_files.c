@@ -1,0 +1,60 @@
+#include "agent/closer/module_files.h"
+
+static struct module *module_of(const struct module_files *files, uint32_t mapping)
+{
+    return mapping < files->numbers.count
+               ? modules_get(files->modules, files->numbers.items[mapping])
+               : NULL;
+}
+
+static int open_mapped(void *context, uint32_t mapping)
+{
+    const struct module_files *files = context;
+    const struct module *module = module_of(files, mapping);
+    return module ? module_reopen(module, files->access) : -1;
+}
+
+static int open_near(void *context, uint32_t mapping, const char *path)
+{
+    const struct module_files *files = context;
+    const struct module *module = module_of(files, mapping);
+    return module ? module_open_near(module, files->access, path) : -1;
+}
+
+static int open_host(void *context, const char *path)
+{
+    return access_host(((const struct module_files *)context)->access, path);
+}
+
+static const struct file_origin *origin_of(void *context, uint32_t mapping)
+{
+    const struct module *module = module_of(context, mapping);
+    return module && module->was_found ? &module->origin : NULL;
+}
+
+static void note_hang(void *context, uint32_t mapping)
+{
+    const struct module_files *files = context;
+    const struct module *module = module_of(files, mapping);
+    if (module)
+        hangs_add(files->access->hangs, module_file_id(module));
+}
+
+struct naming_files module_files_for_naming(struct module_files *files)
+{
+    return (struct naming_files){files, open_mapped, open_near, open_host, note_hang, origin_of};
+}
+
+static int open_debug_file(const void *naming, const struct module *module)
+{
+    uint32_t number = module->number;
+    struct module_files only = {
+        module->owner, module->owner->access, {.items = &number, .count = 1}};
+    struct naming_files files = module_files_for_naming(&only);
+    return naming_open_debug_file(naming, &files, 0, module->path);
+}
+
+struct debug_file_source debug_files_of(const struct naming *naming)
+{
+    return (struct debug_file_source){open_debug_file, naming};
+}

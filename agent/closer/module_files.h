@@ -1,0 +1,18 @@
+/* Lets the symbolizer at the files of the tracker's modules. */
+#pragma once
+
+#include "agent/naming/naming.h"
+#include "agent/tracking/modules.h"
+
+typedef ARRAY(uint32_t) file_list;
+
+struct module_files {
+    const struct modules *modules;
+    struct access *access;
+    file_list numbers; /* of the module for each of a profile's mappings */
+};
+
+struct naming_files module_files_for_naming(struct module_files *files);
+
+/* For tracker_init. */
+struct debug_file_source debug_files_of(const struct naming *naming);
