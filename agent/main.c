@@ -32,12 +32,13 @@ static int print(const struct buffer *text)
 static int flush_in(const struct settings *settings, const struct state *state)
 {
     int64_t limit = settings->capture.deadline ? settings->capture.deadline : DEFAULT_DEADLINE;
-    return command_flush(&settings->shipping, &settings->health, state, monotonic_ns() + limit);
+    return command_flush(&settings->shipping, &settings->agent_metrics, state,
+                         monotonic_ns() + limit);
 }
 
 static int symbolize_in(const struct settings *settings, const struct state *state)
 {
-    return command_symbolize(&settings->naming, state, settings->operands[0],
+    return command_symbolize(&settings->symbolizer, state, settings->operands[0],
                              settings->general.output);
 }
 

@@ -13,7 +13,7 @@ static inline NEVER_NULL void *array_grow(void *items, size_t *capacity, size_t 
 {
     if (items && wanted <= *capacity)
         return items;
-    *capacity = GREATER(wanted, *capacity + *capacity / 2 + 4);
+    *capacity = MAX(wanted, *capacity + *capacity / 2 + 4);
     return reallocate(items, *capacity, size);
 }
 

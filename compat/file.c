@@ -25,7 +25,7 @@ bool write_all(int fd, const void *bytes, size_t size)
 bool read_all(int fd, size_t limit, struct buffer *out)
 {
     for (size_t total = 0; total <= limit;) {
-        size_t chunk = LESSER(GREATER(total, 4 * KIB), MIB);
+        size_t chunk = MIN(MAX(total, 4 * KIB), MIB);
         ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, chunk), chunk));
         buffer_commit(out, got > 0 ? (size_t)got : 0);
         if (got <= 0)

@@ -22,14 +22,14 @@ static void *checked(void *memory)
 
 void *allocate(size_t count, size_t size)
 {
-    return checked(calloc(GREATER(count, 1), GREATER(size, 1)));
+    return checked(calloc(MAX(count, 1), MAX(size, 1)));
 }
 
 void *reallocate(void *memory, size_t count, size_t size)
 {
     if (size && count > SIZE_MAX / size)
         out_of_memory();
-    return checked(realloc(memory, GREATER(count * size, 1)));
+    return checked(realloc(memory, MAX(count * size, 1)));
 }
 
 void *allocate_shared(size_t size)
@@ -40,7 +40,7 @@ void *allocate_shared(size_t size)
 
 void *allocate_uninherited(size_t size)
 {
-    size = GREATER(size, 1);
+    size = MAX(size, 1);
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED || madvise(memory, size, MADV_DONTFORK) != 0)
         out_of_memory();
@@ -50,7 +50,7 @@ void *allocate_uninherited(size_t size)
 void release_uninherited(void *memory, size_t size)
 {
     if (memory)
-        munmap(memory, GREATER(size, 1));
+        munmap(memory, MAX(size, 1));
 }
 
 char *copy_string(const char *text)

@@ -34,7 +34,7 @@ static void unescape_newlines(char *path)
 
 static bool parse_mapping(char *at, struct maps_line *line)
 {
-    struct mapping_note *mapping = &line->mapping;
+    struct mmap_event *mapping = &line->mapping;
     uint64_t device_major;
     uint64_t device_minor;
     *line = (struct maps_line){0};

@@ -9,7 +9,7 @@
 #define MAX_MAPS_SIZE (32 * MIB)
 
 struct maps_line {
-    struct mapping_note mapping;
+    struct mmap_event mapping;
     bool is_readable, is_writable, is_executable;
 };
 

@@ -28,7 +28,7 @@ static struct block *block_with_room(uint64_t set, size_t size)
     ARRAY_EACH (block, blocks)
         if (block->set == set && block->size - block->used >= size)
             return block;
-    size = GREATER(size, BLOCK_SIZE);
+    size = MAX(size, BLOCK_SIZE);
     char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (bytes == MAP_FAILED)
         out_of_memory();

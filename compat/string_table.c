@@ -15,7 +15,7 @@ void string_table_free(struct string_table *table)
 static char *store(struct string_table *table, const char *text, size_t size)
 {
     if (size > table->room_size) {
-        table->room_size = GREATER(size, BLOCK_SIZE);
+        table->room_size = MAX(size, BLOCK_SIZE);
         table->room = reallocate(NULL, table->room_size, 1);
         ARRAY_PUSH(table->blocks, table->room);
     }

@@ -167,7 +167,7 @@ static struct span_slot *reserve_slot(int64_t now)
         for (uint32_t i = 0; i < SPAN_MAX_SLOTS && freed_at && freed_at > now - KEPT_FOR; i++) {
             int64_t time = __atomic_load_n(&process.freed_at[i], __ATOMIC_RELAXED);
             best = time < freed_at ? i : best;
-            freed_at = LESSER(time, freed_at);
+            freed_at = MIN(time, freed_at);
         }
         if (freed_at == IN_USE)
             return NULL;

@@ -63,7 +63,7 @@ struct evaluator_code evaluator_locate(const struct runtime_file *file,
 {
     uint64_t start = symbol.address - file->bias;
     struct evaluator_code evaluator = {
-        .hot = {start, start + LESSER(symbol.size, MAX_EVALUATOR_SIZE)}};
+        .hot = {start, start + MIN(symbol.size, MAX_EVALUATOR_SIZE)}};
     if (file->image->machine->elf_machine == EM_X86_64)
         evaluator.cold = find_cold_part(file->image, evaluator.hot);
     return evaluator;
@@ -123,7 +123,7 @@ static void close_call(struct call_search *search, const struct walk_position *c
 {
     struct evaluator_call *call = search->open;
     uint64_t size = caller->registers.value[caller->machine->sp] - call->sp;
-    call->frame_end = call->sp + LESSER(size, MAX_CALL_SIZE);
+    call->frame_end = call->sp + MIN(size, MAX_CALL_SIZE);
     uint64_t word;
     uint64_t saved = (caller->machine->tracked_count + 1) * sizeof word;
     for (uint64_t at = call->sp;

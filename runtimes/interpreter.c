@@ -54,7 +54,7 @@ static size_t count_pairs(const struct pairing *pairing, size_t call, size_t gro
 {
     const struct interpreter *interpreter = pairing->interpreter;
     size_t count = 0;
-    while (count <= LESSER(call, group) &&
+    while (count <= MIN(call, group) &&
            interpreter->ops->confirms(interpreter->state, &pairing->calls.items[call - count],
                                       group - count))
         count++;
@@ -69,7 +69,7 @@ static bool match_groups(struct pairing *pairing)
     const size_t groups = pairing->group_count;
     assert(groups > 0);
     const size_t innermost_start = pairing->calls.walk.end == WALK_ROOT ? groups - 1 : 0;
-    for (size_t call = calls; call-- > calls - LESSER(calls, MAX_FOREIGN_CALLS);) {
+    for (size_t call = calls; call-- > calls - MIN(calls, MAX_FOREIGN_CALLS);) {
         for (size_t group = groups; group-- > innermost_start;) {
             size_t count = count_pairs(pairing, call, group);
             pairing->pairs = (struct pairs){call + 1 - count, group + 1 - count, count};
@@ -263,7 +263,7 @@ bool interpreter_finish(struct interpreter *interpreter, struct pairing *pairing
     if (!sample->start->machine || !find_pairs(pairing, sample) || !merge(pairing))
         return false;
     struct walk *walk = sample->walk;
-    walk->count = LESSER(pairing->merged.count, MAX_FRAMES);
+    walk->count = MIN(pairing->merged.count, MAX_FRAMES);
     walk->end = walk->count < pairing->merged.count ? WALK_TOO_DEEP : pairing->calls.walk.end;
     memcpy(walk->frames, pairing->merged.items, walk->count * sizeof *walk->frames);
     return true;

@@ -38,14 +38,14 @@ void remote_cache_reset(struct remote_cache *cache, const struct runtime_process
 const struct memory *remote_cache_get(struct remote_cache *cache, uint64_t address, size_t size)
 {
     assert(size <= MAX_REMOTE_OBJECT_SIZE);
-    for (size_t i = 0; i < LESSER(cache->reads, REMOTE_CACHE_BLOCKS); i++) {
+    for (size_t i = 0; i < MIN(cache->reads, REMOTE_CACHE_BLOCKS); i++) {
         const struct memory *block = &cache->blocks[i];
         if (address >= block->address && address + size <= block->address + block->size)
             return block;
     }
     size_t slot = cache->reads++ % REMOTE_CACHE_BLOCKS;
     /* The page before may not be mapped. */
-    size_t behind = LESSER(cache->read_behind, address % SMALLEST_PAGE);
+    size_t behind = MIN(cache->read_behind, address % SMALLEST_PAGE);
     bool is_read = remote_read(cache->process, address - behind, cache->bytes[slot], behind + size);
     cache->blocks[slot] =
         (struct memory){address - behind, cache->bytes[slot], is_read ? behind + size : 0};

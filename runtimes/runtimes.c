@@ -32,7 +32,7 @@ int64_t runtimes_max_delay(const struct runtimes *runtimes, int64_t now)
     for (size_t id = 0; id < RUNTIME_COUNT; id++)
         if (runtime_registry[id]->max_delay && runtimes->sampled_at[id] &&
             now - runtimes->sampled_at[id] < DELAY_LIFETIME)
-            delay = LESSER(delay, runtime_registry[id]->max_delay);
+            delay = MIN(delay, runtime_registry[id]->max_delay);
     return delay;
 }
 
@@ -63,8 +63,8 @@ bool attachments_try(struct attachments *attachments, enum runtime_id id,
         attachments->runtimes->shared[id], &attachments->process, file, &attachment->state, &error);
     attachment->is_attached = result == ATTACH_DONE;
     if (result == ATTACH_TOO_EARLY) {
-        attachment->retry_pause = LESSER(
-            attachment->retry_pause + attachment->retry_pause / 4 + FIRST_RETRY, LONGEST_RETRY);
+        attachment->retry_pause =
+            MIN(attachment->retry_pause + attachment->retry_pause / 4 + FIRST_RETRY, LONGEST_RETRY);
         attachment->retry_at = attachments->process.now + attachment->retry_pause;
     } else if (result == ATTACH_UNSUPPORTED) {
         attachment->refusal = copy_string(error.text);

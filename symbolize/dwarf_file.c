@@ -62,8 +62,8 @@ static void find_code(struct dwarf_file *file)
     ELF_EACH_SECTION (section, file->file) {
         if (section.header.sh_flags & SHF_EXECINSTR) {
             uint64_t end = section.header.sh_addr + section.header.sh_size;
-            file->code_start = LESSER(file->code_start, section.header.sh_addr);
-            file->code_end = GREATER(file->code_end, end);
+            file->code_start = MIN(file->code_start, section.header.sh_addr);
+            file->code_end = MAX(file->code_end, end);
         }
     }
 }
@@ -97,7 +97,7 @@ static bool list_units(struct dwarf_file *file)
         if (dwarf_offdie(file->dwarf, at + header_size, &die))
             ARRAY_PUSH(file->units, (struct dwarf_unit){at + header_size,
                                                         is_small ? 0 : (uint32_t)(at / PART_SIZE)});
-        memory_cap_note_read(2 * LESSER(next - at, MEMORY_PER_TOUCH));
+        memory_cap_note_read(2 * MIN(next - at, MEMORY_PER_TOUCH));
     }
     return true;
 }

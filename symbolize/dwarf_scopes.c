@@ -210,7 +210,7 @@ static void join_with_rows(struct scope_walk *walk, const struct unit_code *code
                 next < code->rows.count ? &code->rows.items[next] : NULL;
             bool is_covered = row && row->start <= piece.start;
             uint64_t change = !row ? UINT64_MAX : is_covered ? row->end : row->start;
-            piece.end = LESSER(span->end, change);
+            piece.end = MIN(span->end, change);
             add_piece(walk, piece, is_covered ? dwarf_onesrcline(code->lines, row->value) : NULL);
         }
     }

@@ -26,8 +26,8 @@ static uint64_t loader_bias(const struct elf_file *file, struct dynamic_tables a
 {
     if (elf_file_bytes_at(file, at.symbols).left)
         return 0;
-    uint64_t first = at.gnu_hash ? LESSER(at.symbols, at.gnu_hash) : at.symbols;
-    first = at.hash ? LESSER(first, at.hash) : first;
+    uint64_t first = at.gnu_hash ? MIN(at.symbols, at.gnu_hash) : at.symbols;
+    first = at.hash ? MIN(first, at.hash) : first;
     return (first & PAGE_MASK) - (elf_file_segment_address(file, PT_LOAD) & PAGE_MASK);
 }
 
@@ -38,7 +38,7 @@ static uint32_t count_by_gnu_hash(struct cursor table, size_t word_size)
     cursor_take(&table, cursor_u32(&table) * word_size + 4);
     while (bucket_count-- && !table.failed) {
         uint32_t start = cursor_u32(&table);
-        last = GREATER(last, start);
+        last = MAX(last, start);
     }
     cursor_take(&table, (uint64_t)(last - first) * 4);
     while (!table.failed && !(cursor_u32(&table) & 1))

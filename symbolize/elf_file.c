@@ -125,7 +125,7 @@ static struct cursor segment_bytes_at(const struct elf_file *file, uint64_t elf_
     GElf_Phdr segment;
     for (int i = 0; file->map && gelf_getphdr(file->elf, i, &segment); i++) {
         struct cursor rest = cursor_from(cursor_over(file->map, file->size), segment.p_offset);
-        rest.left = LESSER(rest.left, segment.p_filesz);
+        rest.left = MIN(rest.left, segment.p_filesz);
         if (segment.p_type == PT_LOAD && !rest.failed && elf_address - segment.p_vaddr < rest.left)
             return cursor_from(rest, elf_address - segment.p_vaddr);
     }

@@ -89,7 +89,7 @@ static void copy_go_data(struct extraction *extraction, const char *name, uint64
     struct cursor bytes = elf_file_bytes_at(extraction->program->go.file, address);
     GElf_Shdr header = {.sh_type = SHT_PROGBITS,
                         .sh_addr = address,
-                        .sh_size = LESSER(size, bytes.left),
+                        .sh_size = MIN(size, bytes.left),
                         .sh_addralign = 1};
     if (header.sh_size)
         add_section(extraction, name, header, bytes.at);
@@ -188,7 +188,7 @@ static size_t list_segments(struct extraction *extraction, GElf_Phdr segments[MA
     for (int i = 0; count < MAX_SEGMENTS && gelf_getphdr(extraction->source->elf, i, &segment);
          i++) {
         segment.p_filesz = 0;
-        segment.p_offset = segment.p_vaddr % GREATER(segment.p_align, 1);
+        segment.p_offset = segment.p_vaddr % MAX(segment.p_align, 1);
         if (segment.p_type == PT_LOAD || segment.p_type == PT_GNU_EH_FRAME ||
             segment.p_type == PT_TLS)
             segments[count++] = segment;
@@ -228,7 +228,7 @@ static bool write_contents(const struct output_section *section, int fd)
 {
     for (uint64_t done = 0; section->bytes && done < section->header.sh_size;) {
         ssize_t written = pwrite(fd, (const char *)section->bytes + done,
-                                 LESSER(section->header.sh_size - done, MIB),
+                                 MIN(section->header.sh_size - done, MIB),
                                  (off_t)(section->header.sh_offset + done));
         if (written <= 0)
             return false;

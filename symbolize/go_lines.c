@@ -15,8 +15,7 @@ void go_lines_map_parts(const struct go_table *table, span_list *parts)
 {
     struct go_function first, last;
     for (uint64_t i = 0; go_table_function(table, i, &first); i += FUNCTIONS_PER_PART)
-        if (go_table_function(table, LESSER(i + FUNCTIONS_PER_PART, table->function_count) - 1,
-                              &last))
+        if (go_table_function(table, MIN(i + FUNCTIONS_PER_PART, table->function_count) - 1, &last))
             ARRAY_PUSH(*parts, (struct address_span){first.start, last.end,
                                                      .value = GO_PART |
                                                               (uint32_t)(i / FUNCTIONS_PER_PART)});
@@ -44,7 +43,7 @@ static uint32_t value_at(const span_list *values, uint64_t address, uint64_t *en
 {
     const struct address_span *span = spans_find(values, address);
     if (span && end)
-        *end = LESSER(*end, span->end);
+        *end = MIN(*end, span->end);
     return span ? span->value : NO_VALUE;
 }
 
@@ -107,7 +106,7 @@ static void add_function(struct go_line_reader *reader)
                 value_at(&reader->calls, piece.start, &frame_end);
                 piece.frame = frame_at(reader, piece.start);
             }
-            piece.end = LESSER(line->end, frame_end);
+            piece.end = MIN(line->end, frame_end);
             piece.line = piece.frame == FRAME_NONE ? 0 : line_at(reader, piece.start);
             table_add_piece(reader->builder, piece);
         }
@@ -134,14 +133,14 @@ struct address_span go_lines_tree_extent(const struct go_table *table)
     for (uint64_t i = 0; go_table_function(table, i, &function); i++) {
         if (!go_table_inline_tree(table, &function).left)
             continue;
-        first = LESSER(first, function.inline_tree);
+        first = MIN(first, function.inline_tree);
         if (function.inline_tree >= last.function.inline_tree)
             last.function = function;
     }
     decode_values(&last, last.function.inline_values, &last.calls);
     uint64_t count = 0;
     ARRAY_EACH (call, last.calls)
-        count = GREATER(count, (uint32_t)(call->value + 1));
+        count = MAX(count, (uint32_t)(call->value + 1));
     ARRAY_FREE(last.calls);
     uint64_t end = last.function.inline_tree + count * go_call_size(table);
     return count ? (struct address_span){table->inline_base + first, table->inline_base + end}

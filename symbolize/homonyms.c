@@ -131,7 +131,7 @@ void qualify_homonyms(struct symbol_list *list)
     }
     ARRAY_SORT(entries, by_stem_then_address);
     for (size_t first = 0, end = 0; first < entries.count; first = end) {
-        while (end < LESSER(entries.count, first + MAX_HOMONYMS) &&
+        while (end < MIN(entries.count, first + MAX_HOMONYMS) &&
                !compare_stems(&entries.items[first], &entries.items[end]))
             end++;
         qualify_group(list, entries.items + first, entries.items + end);

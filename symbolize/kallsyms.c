@@ -90,7 +90,7 @@ void kallsyms_parse(char *kallsyms, char *modules, struct symbol_list *list)
             next++;
         if (!here.name || next == boundaries.count)
             continue;
-        uint64_t size = LESSER(boundaries.items[next].address - here.address, MAX_FUNCTION_SIZE);
+        uint64_t size = MIN(boundaries.items[next].address - here.address, MAX_FUNCTION_SIZE);
         if (here.module && strcmp(here.module, module) != 0)
             source = symbol_list_add_source(list, module = here.module);
         /* Each module has its own global symbols, and the list names no source files. */

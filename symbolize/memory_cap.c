@@ -26,7 +26,7 @@ static void limit_address_space(rlim_t size)
 #else
     struct rlimit limit;
     getrlimit(RLIMIT_AS, &limit);
-    limit.rlim_cur = LESSER(size, limit.rlim_max);
+    limit.rlim_cur = MIN(size, limit.rlim_max);
     setrlimit(RLIMIT_AS, &limit);
 #endif
 }

@@ -62,7 +62,7 @@ static void find_stubs(const struct elf_file *file, const struct elf_section *se
             continue;
         if (stubs->count > first && stubs->items[stubs->count - 1].end > start)
             stubs->items[stubs->count - 1].end = start;
-        ARRAY_PUSH(*stubs, (struct stub){slot, start, start + LESSER(MAX_STUB_SIZE, at.left)});
+        ARRAY_PUSH(*stubs, (struct stub){slot, start, start + MIN(MAX_STUB_SIZE, at.left)});
     }
 }
 

@@ -21,7 +21,7 @@ static void advance(span_list *open, uint64_t *at, uint64_t end, span_list *flat
         if (piece.end <= *at)
             continue;
         piece.start = *at;
-        piece.end = *at = LESSER(piece.end, end);
+        piece.end = *at = MIN(piece.end, end);
         ARRAY_PUSH(*flat, piece);
     }
     *at = end;

@@ -94,8 +94,7 @@ static void tile(struct table_builder *builder, struct buffer *ranges)
             continue;
         if (piece->start > at)
             append_range(ranges, (struct name_range){at});
-        append_range(ranges,
-                     (struct name_range){GREATER(piece->start, at), piece->frame, piece->line});
+        append_range(ranges, (struct name_range){MAX(piece->start, at), piece->frame, piece->line});
         at = piece->end;
     }
     append_range(ranges, (struct name_range){at});

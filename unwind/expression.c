@@ -93,7 +93,7 @@ static uint64_t combine(struct evaluator *evaluator, uint8_t atom)
     case DW_OP_shr:
         return right < 64 ? left >> right : 0;
     case DW_OP_shra:
-        return (uint64_t)(as_signed(evaluator, left) >> LESSER(right, 63));
+        return (uint64_t)(as_signed(evaluator, left) >> MIN(right, 63));
     case DW_OP_eq:
         return order == 0;
     case DW_OP_ne:

@@ -135,7 +135,7 @@ static void find_span(Dwarf_CFI *cfi, Dwarf_Frame *frame, uint64_t address, uint
     Dwarf_Addr end = start + 1;
     Dwarf_Addr other_end = 0;
     dwarf_frame_info(frame, &start, &end, NULL);
-    start = GREATER(start, row->start + shift);
+    start = MAX(start, row->start + shift);
     Dwarf_Frame *other;
     if (start < address + shift && dwarf_cfi_addrframe(cfi, start, &other) == 0) {
         dwarf_frame_info(other, NULL, &other_end, NULL);
@@ -195,7 +195,7 @@ struct memory image_code(const struct image *image, uint64_t address)
         if (segment.p_flags & PF_X && address - segment.p_vaddr < segment.p_filesz &&
             segment.p_offset < size)
             return (struct memory){segment.p_vaddr, file + segment.p_offset,
-                                   LESSER(segment.p_filesz, size - segment.p_offset)};
+                                   MIN(segment.p_filesz, size - segment.p_offset)};
     return (struct memory){0};
 }
 

@@ -231,7 +231,7 @@ static const struct rule *read_row(struct rule_cache *cache, struct cached_row *
     memmove(rows + 1, rows, (ROW_WAYS - 1) * sizeof *rows);
     rows[0] = (struct cached_row){(uint32_t)(address / ROW_STRETCH), image->id,
                                   (uint16_t)(span.start - base),
-                                  (uint16_t)LESSER(span.end - span.start, ROW_STRETCH), rule};
+                                  (uint16_t)MIN(span.end - span.start, ROW_STRETCH), rule};
     return &rows[0].rule;
 }
 

@@ -58,7 +58,7 @@ static bool lower_rate(struct budget *budget, const struct window_cost *cost, do
 {
     if (cost->pace.frequency == 1)
         return false;
-    budget->limit.frequency = GREATER((int64_t)((double)cost->pace.frequency * factor), 1);
+    budget->limit.frequency = MAX((int64_t)((double)cost->pace.frequency * factor), 1);
     return true;
 }
 
@@ -68,7 +68,7 @@ static bool shrink_rings(struct budget *budget, const struct window_cost *cost, 
     int64_t least = least_each * cost->cpus;
     if (cost->pace.ring_memory <= least)
         return false;
-    budget->limit.ring_memory = GREATER(LESSER(cost->pace.ring_memory / 2, room), least);
+    budget->limit.ring_memory = MAX(MIN(cost->pace.ring_memory / 2, room), least);
     return true;
 }
 

@@ -26,7 +26,7 @@ bool command_fork(struct command *command, char *const *arguments, const sigset_
         _exit(STATUS_FAILED);
     }
     close_fd(&ends[1]);
-    *command = (struct command){.pid = GREATER(child, 0), .channel = ends[0]};
+    *command = (struct command){.pid = MAX(child, 0), .channel = ends[0]};
     return child > 0 || FAIL(error, "cannot start a process: %s; check ulimit -u", strerror(cause));
 }
 

@@ -39,9 +39,9 @@ static void list_older_children(struct cpu_time *time)
 
 static void open_counters(struct cpu_time *time, const struct target *target, uint64_t flags)
 {
-    const struct perf_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .config = PERF_CPU_CLOCK,
-                                   .flags = ATTR_INHERIT | (flags & ATTR_EXCLUDE_KERNEL)};
+    const struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_CPU_CLOCK,
+                                         .flags = ATTR_INHERIT | (flags & ATTR_EXCLUDE_KERNEL)};
     number_list tids = {0};
     ARRAY_EACH (pid, target->pids)
         proc_list_threads(target->proc_fd, *pid, &tids);
@@ -120,5 +120,5 @@ int64_t cpu_time_read(struct cpu_time *time, const struct events *events)
     ARRAY_EACH (fd, time->counter_fds)
         counted += read(*fd, &count, sizeof count) == sizeof count ? count : 0;
     cpu_time_update(time);
-    return GREATER((int64_t)counted, time->accounted_ns);
+    return MAX((int64_t)counted, time->accounted_ns);
 }

@@ -21,15 +21,19 @@ static const struct {
     uint64_t config;
     struct event_value value;
 } kinds[] = {
-    [EVENT_CPU] = {PERF_TYPE_SOFTWARE, PERF_CPU_CLOCK, {"cpu", "nanoseconds"}},
-    [EVENT_OFF_CPU] = {PERF_TYPE_SOFTWARE, PERF_CPU_CLOCK, {"off_cpu", "nanoseconds"}},
-    [EVENT_PAGE_FAULTS] = {PERF_TYPE_SOFTWARE, PERF_PAGE_FAULTS, {"page_faults", "count"}},
-    [EVENT_CYCLES] = {PERF_TYPE_HARDWARE, PERF_CYCLES, {"cycles", "count"}},
-    [EVENT_INSTRUCTIONS] = {PERF_TYPE_HARDWARE, PERF_INSTRUCTIONS, {"instructions", "count"}},
-    [EVENT_CACHE_MISSES] = {PERF_TYPE_HARDWARE, PERF_CACHE_MISSES, {"cache_misses", "count"}},
-    [EVENT_SWITCH_STACKS] = {PERF_TYPE_SOFTWARE, PERF_CONTEXT_SWITCHES},
-    [EVENT_FAST_CLOCK] = {PERF_TYPE_SOFTWARE, PERF_CPU_CLOCK},
-    [EVENT_EACH_PAGE_FAULT] = {PERF_TYPE_SOFTWARE, PERF_PAGE_FAULTS},
+    [EVENT_CPU] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, {"cpu", "nanoseconds"}},
+    [EVENT_OFF_CPU] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, {"off_cpu", "nanoseconds"}},
+    [EVENT_PAGE_FAULTS] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, {"page_faults", "count"}},
+    [EVENT_CYCLES] = {PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, {"cycles", "count"}},
+    [EVENT_INSTRUCTIONS] = {PERF_TYPE_HARDWARE,
+                            PERF_COUNT_HW_INSTRUCTIONS,
+                            {"instructions", "count"}},
+    [EVENT_CACHE_MISSES] = {PERF_TYPE_HARDWARE,
+                            PERF_COUNT_HW_CACHE_MISSES,
+                            {"cache_misses", "count"}},
+    [EVENT_SWITCH_STACKS] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES},
+    [EVENT_FAST_CLOCK] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK},
+    [EVENT_EACH_PAGE_FAULT] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS},
 };
 
 struct event_value event_value_of(enum event_kind kind)
@@ -37,14 +41,14 @@ struct event_value event_value_of(enum event_kind kind)
     return kinds[kind].value;
 }
 
-static void shape(enum event_kind kind, struct perf_attr *attr)
+static void shape(enum event_kind kind, struct perf_event_attr *attr)
 {
     attr->type = kinds[kind].type;
     attr->config = kinds[kind].config;
     if (event_is_dense(kind))
         attr->flags &= ~(uint64_t)ATTR_SIDE_BAND;
     if (kind == EVENT_PAGE_FAULTS || kind == EVENT_EACH_PAGE_FAULT)
-        attr->sample_type |= SAMPLE_ADDR;
+        attr->sample_type |= PERF_SAMPLE_ADDR;
     if (kind == EVENT_CPU || kind == EVENT_FAST_CLOCK) {
         attr->sample_period =
             (uint64_t)choose_timer_period((int64_t)attr->sample_period, random_seed());
@@ -60,13 +64,13 @@ static void shape(enum event_kind kind, struct perf_attr *attr)
     } else {
         /* The kernel finds the period that gives this rate, and tells it with each sample. A PMU
          * may be unable to leave out idle time, and counts none anyway. */
-        attr->flags = (attr->flags | ATTR_FREQUENCY) & ~(uint64_t)ATTR_EXCLUDE_IDLE;
+        attr->flags = (attr->flags | ATTR_FREQ) & ~(uint64_t)ATTR_EXCLUDE_IDLE;
         attr->sample_period = (uint64_t)NS_PER_SECOND / attr->sample_period;
-        attr->sample_type |= SAMPLE_PERIOD;
+        attr->sample_type |= PERF_SAMPLE_PERIOD;
     }
 }
 
-bool event_adapt(enum event_kind kind, struct perf_attr *attr, struct error *error)
+bool event_adapt(enum event_kind kind, struct perf_event_attr *attr, struct error *error)
 {
     if (kind == EVENT_OFF_CPU && attr->flags & ATTR_EXCLUDE_KERNEL)
         return FAIL(error, "--event off-cpu needs to see into the kernel, where threads block; run "

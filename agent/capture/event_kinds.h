@@ -35,4 +35,4 @@ static inline bool event_is_dense(enum event_kind kind)
 
 /* Turns an attr for the CPU's clock, which the kernel has accepted, into one for this kind at about
  * the same rate. Fails if the kernel, the CPU or the user's rights do not allow it. */
-bool event_adapt(enum event_kind kind, struct perf_attr *attr, struct error *error);
+bool event_adapt(enum event_kind kind, struct perf_event_attr *attr, struct error *error);

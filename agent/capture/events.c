@@ -36,7 +36,7 @@ struct plan {
 int64_t allowed_frequency(int64_t wanted)
 {
     long most = read_number("/proc/sys/kernel/perf_event_max_sample_rate", 0);
-    return most > 0 ? LESSER(wanted, most) : wanted;
+    return most > 0 ? MIN(wanted, most) : wanted;
 }
 
 int64_t events_frequency(const struct events *events)
@@ -45,14 +45,14 @@ int64_t events_frequency(const struct events *events)
 }
 
 /* The kernel's own timer needs no PMU, and so works alike on metal and in any VM. */
-static struct perf_attr best_attr(enum unwind_mode unwind, int64_t frequency)
+static struct perf_event_attr best_attr(enum unwind_mode unwind, int64_t frequency)
 {
-    struct perf_attr attr = {
+    struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_CPU_CLOCK,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
         .sample_period = (uint64_t)(NS_PER_SECOND / frequency),
-        .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CALLCHAIN,
-        .read_format = READ_LOST,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN,
+        .read_format = PERF_FORMAT_LOST,
         .flags = ATTR_DISABLED | ATTR_EXCLUDE_IDLE | ATTR_WATERMARK | ATTR_SAMPLE_ID_ALL |
                  ATTR_USE_CLOCKID | (ATTR_SIDE_BAND & ~ATTR_CONTEXT_SWITCH),
         .sample_regs_user = perf_register_mask,
@@ -60,7 +60,7 @@ static struct perf_attr best_attr(enum unwind_mode unwind, int64_t frequency)
         .clockid = CLOCK_MONOTONIC,
     };
     if (unwind != UNWIND_FRAME_POINTERS)
-        attr.sample_type |= SAMPLE_REGS_USER | SAMPLE_STACK_USER;
+        attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     if (unwind == UNWIND_DWARF)
         attr.flags |= ATTR_EXCLUDE_CALLCHAIN_USER;
     return attr;
@@ -82,7 +82,7 @@ static bool probe(struct events *events, const struct capture_settings *settings
                    events->quirks.lost[0], events->quirks.lost[1],
                    events->quirks.has_bp_in_bx ? "; BP comes in BX" : "",
                    events->quirks.has_stale_sp ? "; SP is stale in system calls" : "");
-    if (events->attr.sample_type & SAMPLE_STACK_USER)
+    if (events->attr.sample_type & PERF_SAMPLE_STACK_USER)
         events->wanted_copy =
             settings->stack_size ? (size_t)settings->stack_size : PERF_MAX_STACK_COPY;
     return events->wanted_copy || settings->unwind != UNWIND_DWARF ||
@@ -110,19 +110,19 @@ static int open_on_cpu(const struct events *events, const struct target *target,
     if (events->scope == SCOPE_CPU)
         return perf_open(&events->attr, -1, cpu, 0);
     if (events->scope == SCOPE_CGROUP)
-        return perf_open(&events->attr, target->cgroup.fd, cpu, PERF_OPEN_CGROUP);
+        return perf_open(&events->attr, target->cgroup.fd, cpu, PERF_FLAG_PID_CGROUP);
     /* A thread's event cannot hold the ring: once the thread exits, polling it never blocks. So
      * one on ourselves does, and stays off. */
-    struct perf_attr idle = events->attr;
+    struct perf_event_attr idle = events->attr;
     idle.flags &= ~(uint64_t)ATTR_SIDE_BAND;
     return perf_open(&idle, 0, cpu, 0);
 }
 
 static int open_witness(const struct events *events, int cpu)
 {
-    const struct perf_attr counter = {.type = PERF_TYPE_SOFTWARE,
-                                      .config = PERF_CPU_CLOCK,
-                                      .flags = events->attr.flags & ATTR_EXCLUDE_KERNEL};
+    const struct perf_event_attr counter = {.type = PERF_TYPE_SOFTWARE,
+                                            .config = PERF_COUNT_SW_CPU_CLOCK,
+                                            .flags = events->attr.flags & ATTR_EXCLUDE_KERNEL};
     bool is_clock = events->kind == EVENT_CPU || events->kind == EVENT_OFF_CPU;
     return events->scope == SCOPE_CGROUP || (events->scope == SCOPE_CPU && !is_clock)
                ? perf_open(&counter, -1, cpu, 0)
@@ -177,7 +177,7 @@ static enum opening open_rings_of_size(struct events *events, const struct plan 
 static size_t ring_size_within(const struct events *events, const struct plan *plan, size_t memory)
 {
     return choose_ring_size(events_frequency(events), events->wanted_copy,
-                            memory / GREATER(plan->cpus.count, 1));
+                            memory / MAX(plan->cpus.count, 1));
 }
 
 /* Halves the rings, and the copy with them, until they fit the memory that may be locked. */
@@ -308,8 +308,8 @@ static void try_fast_clock(struct events *events, const struct capture_settings 
                            struct pace pace, struct target *target)
 {
     struct error error;
-    pace.frequency = LESSER(FAST_CLOCK_RATE, FAST_CLOCK_MAX_FACTOR * pace.frequency);
-    pace.ring_memory = LESSER(pace.ring_memory - memory_of_rings(events), memory_of_rings(events));
+    pace.frequency = MIN(FAST_CLOCK_RATE, FAST_CLOCK_MAX_FACTOR * pace.frequency);
+    pace.ring_memory = MIN(pace.ring_memory - memory_of_rings(events), memory_of_rings(events));
     if (open_dense(events, EVENT_FAST_CLOCK, settings, pace, target, &error) &&
         (events->dense->period_ns > events->period_ns / 2 ||
          events->dense->ring_size < events->ring_size / 2))
@@ -342,8 +342,8 @@ bool events_open(struct events *events, const struct capture_settings *settings,
                  struct target *target, struct error *error)
 {
     *events = (struct events){.kind = settings->event};
-    struct pace pace = {LESSER(settings->frequency, limit.frequency),
-                        LESSER(settings->ring_memory, limit.ring_memory)};
+    struct pace pace = {MIN(settings->frequency, limit.frequency),
+                        MIN(settings->ring_memory, limit.ring_memory)};
     if (events->kind == EVENT_CPU)
         return open_cpu_clock(events, settings, pace, target, error);
     if (events->kind != EVENT_OFF_CPU && events->kind != EVENT_PAGE_FAULTS)
@@ -385,11 +385,11 @@ void events_switch(struct events *events, bool is_on)
 {
     events->is_on = is_on;
     for (size_t i = 0; i < count_sampling(events); i++)
-        ioctl(sampling_fd(events, i), is_on ? PERF_IOC_ENABLE : PERF_IOC_DISABLE, 0);
+        ioctl(sampling_fd(events, i), is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 struct reading {
-    uint64_t count, lost; /* the second only with READ_LOST */
+    uint64_t count, lost; /* the second only with PERF_FORMAT_LOST */
 };
 
 static struct reading read_event(int fd)
@@ -421,7 +421,7 @@ int64_t events_restart_timers(const struct events *events)
     if (events->kind != EVENT_CPU || events->scope == SCOPE_THREADS)
         return NEVER;
     ARRAY_EACH (ring, events->rings)
-        ioctl(writer_of(ring), PERF_IOC_PERIOD, &events->attr.sample_period);
+        ioctl(writer_of(ring), PERF_EVENT_IOC_PERIOD, &events->attr.sample_period);
     int64_t mean = PERIODS_BETWEEN_RESTARTS * events->period_ns;
     return mean / 2 + (int64_t)random_below((uint64_t)mean);
 }
@@ -431,8 +431,8 @@ void events_unthrottle(const struct events *events, int cpu)
 {
     ARRAY_EACH (ring, events->rings) {
         if (ring->cpu == cpu && events->scope == SCOPE_CPU) {
-            ioctl(writer_of(ring), PERF_IOC_DISABLE, 0);
-            ioctl(writer_of(ring), PERF_IOC_ENABLE, 0);
+            ioctl(writer_of(ring), PERF_EVENT_IOC_DISABLE, 0);
+            ioctl(writer_of(ring), PERF_EVENT_IOC_ENABLE, 0);
         }
     }
 }
@@ -457,11 +457,11 @@ static bool revive(struct events *events, const struct target *target, struct ev
                    struct error *error)
 {
     AUTO_CLOSE int fd = open_on_cpu(events, target, ring->cpu);
-    if (fd < 0 || ioctl(fd, PERF_IOC_SET_OUTPUT, ring->fd) != 0) {
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) {
         perf_explain(errno, true, error);
         return false;
     }
-    ioctl(writer_of(ring), PERF_IOC_DISABLE, 0);
+    ioctl(writer_of(ring), PERF_EVENT_IOC_DISABLE, 0);
     events->past_losses += read_event(writer_of(ring)).lost;
     close_fd(&ring->successor_fd);
     close_fd(&ring->witness_fd);

@@ -22,7 +22,7 @@ struct events {
     enum event_kind kind;
     int64_t period_ns;    /* 1 / -F. A timer runs a little faster: see choose_timer_period */
     struct events *dense; /* NULL, or those of the dense kind that goes with this one */
-    struct perf_attr attr;
+    struct perf_event_attr attr;
     struct register_quirks quirks;
     int slow_syscalls_fd; /* open if the quirks say so */
     enum event_scope scope;

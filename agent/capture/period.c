@@ -12,11 +12,11 @@ enum {
 /* Grows as the ratio of the two nears a simple fraction. */
 static double resonance(int64_t a, int64_t b)
 {
-    int64_t shorter = LESSER(a, b);
+    int64_t shorter = MIN(a, b);
     double sum = 0;
     for (int64_t rounds = 1; rounds <= ROUNDS_CHECKED; rounds++) {
-        int64_t drift = rounds * GREATER(a, b) % shorter;
-        sum += (double)shorter / (double)(rounds * (LESSER(drift, shorter - drift) + 1));
+        int64_t drift = rounds * MAX(a, b) % shorter;
+        sum += (double)shorter / (double)(rounds * (MIN(drift, shorter - drift) + 1));
     }
     return sum;
 }
@@ -29,8 +29,8 @@ int64_t choose_timer_period(int64_t period_ns, uint64_t seed)
     static const int64_t usual_ms[] = {1,   4,   10,   20,   50,   100,   200,
                                        250, 500, 1000, 2000, 5000, 10000, 60000};
     const double rate = (double)NS_PER_SECOND / (double)period_ns;
-    const int64_t longest = (int64_t)(NS_PER_SECOND / (rate + GREATER(0.005 * rate, 0.25)));
-    const int64_t shortest = (int64_t)(NS_PER_SECOND / (rate + GREATER(0.02 * rate, 0.75)));
+    const int64_t longest = (int64_t)(NS_PER_SECOND / (rate + MAX(0.005 * rate, 0.25)));
+    const int64_t shortest = (int64_t)(NS_PER_SECOND / (rate + MAX(0.02 * rate, 0.75)));
     int64_t best = 0;
     double least = 0;
     for (int i = 0; i < CANDIDATES; i++) {
@@ -59,5 +59,5 @@ int64_t choose_count_period(int64_t about)
     int64_t period = about - about / 4 + (int64_t)random_below((uint64_t)about / 2);
     while (period > 2 && !is_prime(period))
         period--;
-    return GREATER(period, 2);
+    return MAX(period, 2);
 }

@@ -79,7 +79,7 @@ static void judge(void *context, const struct perf_record *record)
 {
     struct trial *trial = context;
     struct registers registers;
-    if (record->type != RECORD_SAMPLE || !record->sample.registers ||
+    if (record->type != PERF_RECORD_SAMPLE || !record->sample.registers ||
         record->sample.is_in_kernel != trial->is_in_kernel)
         return;
     machine_of_sample(false, record->sample.registers, &registers);
@@ -135,21 +135,21 @@ static void learn(struct rings *rings, struct register_quirks *quirks)
     quirks->lost[1] = quirks->lost[0] | (CALLEE_SAVED & ~kernel.seen_right);
 }
 
-struct register_quirks quirks_find(const struct perf_attr *attr)
+struct register_quirks quirks_find(const struct perf_event_attr *attr)
 {
     const uint32_t all_but_bp = CALLEE_SAVED & ~(1 << BP);
     struct register_quirks quirks = {{all_but_bp, all_but_bp}, true, true};
-    const struct perf_attr own = {
+    const struct perf_event_attr own = {
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_CPU_CLOCK,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
         .sample_period = TRIAL_PERIOD,
-        .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_REGS_USER,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER,
         .flags = attr->flags & ATTR_EXCLUDE_KERNEL,
         .sample_regs_user = perf_register_mask,
     };
     const size_t page = (size_t)getpagesize();
     AUTO_CLOSE int fd = perf_open(&own, 0, -1, 0);
-    if (fd < 0 && !(attr->sample_type & SAMPLE_REGS_USER))
+    if (fd < 0 && !(attr->sample_type & PERF_SAMPLE_REGS_USER))
         return (struct register_quirks){{0}};
     void *memory = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
@@ -166,7 +166,7 @@ struct register_quirks quirks_find(const struct perf_attr *attr)
 void quirks_apply(const struct register_quirks *quirks, const struct perf_sample *sample,
                   struct registers *registers)
 {
-    bool is_32_bit = sample->register_abi == REGS_ABI_32;
+    bool is_32_bit = sample->register_abi == PERF_SAMPLE_REGS_ABI_32;
     uint32_t lost = quirks->lost[sample->is_in_kernel];
     if (quirks->has_bp_in_bx && (int64_t)sample->registers[SAMPLED_BP] < 0)
         registers->value[is_32_bit ? BP_32 : BP] = registers->value[BX];
@@ -187,8 +187,8 @@ bool quirks_doubt_sp(const struct register_quirks *quirks, const struct perf_sam
                      const struct code_range *code)
 {
     const uint64_t syscall_instruction = 0x050f;
-    if (!quirks->has_stale_sp || !sample->is_in_kernel || sample->register_abi == REGS_ABI_32 ||
-        !code || !code->image)
+    if (!quirks->has_stale_sp || !sample->is_in_kernel ||
+        sample->register_abi == PERF_SAMPLE_REGS_ABI_32 || !code || !code->image)
         return false;
     /* A call that began before we did lacks the mark. */
     if (quirks->has_slow_syscalls && sample->registers[SAMPLED_CX] == SLOW_WAY_MARK)
@@ -201,7 +201,7 @@ bool quirks_doubt_sp(const struct register_quirks *quirks, const struct perf_sam
 
 #else /* Other architectures have always saved every register. */
 
-struct register_quirks quirks_find(const struct perf_attr *attr)
+struct register_quirks quirks_find(const struct perf_event_attr *attr)
 {
     (void)attr;
     return (struct register_quirks){{0}};
@@ -239,7 +239,7 @@ int quirks_slow_syscalls(struct register_quirks *quirks)
     long id = read_number("/sys/kernel/debug/tracing/events/raw_syscalls/sys_enter/id", 0);
     if (!id)
         id = read_number("/sys/kernel/debug/tracing/events/syscalls/sys_enter/id", 0); /* RHEL 6 */
-    const struct perf_attr attr = {
+    const struct perf_event_attr attr = {
         .type = PERF_TYPE_TRACEPOINT, .config = (uint64_t)id, .flags = ATTR_DISABLED};
     int fd = id ? perf_open(&attr, 0, -1, 0) : -1;
     quirks->has_slow_syscalls = fd >= 0;

@@ -19,7 +19,7 @@ struct register_quirks {
 
 /* Takes well under a millisecond of CPU on a sound kernel, and a few on others. `attr` is one that
  * the kernel accepts. What cannot be tried is taken to be as bad as on any known kernel. */
-struct register_quirks quirks_find(const struct perf_attr *attr);
+struct register_quirks quirks_find(const struct perf_event_attr *attr);
 
 /* Corrects what machine_of_sample made of this sample. */
 void quirks_apply(const struct register_quirks *quirks, const struct perf_sample *sample,

@@ -51,7 +51,8 @@ static bool names_kernel(const struct survey *survey, struct error *error)
 static bool has_callers(const struct survey *survey, struct error *error)
 {
     const struct events *events = survey->events;
-    bool has_chains = events->attr.sample_type & SAMPLE_CALLCHAIN && !events->quirks.has_bp_in_bx;
+    bool has_chains =
+        events->attr.sample_type & PERF_SAMPLE_CALLCHAIN && !events->quirks.has_bp_in_bx;
     bool wants_copy = survey->settings->unwind != UNWIND_FRAME_POINTERS;
     if (events->wanted_copy || (has_chains && !wants_copy))
         return true;

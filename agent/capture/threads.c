@@ -48,8 +48,9 @@ static bool may_skip(const struct target *target, int cause)
            (target->pids.count > target->given_count && (cause == EACCES || cause == EPERM));
 }
 
-static bool follow_each(struct events *events, size_t first_ring, const struct perf_attr *attr,
-                        const struct target *target, const number_list *tids, struct error *error)
+static bool follow_each(struct events *events, size_t first_ring,
+                        const struct perf_event_attr *attr, const struct target *target,
+                        const number_list *tids, struct error *error)
 {
     ARRAY_EACH (tid, *tids) {
         for (size_t i = first_ring; i < events->rings.count; i++) {
@@ -57,7 +58,7 @@ static bool follow_each(struct events *events, size_t first_ring, const struct p
             int fd = perf_open(attr, *tid, ring->cpu, 0);
             if (fd >= 0)
                 ARRAY_PUSH(events->task_fds, fd);
-            if (fd >= 0 ? ioctl(fd, PERF_IOC_SET_OUTPUT, ring->fd) != 0
+            if (fd >= 0 ? ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0
                         : !may_skip(target, errno)) {
                 perf_explain(errno, false, error);
                 return FAIL_IN(error, "thread %d", *tid);
@@ -84,7 +85,7 @@ static bool has_newcomer(const number_list *before, const number_list *after)
 bool threads_follow(struct events *events, size_t first_ring, const struct target *target,
                     uint64_t extra_flags, struct error *error)
 {
-    struct perf_attr attr = events->attr;
+    struct perf_event_attr attr = events->attr;
     attr.flags |= ATTR_INHERIT | extra_flags;
     const size_t first_fd = events->task_fds.count;
     number_list before = {0};

@@ -51,7 +51,7 @@ static void store(const struct storage *storage, const struct profile *profile, 
     if (output >= 0 && is_page_name(storage->output))
         format_html_of_one(profile, &page);
     /* First, since a death between storing and reporting would count stored samples as lost. */
-    health_measure(profile, &message->health);
+    window_metrics_measure(profile, &message->agent_metrics);
     const struct buffer *written = page.size ? &page : &bytes;
     if (output >= 0 && !write_all(output, written->data, written->size))
         message->output_errno = errno;
@@ -72,7 +72,7 @@ void close_window(const struct closer_job *job)
     access.hangs = job->hangs;
     access_connect(&access);
     struct module_files module_files = {job->modules, &access};
-    struct naming_files files = module_files_for_naming(&module_files);
+    struct symbolizer_files files = module_files_for_symbolizer(&module_files);
     count_interrupts(job, &files);
     struct window_message message = {.kind = WINDOW_STORED, .tally = job->window->tally};
 
@@ -87,7 +87,8 @@ void close_window(const struct closer_job *job)
     malloc_trim(0);
 
     reopen_folders(storage, channel);
-    naming_name(storage->naming, &profile, &files, job->naming_deadline, &message.naming);
+    symbolizer_name_profile(storage->symbolizer, &profile, &files, job->symbolizer_deadline,
+                            &message.symbolizer);
     job->on_named(job->context, &profile);
     labels_finish(job->describer->labels, &profile);
     note_tally(&profile, &message.tally);
@@ -97,7 +98,7 @@ void close_window(const struct closer_job *job)
     close_fd(&output);
     channel_send(channel, &message, sizeof message, -1);
 
-    naming_follow_up(storage->naming, &profile, &files);
+    symbolizer_follow_up(storage->symbolizer, &profile, &files);
     profile_free(&profile);
     ARRAY_FREE(module_files.numbers);
     access_close(&access);

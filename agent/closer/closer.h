@@ -19,7 +19,7 @@ struct closer_job {
     const struct storage *storage;
     struct hangs *hangs;
     int channel; /* to the supervisor */
-    int64_t naming_deadline;
+    int64_t symbolizer_deadline;
     bool has_output; /* a descriptor to write the profile to waits in the channel */
     bool shows_summary, sees_whole_host;
 

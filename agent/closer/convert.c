@@ -11,7 +11,7 @@ struct converter {
     const struct frame_names *names;
     struct profile *profile;
     file_list *files;
-    uint32_t *mapping_of_file, *location_of_node, *labels_of_subject;
+    uint32_t *mapping_of_file, *location_of_node, *labels_of_set;
     struct index location_index;
 };
 
@@ -81,37 +81,40 @@ static uint32_t find_location(struct converter *converter, const struct stack_no
     return location;
 }
 
-static uint32_t add_labels(struct converter *converter, const struct subject *subject,
-                           bool is_inferred, enum wait_kind wait)
+static uint32_t add_labels(struct converter *converter, const struct label_set *label_set,
+                           bool is_inferred, enum off_cpu_state wait)
 {
     struct profile *profile = converter->profile;
     const struct string_table *strings = &converter->window->strings;
-    const char *service = string_table_get(strings, subject->service_name);
+    const char *service = string_table_get(strings, label_set->service_name);
     const char *const texts[][2] = {
-        {LABEL_COMM, string_table_get(strings, subject->comm)},
-        {LABEL_THREAD, string_table_get(strings, subject->thread_name)},
+        {LABEL_COMM, string_table_get(strings, label_set->comm)},
+        {LABEL_THREAD, string_table_get(strings, label_set->thread_name)},
         {LABEL_SERVICE, *service ? service : "unknown"},
-        {LABEL_UNIT, string_table_get(strings, subject->unit)},
-        {LABEL_CONTAINER, string_table_get(strings, subject->container_id)},
-        {LABEL_TRACE, string_table_get(strings, subject->trace_id)},
-        {LABEL_SPAN, string_table_get(strings, subject->span_id)},
+        {LABEL_UNIT, string_table_get(strings, label_set->unit)},
+        {LABEL_CONTAINER, string_table_get(strings, label_set->container_id)},
+        {LABEL_TRACE, string_table_get(strings, label_set->trace_id)},
+        {LABEL_SPAN, string_table_get(strings, label_set->span_id)},
         {LABEL_STACK, is_inferred ? "inferred" : ""},
-        {LABEL_STATE, wait_names[wait]},
+        {LABEL_STATE, off_cpu_state_names[wait]},
     };
     struct profile_label labels[COUNT_OF(texts) + 3 + MAX_RESOURCE_ATTRIBUTES] = {{0}};
-    size_t count = resource_labels(profile, string_table_get(strings, subject->attributes), labels);
+    size_t count =
+        resource_labels(profile, string_table_get(strings, label_set->attributes), labels);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (*texts[i][1]) {
             labels[count].key = profile_string(profile, texts[i][0]);
             labels[count++].text = profile_string(profile, texts[i][1]);
         }
     }
-    if (subject->pid)
+    if (label_set->pid)
         labels[count++] = (struct profile_label){.key = profile_string(profile, LABEL_PID),
-                                                 .number = subject->pid};
-    if (subject->tid) {
-        labels[count++] = (struct profile_label){subject->tid, profile_string(profile, LABEL_TID)};
-        labels[count] = (struct profile_label){subject->time, profile_string(profile, LABEL_TIME)};
+                                                 .number = label_set->pid};
+    if (label_set->tid) {
+        labels[count++] =
+            (struct profile_label){label_set->tid, profile_string(profile, LABEL_TID)};
+        labels[count] =
+            (struct profile_label){label_set->time, profile_string(profile, LABEL_TIME)};
         labels[count++].unit = profile_string(profile, "nanoseconds");
     }
     return profile_label_set(profile, labels, count);
@@ -165,11 +168,12 @@ static void add_samples(struct converter *converter)
         bool is_inferred = count->key.completeness == STACK_INFERRED ||
                            count->key.completeness == STACK_INFERRED_IN_PART;
         uint32_t *labels =
-            &converter->labels_of_subject[(2 * count->key.subject + is_inferred) * WAIT_COUNT +
-                                          count->key.wait];
+            &converter
+                 ->labels_of_set[(2 * count->key.label_set + is_inferred) * OFF_CPU_STATE_COUNT +
+                                 count->key.off_cpu_state];
         if (!*labels)
-            *labels = 1 + add_labels(converter, &window->subjects.items[count->key.subject],
-                                     is_inferred, count->key.wait);
+            *labels = 1 + add_labels(converter, &window->label_sets.items[count->key.label_set],
+                                     is_inferred, count->key.off_cpu_state);
         int64_t values[PROFILE_MAX_VALUE_TYPES] = {count->count};
         values[1 + count->key.event] = (int64_t)count->weight;
         profile_add_sample(converter->profile, locations.items, locations.count, *labels - 1,
@@ -189,7 +193,8 @@ void convert_window(const struct window *window, const struct modules *modules,
         .files = files,
         .mapping_of_file = allocate(FIRST_MODULE + modules->by_number.count, sizeof(uint32_t)),
         .location_of_node = allocate(window->nodes.count, sizeof(uint32_t)),
-        .labels_of_subject = allocate(2 * window->subjects.count * WAIT_COUNT, sizeof(uint32_t)),
+        .labels_of_set =
+            allocate(2 * window->label_sets.count * OFF_CPU_STATE_COUNT, sizeof(uint32_t)),
     };
     put_busiest_program_first(&converter);
     add_samples(&converter);
@@ -199,7 +204,7 @@ void convert_window(const struct window *window, const struct modules *modules,
         location->address = location->line_count ? 0 : location->address;
     free(converter.mapping_of_file);
     free(converter.location_of_node);
-    free(converter.labels_of_subject);
+    free(converter.labels_of_set);
     index_free(&converter.location_index);
 }
 

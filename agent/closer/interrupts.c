@@ -70,10 +70,10 @@ static void count_again(const struct closer_job *job, struct stack_count count,
     } else if (verdict == IDLE_OTHER_TASK) {
         struct stack_key key = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE,
                                 .event = count.key.event};
-        key.subject = window_subject(window, 0, NULL);
+        key.label_set = window_label_set_of(window, 0, NULL);
         window_add(window, key, count.count, count.weight);
     } else if (describe_idle_task(job->describer, &idle)) {
-        count.key.subject = window_subject(window, 1, &(struct task){.process = &idle});
+        count.key.label_set = window_label_set_of(window, 1, &(struct task){.process = &idle});
         count.key.completeness = STACK_WHOLE;
         window_add(window, count.key, count.count, count.weight);
     } else {
@@ -81,13 +81,13 @@ static void count_again(const struct closer_job *job, struct stack_count count,
     }
 }
 
-void count_interrupts(const struct closer_job *job, const struct naming_files *files)
+void count_interrupts(const struct closer_job *job, const struct symbolizer_files *files)
 {
     struct profile profile = {0};
     convert_maybe_idle(job->window, &profile);
     if (profile.samples.count)
-        naming_name(job->storage->naming, &profile, files, job->naming_deadline,
-                    &(struct naming_tally){0});
+        symbolizer_name_profile(job->storage->symbolizer, &profile, files, job->symbolizer_deadline,
+                                &(struct symbolizer_tally){0});
     name_list names = {0};
     for (size_t i = 0, judged = 0; judged < profile.samples.count; i++) {
         struct stack_count count = job->window->counts.items[i];

@@ -14,4 +14,4 @@ enum idle_verdict {
 enum idle_verdict judge_idle_stack(const char *const *names, size_t count, bool sees_whole_host);
 
 /* Counts each STACK_MAYBE_IDLE of the window again, as what it is. */
-void count_interrupts(const struct closer_job *job, const struct naming_files *files);
+void count_interrupts(const struct closer_job *job, const struct symbolizer_files *files);

@@ -17,6 +17,6 @@ struct window_message {
     char folder_name[16];
     struct stored_copies copies;
     struct tally tally;
-    struct naming_tally naming;
-    struct window_health health;
+    struct symbolizer_tally symbolizer;
+    struct window_metrics agent_metrics;
 };

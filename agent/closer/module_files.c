@@ -40,21 +40,22 @@ static void note_hang(void *context, uint32_t mapping)
         hangs_add(files->access->hangs, module_file_id(module));
 }
 
-struct naming_files module_files_for_naming(struct module_files *files)
+struct symbolizer_files module_files_for_symbolizer(struct module_files *files)
 {
-    return (struct naming_files){files, open_mapped, open_near, open_host, note_hang, origin_of};
+    return (struct symbolizer_files){files,     open_mapped, open_near,
+                                     open_host, note_hang,   origin_of};
 }
 
-static int open_debug_file(const void *naming, const struct module *module)
+static int open_debug_file(const void *symbolizer, const struct module *module)
 {
     uint32_t number = module->number;
     struct module_files only = {
         module->owner, module->owner->access, {.items = &number, .count = 1}};
-    struct naming_files files = module_files_for_naming(&only);
-    return naming_open_debug_file(naming, &files, 0, module->path);
+    struct symbolizer_files files = module_files_for_symbolizer(&only);
+    return symbolizer_open_debug_file(symbolizer, &files, 0, module->path);
 }
 
-struct debug_file_source debug_files_of(const struct naming *naming)
+struct debug_file_source debug_files_of(const struct symbolizer *symbolizer)
 {
-    return (struct debug_file_source){open_debug_file, naming};
+    return (struct debug_file_source){open_debug_file, symbolizer};
 }

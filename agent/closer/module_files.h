@@ -1,7 +1,7 @@
 /* Lets the symbolizer at the files of the tracker's modules. */
 #pragma once
 
-#include "agent/naming/naming.h"
+#include "agent/symbolizer/symbolizer.h"
 #include "agent/tracking/modules.h"
 
 typedef ARRAY(uint32_t) file_list;
@@ -12,7 +12,7 @@ struct module_files {
     file_list numbers; /* of the module for each of a profile's mappings */
 };
 
-struct naming_files module_files_for_naming(struct module_files *files);
+struct symbolizer_files module_files_for_symbolizer(struct module_files *files);
 
 /* For tracker_init. */
-struct debug_file_source debug_files_of(const struct naming *naming);
+struct debug_file_source debug_files_of(const struct symbolizer *symbolizer);

@@ -35,16 +35,16 @@ static const char *const span_miss_texts[SPAN_MISS_COUNT] = {
     [SPAN_WINDOW_FULL] = "too many distinct spans or timestamps; capture for less time",
 };
 
-struct row {
+struct summary_row {
     uint64_t count;
     const char *name, *reason;
 };
 
-typedef ARRAY(struct row) row_list;
+typedef ARRAY(struct summary_row) row_list;
 
 static int most_first(const void *a, const void *b)
 {
-    return COMPARE(((const struct row *)b)->count, ((const struct row *)a)->count);
+    return COMPARE(((const struct summary_row *)b)->count, ((const struct summary_row *)a)->count);
 }
 
 static void append_name(struct buffer *out, const char *name, size_t width)
@@ -60,7 +60,7 @@ static void add_ends(row_list *rows, const uint64_t *ends, const char *file)
 {
     for (int end = WALK_ROOT + 1; end < WALK_END_COUNT; end++)
         if (ends[end])
-            ARRAY_PUSH(*rows, (struct row){ends[end], file, walk_end_texts[end]});
+            ARRAY_PUSH(*rows, (struct summary_row){ends[end], file, walk_end_texts[end]});
 }
 
 void describe_walk_ends(const struct window *window, const struct modules *modules,
@@ -75,7 +75,7 @@ void describe_walk_ends(const struct window *window, const struct modules *modul
     if (rows.count)
         buffer_printf(out, "\nWalks that stopped short (%" PRIu64 " of them were then inferred):\n",
                       window->tally.inferred);
-    for (size_t i = 0; i < LESSER(rows.count, WALK_ENDS_SHOWN); i++) {
+    for (size_t i = 0; i < MIN(rows.count, WALK_ENDS_SHOWN); i++) {
         buffer_printf(out, "%8" PRIu64 "  %-23s ", rows.items[i].count, rows.items[i].reason);
         append_name(out, rows.items[i].name, PATH_MAX);
     }
@@ -117,7 +117,7 @@ static void append_hottest(struct buffer *out, const struct profile *profile)
 {
     uint64_t total = 0;
     size_t count = string_table_count(&profile->strings);
-    AUTO_FREE struct row *rows = allocate(count, sizeof *rows);
+    AUTO_FREE struct summary_row *rows = allocate(count, sizeof *rows);
     ARRAY_EACH (sample, profile->samples) {
         uint32_t name = leaf_name(profile, sample);
         rows[name].name = profile_text(profile, name);
@@ -126,7 +126,7 @@ static void append_hottest(struct buffer *out, const struct profile *profile)
     }
     qsort(rows, count, sizeof *rows, most_first);
     buffer_printf(out, "\nHottest functions:\n");
-    for (size_t i = 0; i < LESSER(count, HOTTEST_SHOWN) && rows[i].count; i++) {
+    for (size_t i = 0; i < MIN(count, HOTTEST_SHOWN) && rows[i].count; i++) {
         buffer_printf(out, "%7.1f%%  ", percent(rows[i].count, total));
         append_name(out, rows[i].name, NAME_WIDTH);
     }

@@ -3,8 +3,9 @@
 #include "agent/shipping/dispatch.h"
 #include "compat/log.h"
 
-int command_flush(const struct shipping_settings *shipping, const struct health_settings *health,
-                  const struct state *state, int64_t deadline)
+int command_flush(const struct shipping_settings *shipping,
+                  const struct metrics_settings *agent_metrics, const struct state *state,
+                  int64_t deadline)
 {
     if (!shipping->backend_count) {
         log_warning(
@@ -13,7 +14,8 @@ int command_flush(const struct shipping_settings *shipping, const struct health_
     }
     struct error error;
     struct outbox *outbox = outbox_open(shipping, state, false, &error);
-    struct health *metrics = outbox ? health_create(health, state, outbox, &error) : NULL;
+    struct agent_metrics *metrics =
+        outbox ? agent_metrics_create(agent_metrics, state, outbox, &error) : NULL;
     enum exit_status status = STATUS_FAILED;
     if (metrics) {
         struct dispatch *dispatch = dispatch_create(outbox);
@@ -21,11 +23,11 @@ int command_flush(const struct shipping_settings *shipping, const struct health_
         dispatch_destroy(dispatch);
         if (outbox_warn_of_unknown_queues(outbox) && status == STATUS_DONE)
             status = STATUS_SPOOLED;
-        health_write(metrics, 0);
+        agent_metrics_write(metrics, 0);
     } else {
         log_warning("%s", error.text);
     }
-    health_destroy(metrics);
+    agent_metrics_destroy(metrics);
     outbox_close(outbox);
     return status;
 }

@@ -46,7 +46,7 @@ static void set_deadline(struct recording *recording, int64_t from_now)
 
 static int64_t within_deadline(const struct recording *recording, int64_t from_now)
 {
-    return LESSER(recording->deadline, monotonic_ns() + from_now);
+    return MIN(recording->deadline, monotonic_ns() + from_now);
 }
 
 static void show_progress(struct recording *recording, const struct capture_request *request,
@@ -77,19 +77,18 @@ static int64_t on_step(const struct capture_request *request, struct capture_sta
     if (request->length || recording->deadline == NEVER)
         return NEVER;
     /* A command that runs into the deadline must leave time to write its profile. */
-    int64_t end =
-        recording->deadline - LESSER((recording->deadline - status.began) / 5, NAMING_TIME);
+    int64_t end = recording->deadline - MIN((recording->deadline - status.began) / 5, NAMING_TIME);
     return monotonic_ns() < end ? end : 0;
 }
 
-static int64_t naming_deadline(const struct capture_request *request, bool is_stopping)
+static int64_t symbolizer_deadline(const struct capture_request *request, bool is_stopping)
 {
     struct recording *recording = request->context;
     if (recording->deadline == NEVER)
         set_deadline(recording, DEFAULT_DEADLINE);
     int64_t now = monotonic_ns();
-    return now + LESSER(is_stopping ? NAMING_TIME_WHEN_STOPPED : NAMING_TIME,
-                        (recording->deadline - now) / 2);
+    return now + MIN(is_stopping ? NAMING_TIME_WHEN_STOPPED : NAMING_TIME,
+                     (recording->deadline - now) / 2);
 }
 
 static const char *choose_lock(const struct recording *recording,
@@ -119,7 +118,7 @@ static struct capture_request make_request(struct recording *recording, struct s
         .check_interval = CHECK_INTERVAL,
         .chases_deleted_files = true,
         .context = recording,
-        .naming_deadline = naming_deadline,
+        .symbolizer_deadline = symbolizer_deadline,
         .on_step = on_step,
     };
     if (!has_destination && !request.keeps_history)

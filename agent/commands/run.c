@@ -11,9 +11,9 @@
 #define LAST_WINDOW_TIME (20 * NS_PER_SECOND)
 #define LAST_SHIPPING_TIME (5 * NS_PER_SECOND)
 
-static int64_t naming_deadline(const struct capture_request *request, bool is_stopping)
+static int64_t symbolizer_deadline(const struct capture_request *request, bool is_stopping)
 {
-    return monotonic_ns() + GREATER(is_stopping ? 0 : request->length / 2, LEAST_NAMING_TIME);
+    return monotonic_ns() + MAX(is_stopping ? 0 : request->length / 2, LEAST_NAMING_TIME);
 }
 
 static struct capture_request make_request(struct settings *settings);
@@ -40,8 +40,8 @@ static struct capture_request make_request(struct settings *settings)
         .shows_summary = settings->general.is_verbose,
         .lock_name = "run",
         .drain_interval = DRAIN_INTERVAL,
-        .check_interval = LESSER(CHECK_INTERVAL, settings->capture.duration),
-        .naming_deadline = naming_deadline,
+        .check_interval = MIN(CHECK_INTERVAL, settings->capture.duration),
+        .symbolizer_deadline = symbolizer_deadline,
         .reload = reload,
     };
 }

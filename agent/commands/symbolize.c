@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include "agent/naming/fetcher.h"
-#include "agent/naming/offline.h"
 #include "agent/options/exit_status.h"
 #include "agent/privilege/output.h"
+#include "agent/symbolizer/fetcher.h"
+#include "agent/symbolizer/offline.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
 #include "compat/file.h"
@@ -61,7 +61,7 @@ static bool write_output(const char *path, int result_fd)
 }
 
 struct job {
-    struct naming *naming;
+    struct symbolizer *symbolizer;
     const char *input_name;
     struct buffer input;
     int result_fd;
@@ -83,9 +83,9 @@ static int name_profile(void *context)
         log_warning("cannot read %s: %s", job->input_name, error.text);
         return STATUS_FAILED;
     }
-    offline_name(job->naming, &profile, round->channel);
-    if (round->is_last || !fetcher_has_work(job->naming)) {
-        naming_follow_up(job->naming, &profile, NULL);
+    offline_name(job->symbolizer, &profile, round->channel);
+    if (round->is_last || !fetcher_has_work(job->symbolizer)) {
+        symbolizer_follow_up(job->symbolizer, &profile, NULL);
         report_unnamed(&profile);
     }
     struct buffer result = {0};
@@ -109,10 +109,11 @@ static bool name_once(const struct job *job, bool is_last)
 {
     int ends[2] = {-1, -1};
     bool has_channel = channel_create(ends);
-    int fds[NAMING_MAX_DESCRIPTORS + 2] = {ends[1], job->result_fd};
-    size_t fd_count = 2 + naming_descriptors(job->naming, fds + 2, NAMING_MAX_DESCRIPTORS);
+    int fds[SYMBOLIZER_MAX_DESCRIPTORS + 2] = {ends[1], job->result_fd};
+    size_t fd_count =
+        2 + symbolizer_descriptors(job->symbolizer, fds + 2, SYMBOLIZER_MAX_DESCRIPTORS);
     const struct worker_job namer = {
-        "oldflame-names", WORKER_PARSER,      &job->naming->state->user, fds,
+        "oldflame-names", WORKER_PARSER,      &job->symbolizer->state->user, fds,
         fd_count,         .run = name_profile};
     pid_t worker = has_channel ? worker_start(&namer, &(struct round){job, ends[1], is_last}) : -1;
     if (worker < 0)
@@ -127,7 +128,7 @@ static bool name_once(const struct job *job, bool is_last)
 static bool name_with_downloads(const struct job *job)
 {
     for (int round = 1; name_once(job, round >= MAX_ROUNDS); round++) {
-        pid_t fetcher = round < MAX_ROUNDS ? naming_start_fetcher(job->naming) : 0;
+        pid_t fetcher = round < MAX_ROUNDS ? symbolizer_start_fetcher(job->symbolizer) : 0;
         if (!fetcher)
             return true;
         if (!succeeds(fetcher))
@@ -136,7 +137,7 @@ static bool name_with_downloads(const struct job *job)
     return false;
 }
 
-int command_symbolize(const struct naming_settings *settings, const struct state *state,
+int command_symbolize(const struct symbolizer_settings *settings, const struct state *state,
                       const char *input, const char *output)
 {
     output = output ? output : input;
@@ -145,16 +146,17 @@ int command_symbolize(const struct naming_settings *settings, const struct state
         log_warning("%s", error.text);
         return STATUS_FAILED;
     }
-    struct naming_settings local = *settings;
+    struct symbolizer_settings local = *settings;
     local.mode = SYMBOLIZE_LOCAL;
     local.upload_symbols = false;
-    struct job job = {naming_open(&local, state, NULL), input, .result_fd = open_anonymous_file()};
+    struct job job = {symbolizer_open(&local, state, NULL), input,
+                      .result_fd = open_anonymous_file()};
     /* The user may have uploaded the file a moment ago. File times lag the clock by a tick. */
-    job.naming->misses_count_from = clock_ns(CLOCK_REALTIME_COARSE);
+    job.symbolizer->misses_count_from = clock_ns(CLOCK_REALTIME_COARSE);
     bool is_done = read_input(input, &job.input) && name_with_downloads(&job) &&
                    write_output(output, job.result_fd);
     close_fd(&job.result_fd);
     buffer_free(&job.input);
-    naming_close(job.naming);
+    symbolizer_close(job.symbolizer);
     return is_done ? STATUS_DONE : STATUS_FAILED;
 }

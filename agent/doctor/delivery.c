@@ -59,7 +59,7 @@ void examine_storage(const struct settings *settings, finding_list *findings)
     struct error error;
     struct outbox *outbox = NULL;
     bool is_needed = settings->shipping.backend_count || !settings->general.output ||
-                     settings->health.metrics_file;
+                     settings->agent_metrics.metrics_file;
     if (open_state_for(settings, true, &state, &error) && takes_a_file(&state, &error) &&
         (outbox = outbox_open(&settings->shipping, &state, !settings->general.output, &error)))
         describe_state(outbox, findings);
@@ -69,7 +69,7 @@ void examine_storage(const struct settings *settings, finding_list *findings)
     outbox_close(outbox);
     state_close(&state);
     examine_file("output", settings->general.output, findings);
-    examine_file("metrics_file", settings->health.metrics_file, findings);
+    examine_file("metrics_file", settings->agent_metrics.metrics_file, findings);
 }
 
 struct answer {

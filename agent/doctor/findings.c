@@ -37,7 +37,7 @@ enum verdict findings_worst(const finding_list *findings)
 {
     enum verdict worst = VERDICT_OK;
     ARRAY_EACH (finding, *findings)
-        worst = GREATER(worst, finding->verdict);
+        worst = MAX(worst, finding->verdict);
     return worst;
 }
 

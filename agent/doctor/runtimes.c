@@ -93,11 +93,11 @@ static int survey(void *context)
     struct access access;
     access_init(&access, no_other_opener, NULL);
     access.channel = job->opener_channel;
-    struct naming *naming =
-        naming_open(&(struct naming_settings){0}, &(struct state){.fd = -1}, NULL);
+    struct symbolizer *symbolizer =
+        symbolizer_open(&(struct symbolizer_settings){0}, &(struct state){.fd = -1}, NULL);
     struct surveyor *surveyor = NEW(struct surveyor);
     struct rings no_rings = {0};
-    tracker_init(&surveyor->tracker, &access, debug_files_of(naming), &no_rings);
+    tracker_init(&surveyor->tracker, &access, debug_files_of(symbolizer), &no_rings);
     runtime_host_init(&surveyor->runtimes, &surveyor->tracker);
     struct describer describer = {&access, &job->settings->labels,
                                   job->target->kind == TARGET_CGROUP ? job->target : NULL};
@@ -169,7 +169,8 @@ void examine_runtimes(const struct settings *settings, finding_list *findings)
     struct target target = {.cgroup.fd = -1};
     AUTO_CLOSE int proc_fd = open_proc(&error);
     AUTO_FREE struct census *census = NEW(struct census);
-    struct opener_rights rights = {proc_fd, &settings->naming.debug_folders, .reads_memory = true};
+    struct opener_rights rights = {proc_fd, &settings->symbolizer.debug_folders,
+                                   .reads_memory = true};
     /* Other examinations report these three failures. */
     if (proc_fd >= 0 && worker_user_find(settings->general.user, &rights.user, &error) &&
         target_open(&target, &settings->capture, 0, proc_fd, false, &error)) {
@@ -179,7 +180,7 @@ void examine_runtimes(const struct settings *settings, finding_list *findings)
         else if (census->count == 0)
             findings_add(findings, CHECK, VERDICT_OK, "no JVM, CPython or JIT was found");
     }
-    for (size_t i = 0; i < LESSER(census->count, MAX_KINDS); i++)
+    for (size_t i = 0; i < MIN(census->count, MAX_KINDS); i++)
         report(&census->kinds[i], findings);
     target_close(&target);
 }

@@ -80,10 +80,10 @@ static struct settings *trial_settings(const struct settings *settings, pid_t ch
                                                .frequency = TRIAL_FREQUENCY,
                                                .ring_memory = settings->capture.ring_memory};
     trial->labels.included.count = trial->labels.excluded.count = 0;
-    trial->naming.mode = SYMBOLIZE_LOCAL;
-    trial->naming.upload_symbols = false;
-    trial->naming.debuginfod_urls.count = trial->shipping.backend_count = 0;
-    trial->health.metrics_file = NULL;
+    trial->symbolizer.mode = SYMBOLIZE_LOCAL;
+    trial->symbolizer.upload_symbols = false;
+    trial->symbolizer.debuginfod_urls.count = trial->shipping.backend_count = 0;
+    trial->agent_metrics.metrics_file = NULL;
     return trial;
 }
 
@@ -94,7 +94,7 @@ static int64_t on_step(const struct capture_request *request, struct capture_sta
 }
 
 /* The time allows the symbol table, and seldom all of DWARF. */
-static int64_t naming_deadline(const struct capture_request *request, bool is_stopping)
+static int64_t symbolizer_deadline(const struct capture_request *request, bool is_stopping)
 {
     (void)request;
     (void)is_stopping;
@@ -110,7 +110,7 @@ static bool capture_briefly(struct supervisor *supervisor, struct settings *tria
                                             .shows_summary = trial->general.is_verbose,
                                             .drain_interval = LOOK_INTERVAL,
                                             .check_interval = TRIAL_TIME,
-                                            .naming_deadline = naming_deadline,
+                                            .symbolizer_deadline = symbolizer_deadline,
                                             .on_step = on_step};
     if (!supervisor_serve(supervisor, &request, error))
         return false;

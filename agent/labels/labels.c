@@ -21,7 +21,7 @@ static bool next_cgroup(const char **rest, struct cgroup_line *line)
     if (!**rest)
         return false;
     size_t length = strcspn(*rest, "\n");
-    text_copy(line->text, LESSER(length + 1, sizeof line->text), *rest);
+    text_copy(line->text, MIN(length + 1, sizeof line->text), *rest);
     *rest += length + ((*rest)[length] != '\0');
     line->path = line->text;
     strsep(&line->path, ":");

@@ -15,7 +15,7 @@ static int compare_totals(const void *first, const void *second)
                    ((const struct service_row *)first)->total);
 }
 
-static void count_services(const struct profile *profile, struct window_health *out)
+static void count_services(const struct profile *profile, struct window_metrics *out)
 {
     size_t count = profile->label_sets.count;
     AUTO_FREE struct service_row *services = allocate(count, sizeof *services);
@@ -37,10 +37,10 @@ static void count_services(const struct profile *profile, struct window_health *
     }
     qsort(services, names.strings.count, sizeof *services, compare_totals);
     for (size_t i = 0; i < names.strings.count; i++) {
-        struct service_health *slot = &out->services[LESSER(i, MAX_HEALTH_SERVICES - 1)];
+        struct service_samples *slot = &out->services[MIN(i, MAX_METRICS_SERVICES - 1)];
         text_copy(slot->name, sizeof slot->name,
-                  i < MAX_HEALTH_SERVICES ? string_table_get(&names, services[i].name)
-                                          : LABEL_OTHER);
+                  i < MAX_METRICS_SERVICES ? string_table_get(&names, services[i].name)
+                                           : LABEL_OTHER);
         for (int kind = 0; kind < FRAME_KIND_COUNT; kind++)
             slot->samples[kind] += services[i].samples[kind];
     }
@@ -53,7 +53,7 @@ static int64_t cpu_ns_of(const struct rusage *usage)
            (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
 }
 
-void health_measure(const struct profile *profile, struct window_health *out)
+void window_metrics_measure(const struct profile *profile, struct window_metrics *out)
 {
     memset(out, 0, sizeof *out);
     count_services(profile, out);
@@ -64,5 +64,5 @@ void health_measure(const struct profile *profile, struct window_health *out)
     out->pid = getpid();
     out->parent = getppid();
     out->cpu_ns = (uint64_t)(cpu_ns_of(&own) + cpu_ns_of(&children));
-    out->peak_memory = (uint64_t)GREATER(own.ru_maxrss, children.ru_maxrss) * KIB;
+    out->peak_memory = (uint64_t)MAX(own.ru_maxrss, children.ru_maxrss) * KIB;
 }

@@ -21,22 +21,22 @@
 #define SERVICE_METRIC "oldflame_service_samples_total"
 #define MAX_SERVICE_SERIES 300
 
-struct health {
+struct agent_metrics {
     const char *path;
     const struct state *state;
     const struct outbox *outbox;
     struct buffer saved;    /* the totals as we last wrote them, in case their file is removed */
     struct metrics unsaved; /* since then */
-    ARRAY(struct service_health) services;
+    ARRAY(struct service_samples) services;
 };
 
 static const struct option_row rows[] = {
     {"metrics-file", .value_name = "FILE", .commands = FOR_CAPTURES | FOR_FLUSH,
-     .parse = parse_text, .offset = offsetof(struct health_settings, metrics_file),
+     .parse = parse_text, .offset = offsetof(struct metrics_settings, metrics_file),
      .help = "keep oldflame's own metrics in this file, for node_exporter's textfile collector"},
 };
 
-const struct option_group health_options = {"Metrics", rows, COUNT_OF(rows)};
+const struct option_group metrics_options = {"Metrics", rows, COUNT_OF(rows)};
 
 /* The caller closes place->folder_fd, even on failure. */
 static bool find_file(const char *path, struct folder_modes modes, struct place *place)
@@ -47,8 +47,9 @@ static bool find_file(const char *path, struct folder_modes modes, struct place 
     return !place->is_stream;
 }
 
-struct health *health_create(const struct health_settings *settings, const struct state *state,
-                             struct outbox *outbox, struct error *error)
+struct agent_metrics *agent_metrics_create(const struct metrics_settings *settings,
+                                           const struct state *state, struct outbox *outbox,
+                                           struct error *error)
 {
     const char *path = settings->metrics_file;
     struct place place = {.folder_fd = -1};
@@ -59,31 +60,32 @@ struct health *health_create(const struct health_settings *settings, const struc
                   place.is_stream ? "it is not a regular file" : path_strerror(errno));
         return NULL;
     }
-    struct health *health = NEW(struct health);
-    *health = (struct health){path, state, outbox};
-    return health;
+    struct agent_metrics *agent_metrics = NEW(struct agent_metrics);
+    *agent_metrics = (struct agent_metrics){path, state, outbox};
+    return agent_metrics;
 }
 
-void health_destroy(struct health *health)
+void agent_metrics_destroy(struct agent_metrics *agent_metrics)
 {
-    if (!health)
+    if (!agent_metrics)
         return;
-    buffer_free(&health->saved);
-    metrics_free(&health->unsaved);
-    ARRAY_FREE(health->services);
-    free(health);
+    buffer_free(&agent_metrics->saved);
+    metrics_free(&agent_metrics->unsaved);
+    ARRAY_FREE(agent_metrics->services);
+    free(agent_metrics);
 }
 
-#define RECORD(health, value, ...)                                                                 \
-    metrics_record(&(health)->unsaved, &(struct metric){"oldflame_" __VA_ARGS__}, (double)(value))
+#define RECORD(agent_metrics, value, ...)                                                          \
+    metrics_record(&(agent_metrics)->unsaved, &(struct metric){"oldflame_" __VA_ARGS__},           \
+                   (double)(value))
 
-void health_count(struct health *health, const char *name, const char *help, const char *label,
-                  const char *value, uint64_t amount)
+void agent_metrics_count(struct agent_metrics *agent_metrics, const char *name, const char *help,
+                         const char *label, const char *value, uint64_t amount)
 {
-    if (!health->path)
+    if (!agent_metrics->path)
         return;
     AUTO_FREE char *whole_name = format_string("oldflame_%s_total", name);
-    metrics_record(&health->unsaved, &(struct metric){whole_name, help, {{label, value}}},
+    metrics_record(&agent_metrics->unsaved, &(struct metric){whole_name, help, {{label, value}}},
                    (double)amount);
 }
 
@@ -106,103 +108,111 @@ static uint64_t take(uint64_t *count)
     return __atomic_exchange_n(count, 0, __ATOMIC_RELAXED);
 }
 
-static void record_process(struct health *health, const char *role, int64_t cpu_ns,
+static void record_process(struct agent_metrics *agent_metrics, const char *role, int64_t cpu_ns,
                            int64_t resident)
 {
-    RECORD(health, (double)GREATER(cpu_ns, 0) / NS_PER_SECOND, "cpu_seconds_total",
+    RECORD(agent_metrics, (double)MAX(cpu_ns, 0) / NS_PER_SECOND, "cpu_seconds_total",
            "CPU time of oldflame's own processes.", {{"process", role}});
     if (resident > 0)
-        RECORD(health, resident, "resident_memory_bytes",
+        RECORD(agent_metrics, resident, "resident_memory_bytes",
                "Resident memory of oldflame's lasting processes.", {{"process", role}});
 }
 
 /* The CPU time counted so far is static, because processes outlive a reload and this struct does
  * not. */
-static void record_sampler(struct health *health, pid_t sampler, struct usage usage)
+static void record_sampler(struct agent_metrics *agent_metrics, pid_t sampler, struct usage usage)
 {
     static pid_t last_sampler;
     static int64_t counted;
     counted = sampler == last_sampler ? counted : 0;
     last_sampler = sampler;
-    usage.cpu_ns = GREATER(usage.cpu_ns, counted);
-    record_process(health, "sampler", usage.cpu_ns - counted, usage.resident);
+    usage.cpu_ns = MAX(usage.cpu_ns, counted);
+    record_process(agent_metrics, "sampler", usage.cpu_ns - counted, usage.resident);
     counted = usage.cpu_ns;
 }
 
-static void measure_processes(struct health *health, pid_t sampler)
+static void measure_processes(struct agent_metrics *agent_metrics, pid_t sampler)
 {
     static int64_t counted;
     int64_t own = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    record_process(health, "supervisor", own - counted, usage_of(getpid()).resident);
+    record_process(agent_metrics, "supervisor", own - counted, usage_of(getpid()).resident);
     counted = own;
-    record_process(health, "shipper", (int64_t)take(&health->outbox->counts->shipper_cpu_ns), 0);
+    record_process(agent_metrics, "shipper",
+                   (int64_t)take(&agent_metrics->outbox->counts->shipper_cpu_ns), 0);
     if (sampler > 0)
-        record_sampler(health, sampler, usage_of(sampler));
+        record_sampler(agent_metrics, sampler, usage_of(sampler));
 }
 
-static void add_tally(struct health *health, const struct tally *tally)
+static void add_tally(struct agent_metrics *agent_metrics, const struct tally *tally)
 {
-    RECORD(health, tally->kept, "samples_total", "Samples that are in a profile.");
+    RECORD(agent_metrics, tally->kept, "samples_total", "Samples that are in a profile.");
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
-        RECORD(health, tally->lost[reason], "lost_samples_total",
+        RECORD(agent_metrics, tally->lost[reason], "lost_samples_total",
                "Samples that were taken but are in no profile.",
                {{"reason", loss_reason_names[reason]}});
-    RECORD(health, tally->excluded, "excluded_samples_total", "Samples that a rule left out.");
-    RECORD(health, tally->surplus, "surplus_samples_total",
+    RECORD(agent_metrics, tally->excluded, "excluded_samples_total",
+           "Samples that a rule left out.");
+    RECORD(agent_metrics, tally->surplus, "surplus_samples_total",
            "Samples beyond the chosen rate, or of a CPU that idled.");
-    RECORD(health, tally->throttles, "throttles_total", "Times that the kernel paused sampling.");
-    RECORD(health, tally->outside, "outside_samples_total",
+    RECORD(agent_metrics, tally->throttles, "throttles_total",
+           "Times that the kernel paused sampling.");
+    RECORD(agent_metrics, tally->outside, "outside_samples_total",
            "Samples of tasks in another PID namespace, which have no stack.");
-    RECORD(health, tally->whole, "whole_samples_total", "Samples whose stack reached its root.");
-    RECORD(health, tally->inferred, "inferred_samples_total",
+    RECORD(agent_metrics, tally->whole, "whole_samples_total",
+           "Samples whose stack reached its root.");
+    RECORD(agent_metrics, tally->inferred, "inferred_samples_total",
            "Whole stacks that were completed by inference.");
-    RECORD(health, tally->in_spans, "span_samples_total", "Samples that carry a span's ids.");
+    RECORD(agent_metrics, tally->in_spans, "span_samples_total",
+           "Samples that carry a span's ids.");
     for (int reason = 0; reason < SPAN_MISS_COUNT; reason++)
-        RECORD(health, tally->missed_spans[reason], "missed_span_samples_total",
+        RECORD(agent_metrics, tally->missed_spans[reason], "missed_span_samples_total",
                "Samples whose span could not be told.", {{"reason", span_miss_names[reason]}});
-    RECORD(health, tally->frames, "frames_total", "Frames of all samples.");
-    RECORD(health, tally->named_frames, "named_frames_total", "Frames that have a name.");
+    RECORD(agent_metrics, tally->frames, "frames_total", "Frames of all samples.");
+    RECORD(agent_metrics, tally->named_frames, "named_frames_total", "Frames that have a name.");
     if (tally->kept > tally->outside)
-        RECORD(health, (double)tally->whole / (double)(tally->kept - tally->outside),
+        RECORD(agent_metrics, (double)tally->whole / (double)(tally->kept - tally->outside),
                "whole_stack_ratio", "The share of whole stacks in the last window that had any.");
     if (tally->frames)
-        RECORD(health, (double)tally->named_frames / (double)tally->frames, "named_frame_ratio",
-               "The share of named frames in the last window that had any.");
+        RECORD(agent_metrics, (double)tally->named_frames / (double)tally->frames,
+               "named_frame_ratio", "The share of named frames in the last window that had any.");
 }
 
-void health_add_window(struct health *health, const struct tally *tally,
-                       const struct window_health *window)
+void agent_metrics_add_window(struct agent_metrics *agent_metrics, const struct tally *tally,
+                              const struct window_metrics *window)
 {
-    if (!health->path)
+    if (!agent_metrics->path)
         return;
-    add_tally(health, tally);
-    RECORD(health, window != NULL, "windows_total", "Windows or captures that were stored.");
-    RECORD(health, window == NULL, "lost_windows_total",
+    add_tally(agent_metrics, tally);
+    RECORD(agent_metrics, window != NULL, "windows_total", "Windows or captures that were stored.");
+    RECORD(agent_metrics, window == NULL, "lost_windows_total",
            "Windows or captures that are in no profile.");
     if (!window)
         return;
-    RECORD(health, time(NULL), "last_window_timestamp_seconds", "When the last window was stored.");
+    RECORD(agent_metrics, time(NULL), "last_window_timestamp_seconds",
+           "When the last window was stored.");
     /* The sampler closes its last window itself, and is gone before /proc can be asked. */
     if (window->parent == getpid())
-        record_sampler(health, window->pid, (struct usage){(int64_t)window->cpu_ns});
-    RECORD(health, window->peak_memory, "closer_peak_memory_bytes",
+        record_sampler(agent_metrics, window->pid, (struct usage){(int64_t)window->cpu_ns});
+    RECORD(agent_metrics, window->peak_memory, "closer_peak_memory_bytes",
            "Peak resident memory of the process that named and encoded the last window.");
-    for (size_t i = 0; i < MAX_HEALTH_SERVICES && health->services.count < MAX_METRIC_SERIES; i++) {
-        struct service_health service = window->services[i];
+    for (size_t i = 0;
+         i < MAX_METRICS_SERVICES && agent_metrics->services.count < MAX_METRIC_SERIES; i++) {
+        struct service_samples service = window->services[i];
         service.name[sizeof service.name - 1] = '\0';
         if (service.name[0])
-            ARRAY_PUSH(health->services, service);
+            ARRAY_PUSH(agent_metrics->services, service);
     }
 }
 
 /* Past MAX_SERVICE_SERIES, further ones count as "[other]". */
-static void merge_services(const struct health *health, struct metrics *totals)
+static void merge_services(const struct agent_metrics *agent_metrics, struct metrics *totals)
 {
     size_t series_count = 0;
     ARRAY_EACH (series, totals->series)
         series_count += strcmp(series->name, SERVICE_METRIC) == 0;
-    for (size_t i = 0; i < health->services.count * FRAME_KIND_COUNT; i++) {
-        const struct service_health *service = &health->services.items[i / FRAME_KIND_COUNT];
+    for (size_t i = 0; i < agent_metrics->services.count * FRAME_KIND_COUNT; i++) {
+        const struct service_samples *service =
+            &agent_metrics->services.items[i / FRAME_KIND_COUNT];
         size_t kind = i % FRAME_KIND_COUNT;
         if (!service->samples[kind])
             continue;
@@ -215,7 +225,8 @@ static void merge_services(const struct health *health, struct metrics *totals)
     }
 }
 
-static void count_shipping(struct health *health, const char *backend, uint64_t *events)
+static void count_shipping(struct agent_metrics *agent_metrics, const char *backend,
+                           uint64_t *events)
 {
     static const char *const results[EVENT_COUNT] = {
         [EVENT_DELIVERED] = "delivered",
@@ -233,17 +244,18 @@ static void count_shipping(struct health *health, const char *backend, uint64_t 
             continue;
         const char *name = backend ? backend : LABEL_OTHER;
         if (event < EVENT_FAILED_ATTEMPT)
-            RECORD(health, count, "deliveries_total",
+            RECORD(agent_metrics, count, "deliveries_total",
                    "Profiles for the backend, by what became of them.",
                    {{"backend", name}, {"result", results[event]}});
         else if (event > EVENT_FAILED_ATTEMPT)
-            RECORD(health, count, "symbol_uploads_total", "Symbol files that left the queue.",
+            RECORD(agent_metrics, count, "symbol_uploads_total",
+                   "Symbol files that left the queue.",
                    {{"backend", name}, {"result", results[event]}});
         else
-            RECORD(health, count, "delivery_failures_total",
+            RECORD(agent_metrics, count, "delivery_failures_total",
                    "Attempts that left something to be sent later.", {{"backend", name}});
         if (event == EVENT_DELIVERED && count)
-            RECORD(health, time(NULL), "last_delivery_timestamp_seconds",
+            RECORD(agent_metrics, time(NULL), "last_delivery_timestamp_seconds",
                    "When the backend last took a profile.", {{"backend", name}});
     }
 }
@@ -264,7 +276,7 @@ static void measure_spool(const struct outbox *outbox, const char *backend, stru
     metrics_record(out, &metric, (double)size);
     metric.name = "oldflame_spool_oldest_age_seconds";
     metric.help = "How long the oldest profile has waited for the backend, or 0.";
-    metrics_record(out, &metric, (double)GREATER(age, 0) / NS_PER_SECOND);
+    metrics_record(out, &metric, (double)MAX(age, 0) / NS_PER_SECOND);
     ARRAY_FREE(entries);
 }
 
@@ -279,39 +291,40 @@ static int lock_totals(const struct state *state)
 }
 
 /* Adds the unsaved counts to the saved totals. If saving fails, they are added next time. */
-static void update_totals(struct health *health, bool is_locked, struct metrics *totals)
+static void update_totals(struct agent_metrics *agent_metrics, bool is_locked,
+                          struct metrics *totals)
 {
-    int folder = health->state->fd;
+    int folder = agent_metrics->state->fd;
     AUTO_BUFFER struct buffer text = {0};
     if (!read_file(folder, TOTALS_FILE, MAX_TOTALS_SIZE, &text)) {
         text.size = 0;
-        buffer_printf(&text, "%s", health->saved.size ? health->saved.data : "");
+        buffer_printf(&text, "%s", agent_metrics->saved.size ? agent_metrics->saved.data : "");
     }
     metrics_load(totals, text.data, time(NULL) - FORGET_AFTER_SECONDS);
-    metrics_merge(totals, &health->unsaved);
-    merge_services(health, totals);
+    metrics_merge(totals, &agent_metrics->unsaved);
+    merge_services(agent_metrics, totals);
     text.size = 0;
     metrics_save(totals, &text);
     if (is_locked && write_file_atomically(folder, TOTALS_FILE, 0600, text.data, text.size)) {
-        health->saved.size = 0;
-        buffer_append(&health->saved, text.data, text.size);
-        metrics_free(&health->unsaved);
-        ARRAY_FREE(health->services);
+        agent_metrics->saved.size = 0;
+        buffer_append(&agent_metrics->saved, text.data, text.size);
+        metrics_free(&agent_metrics->unsaved);
+        ARRAY_FREE(agent_metrics->services);
     }
 }
 
-void health_write(struct health *health, pid_t sampler)
+void agent_metrics_write(struct agent_metrics *agent_metrics, pid_t sampler)
 {
-    if (!health->path)
+    if (!agent_metrics->path)
         return;
-    const struct outbox *outbox = health->outbox;
-    measure_processes(health, sampler);
+    const struct outbox *outbox = agent_metrics->outbox;
+    measure_processes(agent_metrics, sampler);
     for (size_t i = 0; i <= outbox->backend_count; i++)
-        count_shipping(health, i < outbox->backend_count ? outbox->backends[i].name : NULL,
+        count_shipping(agent_metrics, i < outbox->backend_count ? outbox->backends[i].name : NULL,
                        outbox->counts->events[i]);
-    AUTO_CLOSE int lock = lock_totals(health->state);
+    AUTO_CLOSE int lock = lock_totals(agent_metrics->state);
     struct metrics all = {0};
-    update_totals(health, lock >= 0, &all);
+    update_totals(agent_metrics, lock >= 0, &all);
     for (size_t i = 0; i < outbox->backend_count; i++)
         measure_spool(outbox, outbox->backends[i].name, &all);
     AUTO_BUFFER struct buffer text = {0};
@@ -319,9 +332,9 @@ void health_write(struct health *health, pid_t sampler)
     metrics_free(&all);
     /* node_exporter runs as a user of its own, so a folder that was removed comes back readable. */
     struct place place;
-    if (!find_file(health->path, (struct folder_modes){0755, 0755}, &place) ||
+    if (!find_file(agent_metrics->path, (struct folder_modes){0755, 0755}, &place) ||
         !write_file_atomically(place.folder_fd, place.name, 0644, text.data, text.size))
-        log_warning("cannot write %s: %s; check --metrics-file", health->path,
+        log_warning("cannot write %s: %s; check --metrics-file", agent_metrics->path,
                     path_strerror(errno));
     close_fd(&place.folder_fd);
 }

@@ -65,7 +65,7 @@ static bool await_answer(struct access *access, uint64_t serial, struct call *ca
         if (answer.reply.serial != serial)
             continue;
         call->fd = take_fd(&fd);
-        call->body_size = LESSER(call->body_size, (size_t)size - sizeof answer.reply);
+        call->body_size = MIN(call->body_size, (size_t)size - sizeof answer.reply);
         if (call->body_size)
             memcpy(call->body, answer.body, call->body_size);
         /* It may be a process's memory, which a forked closer must not find here. */

@@ -42,8 +42,8 @@ void hangs_add(struct hangs *hangs, struct file_id file)
     if (now < hang->until)
         return;
     /* A worker may have written anything here. */
-    int64_t last = hang->until > now - LONGEST_PAUSE ? GREATER(hang->pause, 0) : 0;
-    int64_t pause = GREATER(LESSER(last, LONGEST_PAUSE / PAUSE_FACTOR) * PAUSE_FACTOR, FIRST_PAUSE);
+    int64_t last = hang->until > now - LONGEST_PAUSE ? MAX(hang->pause, 0) : 0;
+    int64_t pause = MAX(MIN(last, LONGEST_PAUSE / PAUSE_FACTOR) * PAUSE_FACTOR, FIRST_PAUSE);
     *hang = (struct hang){file, now + pause, pause};
 }
 

@@ -1,6 +1,7 @@
 liboldflame_a_SOURCES += \
 	agent/privilege/access.c agent/privilege/access.h \
 	agent/privilege/capabilities.c agent/privilege/capabilities.h \
+	agent/privilege/file_origin.c agent/privilege/file_origin.h \
 	agent/privilege/hangs.c agent/privilege/hangs.h \
 	agent/privilege/jit_file.c agent/privilege/jit_file.h \
 	agent/privilege/mapped.c agent/privilege/mapped.h \

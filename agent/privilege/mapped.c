@@ -83,7 +83,7 @@ static int by_map_files(const struct mapped_search *search)
     return open_map_file(search, search->file->start, search->file->end);
 }
 
-static bool is_part_of(const struct mapping_note *segment, const struct mapped_file *file)
+static bool is_part_of(const struct mmap_event *segment, const struct mapped_file *file)
 {
     return segment->inode && segment->inode == file->inode && segment->device == file->device;
 }
@@ -144,11 +144,11 @@ static int by_descriptor(const struct mapped_search *search)
     return fd;
 }
 
-static bool copy_segment(pid_t tid, const struct mapping_note *segment, int out)
+static bool copy_segment(pid_t tid, const struct mmap_event *segment, int out)
 {
     char chunk[MAX_READ_SIZE];
     for (uint64_t done = 0; done < segment->end - segment->start; done += sizeof chunk) {
-        size_t size = LESSER(sizeof chunk, segment->end - segment->start - done);
+        size_t size = MIN(sizeof chunk, segment->end - segment->start - done);
         ssize_t got = sys_process_vm_read(tid, segment->start + done, chunk, size);
         if (got <= 0 || segment->offset + done > MAX_REBUILT_SIZE ||
             pwrite(out, chunk, (size_t)got, (off_t)(segment->offset + done)) != got)
@@ -200,7 +200,7 @@ static int from_memory(const struct mapped_search *search)
     bool wants_vdso = is_vdso(search->path);
     struct maps_line line;
     for (char *text = maps.data; proc_next_mapping(&text, &line);) {
-        const struct mapping_note *segment = &line.mapping;
+        const struct mmap_event *segment = &line.mapping;
         bool is_part = wants_vdso ? is_vdso(segment->path) : is_part_of(segment, search->file);
         if (is_part && line.is_readable && !line.is_writable &&
             !copy_segment(search->tid, segment, copy))

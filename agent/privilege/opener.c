@@ -195,7 +195,7 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
                    : -1;
     case REQUEST_READ:
         return sys_process_vm_read(request->tid, request->file.start, answer->bytes,
-                                   LESSER(request->file.end - request->file.start, MAX_READ_SIZE));
+                                   MIN(request->file.end - request->file.start, MAX_READ_SIZE));
     default:
         *fd = open_requested(rights, request, attached);
         return *fd < 0 ? -1 : 0;
@@ -215,7 +215,7 @@ static bool answer_one(int channel, const struct opener_rights *rights,
     errno = ENOENT;
     ssize_t body_size = serve(rights, &request, attached, answer, &fd);
     answer->reply = (struct reply){request.serial, body_size >= 0 ? 0 : errno ? errno : ENOENT};
-    return channel_send(channel, answer, sizeof answer->reply + (size_t)GREATER(body_size, 0), fd);
+    return channel_send(channel, answer, sizeof answer->reply + (size_t)MAX(body_size, 0), fd);
 }
 
 void opener_serve(int channel, const struct opener_rights *rights)

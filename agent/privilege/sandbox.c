@@ -134,7 +134,7 @@ static void limit_resources(void)
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         struct rlimit limit = {0};
         getrlimit(limits[i].resource, &limit);
-        limit.rlim_cur = limit.rlim_max = LESSER(limit.rlim_cur, limits[i].most);
+        limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, limits[i].most);
         setrlimit(limits[i].resource, &limit);
     }
 }

@@ -141,7 +141,7 @@ static bool parse_time(const char *text, int64_t now, int64_t after, int64_t *ti
     } else {
         *time = time_near(moment, now, -(time_near(moment, now, 0) > now));
     }
-    *time = GREATER(*time, 1);
+    *time = MAX(*time, 1);
     return true;
 }
 
@@ -161,6 +161,6 @@ bool time_range_takes(struct time_range range, int64_t start, int64_t end)
 {
     if (!start)
         return !range.since && range.until == NEVER;
-    int64_t shared = LESSER(end, range.until) - GREATER(start, range.since);
-    return shared >= LESSER(end - start, range.until - range.since) / 2;
+    int64_t shared = MIN(end, range.until) - MAX(start, range.since);
+    return shared >= MIN(end - start, range.until - range.since) / 2;
 }

@@ -59,7 +59,7 @@ struct pending_sample {
 /* A sample with its outer stack found. The end of its streak, and then of the window, decides which
  * of its two nodes is counted. */
 struct candidate {
-    uint32_t truncated, inferred, subject;
+    uint32_t truncated, inferred, label_set;
     uint8_t event;
     uint64_t weight;
 };
@@ -136,10 +136,10 @@ static uint64_t sp_at(const struct walk_position *position)
 
 static void count_truncated(struct deep *deep, const struct cut_sample *sample)
 {
-    window_add(
-        deep->window,
-        (struct stack_key){sample->node, sample->subject, STACK_TRUNCATED, .event = sample->event},
-        1, sample->weight);
+    window_add(deep->window,
+               (struct stack_key){sample->node, sample->label_set, STACK_TRUNCATED,
+                                  .event = sample->event},
+               1, sample->weight);
 }
 
 /* Counts those from `first` on, and takes them off the list. */
@@ -149,7 +149,7 @@ static void count_candidates(struct deep *deep, struct deep_thread *thread, size
     for (size_t i = first; i < thread->candidates.count; i++) {
         const struct candidate *candidate = &thread->candidates.items[i];
         struct stack_key key = {is_trusted ? candidate->inferred : candidate->truncated,
-                                candidate->subject, is_trusted ? STACK_INFERRED : STACK_TRUNCATED,
+                                candidate->label_set, is_trusted ? STACK_INFERRED : STACK_TRUNCATED,
                                 .event = candidate->event};
         window_add(deep->window, key, 1, candidate->weight);
     }
@@ -164,8 +164,8 @@ static void end_streak(struct deep *deep, struct deep_thread *thread)
     struct streak *streak = &thread->streak;
     int64_t deep_time =
         (int64_t)(thread->candidates.count - streak->first_candidate) * deep->period;
-    int64_t interval = (deep->tracker->now - streak->began) / GREATER(streak->reads, 1);
-    int64_t reads = LESSER(streak->reads, deep_time / GREATER(interval, 1));
+    int64_t interval = (deep->tracker->now - streak->began) / MAX(streak->reads, 1);
+    int64_t reads = MIN(streak->reads, deep_time / MAX(interval, 1));
     if (reads >= READS_FOR_TRUST)
         thread->trusted_reads += reads;
     else
@@ -215,7 +215,7 @@ static bool complete_by_entry(struct deep *deep, const struct deep_thread *threa
             node = window_extend(deep->window, node, deep->frames, count);
             window_add(
                 deep->window,
-                (struct stack_key){node, sample->subject, STACK_WHOLE, .event = sample->event}, 1,
+                (struct stack_key){node, sample->label_set, STACK_WHOLE, .event = sample->event}, 1,
                 sample->weight);
             return true;
         }
@@ -310,7 +310,7 @@ static bool is_same_caller(const struct deep *deep, struct frame a, struct frame
 static bool agrees_with_streak(const struct deep *deep, const struct streak *streak,
                                const struct walk *walk)
 {
-    for (size_t i = 1; i < LESSER(streak->frames.count, walk->count); i++)
+    for (size_t i = 1; i < MIN(streak->frames.count, walk->count); i++)
         if (!is_same_caller(deep, streak->frames.items[streak->frames.count - i],
                             walk->frames[walk->count - i]))
             return false;
@@ -380,7 +380,7 @@ static bool infer(struct deep *deep, struct deep_thread *thread, const struct cu
          !frames_match(deep->frames + inner + 1, deep->walk.frames + 1, sample->chained)))
         return false;
     uint32_t node = window_extend(deep->window, cached->outer, deep->frames, inner);
-    ARRAY_PUSH(thread->candidates, (struct candidate){sample->node, node, sample->subject,
+    ARRAY_PUSH(thread->candidates, (struct candidate){sample->node, node, sample->label_set,
                                                       sample->event, sample->weight});
     return true;
 }
@@ -407,7 +407,7 @@ static void choose_range(struct deep_thread *thread)
         thread->low = UINT64_MAX;
     ARRAY_EACH (pending, thread->pending) {
         uint64_t cut = sp_at(&pending->sample.position);
-        uint64_t low = cut - LESSER(cut - pending->sample.sp, READ_MARGIN);
+        uint64_t low = cut - MIN(cut - pending->sample.sp, READ_MARGIN);
         /* A cut on some other stack, such as a signal handler's, must not move the range. */
         if (thread->low == UINT64_MAX || (low < thread->low && thread->low - low < MAX_READ_TOTAL))
             thread->low = low;
@@ -479,7 +479,7 @@ void deep_read_stacks(struct deep *deep)
         }
     }
     int64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
-    int64_t pause = GREATER(LEAST_INTERVAL, cost * PAUSE_PER_COST / 2);
+    int64_t pause = MAX(LEAST_INTERVAL, cost * PAUSE_PER_COST / 2);
     /* At random, so that the reads cannot fall into step with a periodic thread. */
     deep->next_read =
         reads_again ? monotonic_ns() + pause + (int64_t)random_below(2 * (uint64_t)pause) : NEVER;

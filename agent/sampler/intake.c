@@ -14,7 +14,8 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     const struct settings *settings = job->settings;
     struct intake *intake = NEW(struct intake);
     rings_init(&intake->rings, &job->events->attr);
-    tracker_init(&intake->tracker, access, debug_files_of(job->storage->naming), &intake->rings);
+    tracker_init(&intake->tracker, access, debug_files_of(job->storage->symbolizer),
+                 &intake->rings);
     intake->tracker.unwinder.uses_frame_pointers = settings->capture.unwind != UNWIND_DWARF;
     if (!settings->capture.skips_runtimes)
         runtime_host_init(&intake->runtimes, &intake->tracker);
@@ -85,7 +86,7 @@ static uint32_t add_kernel_frames(struct window *window, uint32_t node,
     struct frame frames[MAX_KERNEL_FRAMES];
     frames[0] = (struct frame){sample->ip, FILE_KERNEL};
     size_t count = 1;
-    for (; count < LESSER(sample->kernel_chain.count, COUNT_OF(frames)); count++)
+    for (; count < MIN(sample->kernel_chain.count, COUNT_OF(frames)); count++)
         frames[count] = (struct frame){sample->kernel_chain.items[count] - 1, FILE_KERNEL};
     return window_extend(window, node, frames, count);
 }
@@ -110,7 +111,7 @@ static bool stops_for_stale_sp(const struct user_side *side)
                              unwinder->find_code(unwinder->context, side->start.registers.pc)))
             return false;
         walk_stack(unwinder, &side->start, &(struct memory){0}, &intake->walk);
-        intake->walk.count = LESSER(intake->walk.count, 1);
+        intake->walk.count = MIN(intake->walk.count, 1);
     }
     intake->walk.end = WALK_NO_SP;
     return true;
@@ -146,7 +147,7 @@ static uint64_t find_user_side(const struct perf_sample *sample, struct user_sid
 {
     side->chain = (struct pointer_chain){sample->user_chain.items, sample->user_chain.count};
     if (sample->registers)
-        side->start.machine = machine_of_sample(sample->register_abi == REGS_ABI_32,
+        side->start.machine = machine_of_sample(sample->register_abi == PERF_SAMPLE_REGS_ABI_32,
                                                 sample->registers, &side->start.registers);
     if (side->start.machine) {
         quirks_apply(&side->intake->quirks, sample, &side->start.registers);
@@ -173,7 +174,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     const struct perf_sample *sample = side->sample;
     struct window *window = &intake->window;
     struct walk *walk = &intake->walk;
-    uint32_t subject = window_subject(window, intake->tracker.modules.window, task);
+    uint32_t label_set = window_label_set_of(window, intake->tracker.modules.window, task);
     uint64_t pc = task ? find_user_side(sample, side) : 0;
     bool is_mapped = pc && tracker_select(&intake->tracker, task, pc);
     walk->count = 0;
@@ -181,7 +182,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     /* In exec and exit the registers outlast the program that they belonged to. */
     if (sample->is_in_kernel && (!pc || (!is_mapped && task->process->is_in_exec) ||
                                  (task->has_exited && sample->stack_size == 0)))
-        return (struct stack_key){add_kernel_frames(window, ROOT_NODE, sample), subject,
+        return (struct stack_key){add_kernel_frames(window, ROOT_NODE, sample), label_set,
                                   STACK_WHOLE};
     walk->end = WALK_NOT_IN_CODE;
     if (is_mapped) {
@@ -195,7 +196,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
         add_kernel_frames(window, window_extend(window, node, walk->frames, walk->count), sample);
     enum completeness whole = side->is_inferred ? STACK_INFERRED : STACK_WHOLE;
     enum completeness cut = side->is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED;
-    return (struct stack_key){node, subject, walk->end == WALK_ROOT ? whole : cut};
+    return (struct stack_key){node, label_set, walk->end == WALK_ROOT ? whole : cut};
 }
 
 static void count_sample(struct user_side *side, struct task *task, uint8_t event, uint64_t weight)
@@ -204,7 +205,7 @@ static void count_sample(struct user_side *side, struct task *task, uint8_t even
     const struct walk *walk = &intake->walk;
     struct stack_key key = find_stack(side, task);
     key.event = event;
-    key.subject = spans_refine(&intake->spans, &intake->window, key.subject, task, side->time);
+    key.label_set = spans_refine(&intake->spans, &intake->window, key.label_set, task, side->time);
     if (walk->end != WALK_COPY_ENDED || !side->start.machine || side->is_inferred) {
         window_add(&intake->window, key, 1, weight);
         return;
@@ -213,7 +214,7 @@ static void count_sample(struct user_side *side, struct task *task, uint8_t even
                              .sp = side->start.registers.value[side->start.machine->sp],
                              .node = key.node,
                              .chained = (uint32_t)(walk->count - side->walked),
-                             .subject = key.subject,
+                             .label_set = key.label_set,
                              .event = event,
                              .weight = weight};
     deep_take(intake->deep, task, &cut);
@@ -264,7 +265,7 @@ void intake_count_sample(struct intake *intake, uint8_t event, const struct perf
     } else {
         struct stack_key outside = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE,
                                     .event = event};
-        outside.subject = window_subject(window, 0, NULL);
+        outside.label_set = window_label_set_of(window, 0, NULL);
         window_add(window, outside, 1, weight);
     }
     /* Last, since a sampler that is killed before this leaves the sample in the ring for the next.
@@ -301,17 +302,17 @@ static void take_record(void *context, const struct perf_record *record)
     const struct ring *ring = intake->rings.current;
     struct recorder *recorder = intake->recorder_of_ring.items[ring - intake->rings.all.items];
     recorder->ops->take(recorder, ring, record);
-    if (record->type == RECORD_SAMPLE || record->type == RECORD_SWITCH)
+    if (record->type == PERF_RECORD_SAMPLE || record->type == PERF_RECORD_SWITCH)
         return;
-    if (record->type == RECORD_LOST) {
+    if (record->type == PERF_RECORD_LOST) {
         count_losses(intake, LOSS_RING_FULL, record->lost);
         intake->progress->ring_losses += record->lost;
         intake->describer.has_missed_forks = true;
     }
     if (awaits_exec(intake))
         intake->progress->has_seen_exec =
-            record->type == RECORD_LOST ||
-            (record->type == RECORD_COMM && record->pid == intake->target->pids.items[0]);
+            record->type == PERF_RECORD_LOST ||
+            (record->type == PERF_RECORD_COMM && record->pid == intake->target->pids.items[0]);
     tracker_follow(&intake->tracker, record);
 }
 

@@ -42,7 +42,7 @@ struct sampler_job {
 
 struct cut_order {
     int64_t time_ns, duration_ns;
-    int64_t naming_deadline;
+    int64_t symbolizer_deadline;
     uint64_t ring_losses; /* by the kernel's count, where it keeps one */
     /* What the target has used of each event since the capture began, or 0 if that is unknown. */
     uint64_t totals[MAX_EVENTS];

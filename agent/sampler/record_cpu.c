@@ -43,8 +43,7 @@ static void free_recorder(struct recorder *base)
 
 static void add_short_time(struct cpu_recorder *recorder, int64_t time)
 {
-    recorder->short_time =
-        GREATER(LESSER(recorder->short_time + time, 2 * SHORT_TIME_TO_SWITCH_ON), 0);
+    recorder->short_time = MAX(MIN(recorder->short_time + time, 2 * SHORT_TIME_TO_SWITCH_ON), 0);
 }
 
 static bool wants_fast_sample(struct cpu_recorder *recorder, struct task *task)
@@ -108,7 +107,7 @@ static void take_exit(struct cpu_recorder *recorder, const struct perf_record *r
     /* On average half a period ends with it, but not more than it has lived. */
     uint64_t left_over = (uint64_t)recorder->base.events->period_ns / 2;
     if (task->forked_at && record->time > task->forked_at)
-        left_over = LESSER(left_over, record->time - task->forked_at);
+        left_over = MIN(left_over, record->time - task->forked_at);
     add_short_time(recorder, (int64_t)left_over);
 }
 
@@ -117,14 +116,14 @@ static void take(struct recorder *base, const struct ring *ring, const struct pe
     struct cpu_recorder *recorder = (struct cpu_recorder *)base;
     while (recorder->was_idle.count <= (size_t)ring->cpu)
         ARRAY_PUSH(recorder->was_idle, false);
-    if (record->type == RECORD_SAMPLE)
+    if (record->type == PERF_RECORD_SAMPLE)
         take_sample(recorder, ring, record);
-    else if (record->type == RECORD_EXIT && base->events->dense)
+    else if (record->type == PERF_RECORD_EXIT && base->events->dense)
         take_exit(recorder, record);
     /* The kernel limits samples between two ticks, and an idle CPU may have no tick for long. */
-    else if (record->type == RECORD_THROTTLE && recorder->was_idle.items[ring->cpu])
+    else if (record->type == PERF_RECORD_THROTTLE && recorder->was_idle.items[ring->cpu])
         recorder_tell(base, SAMPLER_FOUND_IDLE_CPU_THROTTLED, ring->cpu);
-    else if (record->type == RECORD_THROTTLE && !recorder_is_dense(base, ring))
+    else if (record->type == PERF_RECORD_THROTTLE && !recorder_is_dense(base, ring))
         base->intake->window.tally.throttles++;
 }
 

@@ -107,12 +107,14 @@ static void begin_wait(struct off_cpu_recorder *recorder, const struct perf_reco
         recorder->window->tally.lost[LOSS_WINDOW_FULL]++;
         return;
     }
-    uint32_t subject = window_subject(recorder->window, intake->tracker.modules.window, task);
+    uint32_t label_set =
+        window_label_set_of(recorder->window, intake->tracker.modules.window, task);
     thread->stack = thread->next_stack;
     thread->next_stack.node = NO_NODE;
-    thread->stack.subject =
-        spans_refine(&intake->spans, recorder->window, subject, task, record->time);
-    thread->stack.wait = record->switched.is_preempted ? WAIT_PREEMPTED : WAIT_BLOCKED;
+    thread->stack.label_set =
+        spans_refine(&intake->spans, recorder->window, label_set, task, record->time);
+    thread->stack.off_cpu_state =
+        record->switched.is_preempted ? OFF_CPU_PREEMPTED : OFF_CPU_BLOCKED;
     thread->stack.event = recorder->base.event;
     thread->left_at = thread->counted_until = record->time;
 }
@@ -140,15 +142,14 @@ static void count_until(struct off_cpu_recorder *recorder, struct waiting_thread
     if (time <= thread->counted_until)
         return;
     int bits = 63 - __builtin_clzll((time - thread->left_at) >> SHORTEST_CLASS_BITS | 1);
-    struct wait_class *class =
-        &thread
-             ->classes[thread->stack.wait == WAIT_PREEMPTED][LESSER(bits / 2, LENGTH_CLASSES - 1)];
+    struct wait_class *class = &thread->classes[thread->stack.off_cpu_state == OFF_CPU_PREEMPTED]
+                                               [MIN(bits / 2, LENGTH_CLASSES - 1)];
     uint64_t length = time - thread->counted_until;
     thread->counted_until = time;
     /* A wait may borrow another's stack, but not its span. */
-    if (class->latest.subject != thread->stack.subject)
+    if (class->latest.label_set != thread->stack.label_set)
         pay(recorder->window, class);
-    class->latest.subject = thread->stack.subject;
+    class->latest.label_set = thread->stack.label_set;
     if (thread->stack.node != NO_NODE || class->latest.node == NO_NODE)
         class->latest = thread->stack;
     if (thread->stack.node == NO_NODE) {
@@ -182,17 +183,17 @@ static void take(struct recorder *base, const struct ring *ring, const struct pe
 {
     (void)ring;
     struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
-    if (record->type == RECORD_SAMPLE) {
+    if (record->type == PERF_RECORD_SAMPLE) {
         take_stack(recorder, record);
-    } else if (record->type == RECORD_SWITCH) {
+    } else if (record->type == PERF_RECORD_SWITCH) {
         (record->switched.is_out ? begin_wait : end_wait)(recorder, record);
-    } else if (record->type == RECORD_FORK) {
+    } else if (record->type == PERF_RECORD_FORK) {
         /* What is left under this number is of an earlier thread. */
         forget_wait(find_thread(recorder, record->tid));
-    } else if (record->type == RECORD_EXIT && record->pid > 0) {
+    } else if (record->type == PERF_RECORD_EXIT && record->pid > 0) {
         /* Makes it known to the tracker, which would take a stranger for one that lives. */
         intake_task_of(base->intake, record);
-    } else if (record->type == RECORD_LOST) {
+    } else if (record->type == PERF_RECORD_LOST) {
         /* Any thread may have come and gone unseen. */
         ARRAY_EACH (thread, recorder->threads)
             forget_wait(*thread);
@@ -222,7 +223,7 @@ static void copy_stack(struct off_cpu_recorder *recorder, const struct window *o
 {
     struct modules *modules = &recorder->base.intake->tracker.modules;
     static struct frame frames[MAX_STACK_FRAMES];
-    stack->subject = window_copy_subject(recorder->window, old, stack->subject);
+    stack->label_set = window_copy_label_set(recorder->window, old, stack->label_set);
     if (stack->node == NO_NODE)
         return;
     size_t count = window_frames(old, stack->node, frames);
@@ -281,11 +282,11 @@ static void label_preemptions(const struct recorder *recorder, struct profile *p
         FRAMES_SEARCHED = 6
     };
     const uint32_t key = profile_string(profile, LABEL_STATE);
-    const uint32_t preempted = profile_string(profile, wait_names[WAIT_PREEMPTED]);
+    const uint32_t preempted = profile_string(profile, off_cpu_state_names[OFF_CPU_PREEMPTED]);
     ARRAY(struct profile_label) labels = {0};
     ARRAY_EACH (sample, profile->samples) {
         bool is_preempted = false;
-        for (size_t i = 0; i < LESSER(sample->frame_count, FRAMES_SEARCHED); i++)
+        for (size_t i = 0; i < MIN(sample->frame_count, FRAMES_SEARCHED); i++)
             is_preempted |= means_preemption(
                 profile, &profile->locations.items[profile->frames.items[sample->first_frame + i]]);
         if (!is_preempted || !profile_values(profile, sample)[1 + recorder->event])

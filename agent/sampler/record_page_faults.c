@@ -29,7 +29,7 @@ static struct fault fault_of(const struct perf_record *record)
 static bool is_same_fault(struct fault a, struct fault b)
 {
     return a.tid == b.tid && a.addr == b.addr &&
-           GREATER(a.time, b.time) - LESSER(a.time, b.time) < SAME_FAULT_NS;
+           MAX(a.time, b.time) - MIN(a.time, b.time) < SAME_FAULT_NS;
 }
 
 static bool is_next_dense_sample(const struct recorder *recorder, int cpu, struct fault fault)
@@ -45,7 +45,7 @@ static bool is_next_dense_sample(const struct recorder *recorder, int cpu, struc
 static void take(struct recorder *base, const struct ring *ring, const struct perf_record *record)
 {
     struct page_fault_recorder *recorder = (struct page_fault_recorder *)base;
-    if (record->type != RECORD_SAMPLE)
+    if (record->type != PERF_RECORD_SAMPLE)
         return;
     while (recorder->last_dense.count <= (size_t)ring->cpu)
         ARRAY_PUSH(recorder->last_dense, (struct fault){0});

@@ -6,9 +6,9 @@ static void take(struct recorder *recorder, const struct ring *ring,
                  const struct perf_record *record)
 {
     (void)ring;
-    if (record->type == RECORD_SAMPLE)
+    if (record->type == PERF_RECORD_SAMPLE)
         intake_count_sample(recorder->intake, recorder->event, record, record->sample.period);
-    recorder->intake->window.tally.throttles += record->type == RECORD_THROTTLE;
+    recorder->intake->window.tally.throttles += record->type == PERF_RECORD_THROTTLE;
 }
 
 const struct recorder_ops pmu_recorder = {.size = sizeof(struct recorder), .take = take};

@@ -72,7 +72,7 @@ void recorder_pace_dense(struct recorder *recorder)
 {
     int64_t now = recorder->intake->tracker.now;
     recorder->dense_allowance =
-        LESSER(recorder->dense_allowance + now - recorder->dense_paced_at, NS_PER_SECOND);
+        MIN(recorder->dense_allowance + now - recorder->dense_paced_at, NS_PER_SECOND);
     recorder->dense_paced_at = now;
     recorder_switch_dense(recorder, recorder->dense_allowance >
                                         (recorder->is_dense_on ? 0 : RESTART_ALLOWANCE));
@@ -83,8 +83,8 @@ void recorder_count_unsampled(struct recorder *recorder, uint64_t total, struct 
     struct intake *intake = recorder->intake;
     uint64_t *counted = &intake->progress->weights[recorder->event].counted;
     uint64_t *last_total = &intake->progress->weights[recorder->event].last_total;
-    uint64_t in_window = total - LESSER(*last_total, total);
-    uint64_t gap = total - LESSER(*counted, total);
+    uint64_t in_window = total - MIN(*last_total, total);
+    uint64_t gap = total - MIN(*counted, total);
     *last_total = total;
     if (gap <= in_window / LEAST_UNSAMPLED_SHARE ||
         (recorder->events->kind == EVENT_CPU && gap < LEAST_UNSAMPLED_TIME))
@@ -95,6 +95,6 @@ void recorder_count_unsampled(struct recorder *recorder, uint64_t total, struct 
     struct window *window = &intake->window;
     struct stack_key key = {window_marker(window, FILE_UNSAMPLED), 0, STACK_UNSAMPLED,
                             .event = recorder->event};
-    key.subject = window_subject(window, intake->tracker.modules.window, task);
+    key.label_set = window_label_set_of(window, intake->tracker.modules.window, task);
     window_add(window, key, 0, gap);
 }

@@ -58,13 +58,14 @@ static void forget_process(void *context, struct process *process)
     free(hosted);
 }
 
-static bool runs_same_program(const struct hosted_process *hosted, const struct space *before)
+static bool runs_same_program(const struct hosted_process *hosted,
+                              const struct address_space *before)
 {
     uint64_t mapped = 0;
     ARRAY_EACH (old, before->mappings) {
         if (!old->file)
             continue;
-        const struct mapping *now = space_find(hosted->process->space, old->code.start);
+        const struct mapping *now = address_space_find(hosted->process->space, old->code.start);
         if (!now || !now->file || now->file->inode != old->file->inode)
             return false;
         mapped = mapped ? mapped : old->code.start;
@@ -78,14 +79,14 @@ static bool runs_same_program(const struct hosted_process *hosted, const struct 
 
 /* Attaching again costs enough to cause the next loss, so a process is forgotten only if it may
  * have run another program. */
-static void recheck_process(void *context, struct task *task, const struct space *before)
+static void recheck_process(void *context, struct task *task, const struct address_space *before)
 {
     struct runtime_host *host = context;
     struct process *process = task->process;
     process->files_seen_by_runtimes = 0;
     if (!process->hosted)
         return;
-    tracker_read_space(host->tracker, task);
+    tracker_read_maps(host->tracker, task);
     if (!runs_same_program(process->hosted, before))
         forget_process(host, process);
 }
@@ -188,7 +189,7 @@ static void note_urgency(struct runtime_host *host, struct runtime_process *proc
     int64_t wait = process->now - urgency->sampled_at;
     host->awaited++;
     host->awaited_in_vain += wait >= PREEMPTION_TIME;
-    host->longest_wait = GREATER(host->longest_wait, wait);
+    host->longest_wait = MAX(host->longest_wait, wait);
 }
 
 void runtime_host_enter(struct runtime_host *host, uint64_t record_time)

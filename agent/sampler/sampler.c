@@ -108,7 +108,7 @@ static struct closer_job make_closer_job(const struct sampler *sampler,
         .storage = sampler->job.storage,
         .hangs = sampler->job.hangs,
         .channel = channel,
-        .naming_deadline = order->naming_deadline,
+        .symbolizer_deadline = order->symbolizer_deadline,
         .has_output = order->has_output,
         .shows_summary = sampler->job.shows_summary,
         .sees_whole_host = intake->sees_whole_host,
@@ -138,7 +138,7 @@ static void fork_closer(struct sampler *sampler, struct closer_job job)
                 --sampler->closers.count * sizeof(pid_t));
     }
     if (sampler->closers.count >= CROWD_OF_CLOSERS)
-        job.naming_deadline = monotonic_ns();
+        job.symbolizer_deadline = monotonic_ns();
     const struct worker_job worker = {"oldflame-close", .keeps_all_fds = true, .run = run_closer};
     pid_t closer = worker_start(&worker, &(struct forked_closer){sampler, job});
     if (closer > 0)
@@ -202,11 +202,11 @@ static int64_t next_drain(struct sampler *sampler)
     const struct tracker *tracker = &sampler->intake->tracker;
     int64_t latency = tracker->opens_eagerly ? CHASE_LATENCY : sampler->job.drain_interval;
     /* Early enough that a delay of twice the pause loses nothing. */
-    latency = LESSER(latency, events_time_to_fill(sampler->job.events) / 3);
+    latency = MIN(latency, events_time_to_fill(sampler->job.events) / 3);
     int64_t asked =
         wakeup_follow(&sampler->wakeup, runtime_host_max_delay(&sampler->intake->runtimes));
     wakeup_await(&sampler->wakeup, &sampler->intake->runtimes);
-    return LESSER(tracker->now + LESSER(latency, asked), deep_next_read(sampler->intake->deep));
+    return MIN(tracker->now + MIN(latency, asked), deep_next_read(sampler->intake->deep));
 }
 
 static bool has_known_pace(const struct intake *intake)

@@ -108,10 +108,9 @@ int64_t wakeup_follow(struct wakeup *wakeup, int64_t max_delay)
     }
     /* A capture's first drains come early, to find out soon whether any process needs wake-ups. */
     if (!is_wanted)
-        return LESSER(max_delay,
-                      GREATER((monotonic_ns() - wakeup->started_at) / 2, SHORTEST_PAUSE));
+        return MIN(max_delay, MAX((monotonic_ns() - wakeup->started_at) / 2, SHORTEST_PAUSE));
     /* On RHEL 6, the events that threads and children inherit send no signal. */
-    return wakeup->was_signalled ? NEVER : GREATER(wakeup->events->period_ns / 4, SHORTEST_PAUSE);
+    return wakeup->was_signalled ? NEVER : MAX(wakeup->events->period_ns / 4, SHORTEST_PAUSE);
 }
 
 /* A thread of higher priority does not make way for us, and then any other CPU is better. */

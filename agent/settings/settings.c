@@ -146,8 +146,8 @@ struct settings *settings_read_again(const struct settings *settings, struct err
 
 void settings_destroy(struct settings *settings)
 {
-    for (size_t i = 0; i < settings->naming.debug_folders.count; i++)
-        free((char *)settings->naming.debug_folders.items[i]);
+    for (size_t i = 0; i < settings->symbolizer.debug_folders.count; i++)
+        free((char *)settings->symbolizer.debug_folders.items[i]);
     for (size_t i = 0; i < settings->report.where.count; i++)
         free((char *)settings->report.where.items[i]);
     given_list_free(&settings->from_files);

@@ -5,10 +5,10 @@
 #include "agent/capture/settings.h"
 #include "agent/labels/labels.h"
 #include "agent/metrics/metrics.h"
-#include "agent/naming/settings.h"
 #include "agent/report/settings.h"
 #include "agent/settings/sources.h"
 #include "agent/shipping/settings.h"
+#include "agent/symbolizer/settings.h"
 #include "compat/clock.h"
 
 #define DEFAULT_DEADLINE (300 * NS_PER_SECOND)
@@ -28,9 +28,9 @@ struct settings {
     struct capture_settings capture;
     struct budget_settings budget;
     struct label_settings labels;
-    struct naming_settings naming;
+    struct symbolizer_settings symbolizer;
     struct shipping_settings shipping;
-    struct health_settings health;
+    struct metrics_settings agent_metrics;
     struct report_settings report;
 };
 

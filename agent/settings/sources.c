@@ -160,7 +160,7 @@ static void wipe_secret(const struct option_row *row, char *argument)
     row->redact(argument, &shown);
     size_t room = strlen(argument);
     if (shown.data && strcmp(shown.data, argument) != 0)
-        memcpy(memset(argument, ' ', room), shown.data, LESSER(shown.size, room));
+        memcpy(memset(argument, ' ', room), shown.data, MIN(shown.size, room));
 }
 
 static bool take_flags(int argc, char **argv, unsigned commands, const struct getopt_tables *tables,

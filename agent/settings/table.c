@@ -57,9 +57,9 @@ const struct table_section option_table[] = {
     {&capture_options, offsetof(struct settings, capture)},
     {&budget_options, offsetof(struct settings, budget)},
     {&label_options, offsetof(struct settings, labels)},
-    {&naming_options, offsetof(struct settings, naming)},
+    {&symbolizer_options, offsetof(struct settings, symbolizer)},
     {&shipping_options, offsetof(struct settings, shipping)},
-    {&health_options, offsetof(struct settings, health)},
+    {&metrics_options, offsetof(struct settings, agent_metrics)},
     {&report_options, offsetof(struct settings, report)},
 };
 const size_t option_table_size = COUNT_OF(option_table);
@@ -84,11 +84,11 @@ size_t edit_distance(const char *a, const char *b)
         for (size_t j = 0; j <= columns; j++) {
             int best = (int)(i + j);
             if (i && j)
-                best = LESSER(cost[i - 1][j - 1] + (plain(a[i - 1]) != plain(b[j - 1])),
-                              LESSER(cost[i - 1][j], cost[i][j - 1]) + 1);
+                best = MIN(cost[i - 1][j - 1] + (plain(a[i - 1]) != plain(b[j - 1])),
+                           MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
             if (i > 1 && j > 1 && plain(a[i - 1]) == plain(b[j - 2]) &&
                 plain(a[i - 2]) == plain(b[j - 1]))
-                best = LESSER(best, cost[i - 2][j - 2] + 1);
+                best = MIN(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = (uint8_t)best;
         }
     }
@@ -110,7 +110,7 @@ const char *table_suggest(const char *name, unsigned commands)
     TABLE_EACH (section, row) {
         size_t distance = edit_distance(name, row->name);
         if (strlen(name) > 3 && strstr(row->name, name))
-            distance = LESSER(distance, 2);
+            distance = MIN(distance, 2);
         if (row->commands & commands && distance < least) {
             nearest = row->name;
             least = distance;

@@ -55,9 +55,9 @@ static void back_off(struct queue *queue)
 {
     queue->backoff = queue->status->made_progress || !queue->backoff
                          ? FIRST_BACKOFF
-                         : LESSER(queue->backoff * 2, LONGEST_BACKOFF);
+                         : MIN(queue->backoff * 2, LONGEST_BACKOFF);
     int64_t asked = __atomic_load_n(&queue->status->retry_after, __ATOMIC_RELAXED);
-    int64_t least = GREATER(LESSER(asked, LONGEST_RETRY_AFTER), queue->backoff / 2);
+    int64_t least = MAX(MIN(asked, LONGEST_RETRY_AFTER), queue->backoff / 2);
     queue->not_before =
         monotonic_ns() + least + (int64_t)random_below((uint64_t)queue->backoff / 2);
     queue->may_have_work = true;
@@ -93,7 +93,7 @@ int64_t dispatch_run(struct dispatch *dispatch)
         if (!queue->shipper && queue->may_have_work && queue->not_before <= monotonic_ns())
             start(dispatch, queue);
         if (!queue->shipper && queue->may_have_work)
-            next = LESSER(next, queue->not_before);
+            next = MIN(next, queue->not_before);
     }
     return next;
 }
@@ -206,7 +206,7 @@ enum exit_status dispatch_finish(struct dispatch *dispatch, int64_t deadline)
     stop_shippers(dispatch, 0);
     enum exit_status status = STATUS_DONE;
     ARRAY_EACH (queue, dispatch->queues)
-        status = GREATER(status, queue->exit_status);
+        status = MAX(status, queue->exit_status);
     return dispatch->lost_profiles ? STATUS_FAILED : status;
 }
 

@@ -162,7 +162,7 @@ struct stored_copies outbox_put(struct outbox *outbox, const struct buffer *ppro
         return result;
     struct store_bounds bounds =
         place == FOLDER_SPOOL ? outbox->settings->spool : outbox->settings->history;
-    size_t copies = GREATER(outbox->backend_count, 1);
+    size_t copies = MAX(outbox->backend_count, 1);
     reopen(context, folder);
     apply_bounds(outbox, place, bounds, pprof->size * copies);
     struct entry entry = entry_for(pprof->data, pprof->size, time_ns, duration_ns);

@@ -28,7 +28,8 @@ enum shipping_event {
     EVENT_COUNT,
 };
 
-/* In memory that all our processes share. health_write takes the events and the time away. */
+/* In memory that all our processes share. agent_metrics_write takes the events and the time away.
+ */
 struct shipping_counts {
     /* The row after the last backend's is for queues of backends that are not configured. */
     uint64_t events[MAX_BACKENDS + 1][EVENT_COUNT];

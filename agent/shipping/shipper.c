@@ -58,7 +58,7 @@ static enum outcome send_request(struct shipper *shipper, const struct payload *
             sender->retry_after > LONGEST_PAUSE)
             return outcome;
         shipper->may_pause = false;
-        sleep((unsigned)GREATER(sender->retry_after / NS_PER_SECOND, 1));
+        sleep((unsigned)MAX(sender->retry_after / NS_PER_SECOND, 1));
     }
     return OUTCOME_UNAVAILABLE;
 }

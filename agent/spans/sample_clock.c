@@ -19,7 +19,7 @@ enum {
 
 static void note_time(void *time, const struct perf_record *record)
 {
-    if (record->type == RECORD_COMM)
+    if (record->type == PERF_RECORD_COMM)
         *(int64_t *)time = (int64_t)record->time;
 }
 
@@ -41,16 +41,16 @@ static void measure(struct sample_clock *clock)
         sample_clock_add_reading(clock, best);
 }
 
-void sample_clock_open(struct sample_clock *clock, const struct perf_attr *attr)
+void sample_clock_open(struct sample_clock *clock, const struct perf_event_attr *attr)
 {
     *clock = (struct sample_clock){attr->flags & ATTR_USE_CLOCKID, own_clock_offset()};
     if (clock->is_exact)
         return;
-    const struct perf_attr renames = {.type = PERF_TYPE_SOFTWARE,
-                                      .config = PERF_CPU_CLOCK,
-                                      .sample_type = SAMPLE_TID | SAMPLE_TIME,
-                                      .flags =
-                                          ATTR_COMM | ATTR_SAMPLE_ID_ALL | ATTR_EXCLUDE_KERNEL};
+    const struct perf_event_attr renames = {.type = PERF_TYPE_SOFTWARE,
+                                            .config = PERF_COUNT_SW_CPU_CLOCK,
+                                            .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+                                            .flags = ATTR_COMM | ATTR_SAMPLE_ID_ALL |
+                                                     ATTR_EXCLUDE_KERNEL};
     size_t page = (size_t)getpagesize();
     /* The mapping keeps the event alive, for as long as the process lasts. */
     AUTO_CLOSE int fd = perf_open(&renames, 0, -1, 0);
@@ -82,12 +82,12 @@ void sample_clock_add_reading(struct sample_clock *clock, struct clock_reading r
         return;
     memmove(readings + 1, readings, sizeof clock->readings - sizeof *readings);
     readings[0] = reading;
-    clock->reading_count = LESSER(clock->reading_count + 1, COUNT_OF(clock->readings));
+    clock->reading_count = MIN(clock->reading_count + 1, COUNT_OF(clock->readings));
     if (clock->reading_count < COUNT_OF(clock->readings))
         return;
     int64_t stray = llabs(offset_on_line(&readings[0], &readings[2], readings[1].record_time) -
                           offset_of(&readings[1]));
-    clock->jitter = GREATER(stray, clock->jitter - clock->jitter / 4);
+    clock->jitter = MAX(stray, clock->jitter - clock->jitter / 4);
 }
 
 bool sample_clock_convert(struct sample_clock *clock, uint64_t record_time, struct moment *moment)
@@ -107,11 +107,11 @@ bool sample_clock_convert(struct sample_clock *clock, uint64_t record_time, stru
         clock->reading_count > 2 && time < readings[1].record_time ? &readings[1] : &readings[0];
     const struct clock_reading *older = newer + 1;
     moment->time += offset_on_line(newer, older, time);
-    moment->doubt = GREATER(newer->monotonic.doubt, older->monotonic.doubt) + clock->jitter;
+    moment->doubt = MAX(newer->monotonic.doubt, older->monotonic.doubt) + clock->jitter;
     /* Until a third reading shows that the drift is steady, it may have come at any time. */
-    int64_t distance = LESSER(llabs(time - newer->record_time), llabs(time - older->record_time));
+    int64_t distance = MIN(llabs(time - newer->record_time), llabs(time - older->record_time));
     if (clock->reading_count == 2)
         moment->doubt +=
-            LESSER(llabs(offset_of(newer) - offset_of(older)), distance / LEAST_STEADINESS);
+            MIN(llabs(offset_of(newer) - offset_of(older)), distance / LEAST_STEADINESS);
     return true;
 }

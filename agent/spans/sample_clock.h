@@ -28,7 +28,7 @@ struct sample_clock {
 };
 
 /* Call while perf_event_open is still allowed. `attr` is that of the sampling events. */
-void sample_clock_open(struct sample_clock *clock, const struct perf_attr *attr);
+void sample_clock_open(struct sample_clock *clock, const struct perf_event_attr *attr);
 /* Takes a time to which the rings have added `own_offset`, and gives one by the host's clock. False
  * if there is no telling. */
 bool sample_clock_convert(struct sample_clock *clock, uint64_t record_time, struct moment *moment);

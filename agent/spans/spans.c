@@ -117,7 +117,7 @@ static bool hold_log(struct traced *traced, pid_t tid)
         tracker->modules.vanished++;
         return false;
     }
-    traced->retry = LESSER(GREATER(2 * traced->retry, FIRST_RETRY), LAST_RETRY);
+    traced->retry = MIN(MAX(2 * traced->retry, FIRST_RETRY), LAST_RETRY);
     traced->next_look = tracker->now + traced->retry;
     return traced->has_log = open_log(traced, tid);
 }
@@ -229,16 +229,16 @@ static uint32_t add_id(struct window *window, const uint8_t *id, size_t size)
     return string_table_add(&window->strings, text);
 }
 
-uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t subject,
+uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t label_set,
                       struct task *task, uint64_t record_time)
 {
     if (!task || !spans->clock)
-        return subject;
+        return label_set;
     struct process *process = task->process;
     if (process->files_seen_by_spans != process->space->files_mapped)
         notice_library(spans, process);
     if (!process->traced && !spans->keeps_times)
-        return subject;
+        return label_set;
     static const struct span_ids none;
     struct span_ids ids = none;
     enum span_miss miss =
@@ -247,12 +247,12 @@ uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t subje
     if (miss != SPAN_NOT_MISSED)
         window->tally.missed_spans[miss]++;
     if (!has_span && !spans->keeps_times)
-        return subject;
-    if (window->subjects.count >= MAX_REFINED_SUBJECTS) {
+        return label_set;
+    if (window->label_sets.count >= MAX_REFINED_LABEL_SETS) {
         window->tally.missed_spans[SPAN_WINDOW_FULL]++;
-        return subject;
+        return label_set;
     }
-    struct subject refined = window->subjects.items[subject];
+    struct label_set refined = window->label_sets.items[label_set];
     if (has_span) {
         window->tally.in_spans++;
         refined.trace_id = add_id(window, ids.trace, sizeof ids.trace);
@@ -262,5 +262,5 @@ uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t subje
         refined.tid = (uint32_t)task->tid;
         refined.time = unix_time_of(spans, record_time);
     }
-    return window_add_subject(window, refined);
+    return window_add_label_set(window, refined);
 }

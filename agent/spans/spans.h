@@ -18,8 +18,8 @@ struct spans {
 void spans_init(struct spans *spans, struct tracker *tracker, const struct describer *describer,
                 struct sample_clock *clock, bool keeps_times);
 
-/* Returns the subject with the span that the task was in, and with --timestamps its thread and
+/* Returns the label set with the span that the task was in, and with --timestamps its thread and
  * time. Call after tracker_select, by which the process's mappings are known. `task` may be NULL.
  */
-uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t subject,
+uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t label_set,
                       struct task *task, uint64_t record_time);

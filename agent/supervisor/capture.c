@@ -79,9 +79,9 @@ static void start_sampler(void *context)
     close_fd(&capture->channel);
     bool has_channel = channel_create(ends);
     struct sampler_job job = {
-        .settings = shared->site->settings,
-        .storage = &shared->site->storage,
-        .user = shared->site->state.user,
+        .settings = shared->destinations->settings,
+        .storage = &shared->destinations->storage,
+        .user = shared->destinations->state.user,
         .target = &capture->target,
         .events = &capture->events,
         .event_count = 1,
@@ -97,7 +97,7 @@ static void start_sampler(void *context)
         log_warning("cannot start the sampler: %s; check ulimit -u and -n", strerror(errno));
     close_fd(&ends[1]);
     capture->channel = ends[0];
-    capture->sampler = GREATER(sampler, 0);
+    capture->sampler = MAX(sampler, 0);
     loop_watch(&shared->loop, capture->channel, on_message, capture);
     loop_set_timer(&shared->loop, sampler < 0 ? monotonic_ns() + SAMPLER_RESTART_PAUSE : NEVER,
                    start_sampler, capture);
@@ -112,7 +112,7 @@ static void write_off_sampler(struct capture *capture, const char *cause)
     tally.lost[LOSS_WORKER_DIED] = progress->held.samples;
     memset(&progress->held, 0, sizeof progress->held);
     hangs_put_down(shared->hangs);
-    health_add_window(shared->site->health, &tally, NULL);
+    agent_metrics_add_window(shared->destinations->agent_metrics, &tally, NULL);
     log_warning("the sampler ended (%s) and is started again; %" PRIu64 " samples were lost", cause,
                 tally.lost[LOSS_WORKER_DIED]);
     capture->sampler = 0;
@@ -169,7 +169,7 @@ static void restart_timers(void *context)
     int64_t pause = events_restart_timers(&capture->events);
     if (pause != NEVER)
         loop_set_timer(&capture->shared->loop,
-                       monotonic_ns() + GREATER(pause, LEAST_TIMER_RESTART_PAUSE), restart_timers,
+                       monotonic_ns() + MAX(pause, LEAST_TIMER_RESTART_PAUSE), restart_timers,
                        capture);
 }
 
@@ -268,7 +268,7 @@ static bool have_window_cut(struct capture *capture, struct cut_order cut)
     return is_cut;
 }
 
-void capture_cut(struct capture *capture, enum cut how, int64_t naming_deadline)
+void capture_cut(struct capture *capture, enum cut how, int64_t symbolizer_deadline)
 {
     if (how != CUT_AND_GO_ON)
         loop_set_timer(&capture->shared->loop, NEVER, check_cpus_and_target, capture);
@@ -276,7 +276,7 @@ void capture_cut(struct capture *capture, enum cut how, int64_t naming_deadline)
         for (struct events *events = &capture->events; events; events = events->dense)
             events_switch(events, false);
     struct cut_order order = end_window(capture);
-    order.naming_deadline = naming_deadline;
+    order.symbolizer_deadline = symbolizer_deadline;
     order.is_last = how != CUT_AND_GO_ON;
     read_totals(capture, how == CUT_AND_STOP, &order);
     /* What a dead sampler left in the rings is about to go with them. */

@@ -35,4 +35,4 @@ enum cut {
 };
 
 /* Ends the open window, and steps the loop until the sampler has cut it. */
-void capture_cut(struct capture *capture, enum cut how, int64_t naming_deadline);
+void capture_cut(struct capture *capture, enum cut how, int64_t symbolizer_deadline);

@@ -21,17 +21,23 @@ struct closing {
     bool is_stored, has_failed;
 };
 
-static void count_naming(struct health *health, const struct naming_tally *naming)
+static void count_symbolizer(struct agent_metrics *agent_metrics,
+                             const struct symbolizer_tally *symbolizer)
 {
     static const char steps[] = "Files named from less than they hold, to stay within budget.";
     static const char cache[] = "Files looked up in the name cache.";
-    health_count(health, "naming_steps", steps, "to", "symbols", naming->stepped_to_symbols);
-    health_count(health, "naming_steps", steps, "to", "addresses", naming->stepped_to_addresses);
-    health_count(health, "naming_cache", cache, "result", "hit", naming->cache_hits);
-    health_count(health, "naming_cache", cache, "result", "miss", naming->cache_misses);
-    health_count(health, "naming_cache", cache, "result", "damaged", naming->cache_damaged);
-    health_count(health, "naming_crashes", "Times that a file crashed its namer.", NULL, NULL,
-                 naming->crashes);
+    agent_metrics_count(agent_metrics, "naming_steps", steps, "to", "symbols",
+                        symbolizer->stepped_to_symbols);
+    agent_metrics_count(agent_metrics, "naming_steps", steps, "to", "addresses",
+                        symbolizer->stepped_to_addresses);
+    agent_metrics_count(agent_metrics, "naming_cache", cache, "result", "hit",
+                        symbolizer->cache_hits);
+    agent_metrics_count(agent_metrics, "naming_cache", cache, "result", "miss",
+                        symbolizer->cache_misses);
+    agent_metrics_count(agent_metrics, "naming_cache", cache, "result", "damaged",
+                        symbolizer->cache_damaged);
+    agent_metrics_count(agent_metrics, "naming_crashes", "Times that a file crashed its namer.",
+                        NULL, NULL, symbolizer->crashes);
 }
 
 static void count_as_lost(struct closing *closing, enum loss_reason reason)
@@ -41,14 +47,14 @@ static void count_as_lost(struct closing *closing, enum loss_reason reason)
                          .throttles = closing->tally.throttles};
     memcpy(lost.lost, closing->tally.lost, sizeof lost.lost);
     lost.lost[reason] += closing->tally.kept;
-    health_add_window(closing->owner->shared->site->health, &lost, NULL);
+    agent_metrics_add_window(closing->owner->shared->destinations->agent_metrics, &lost, NULL);
     closing->owner->has_failed = true;
 }
 
 static void take_stored(struct closing *closing, const struct window_message *message)
 {
     struct closings *closings = closing->owner;
-    struct site *site = closings->shared->site;
+    struct destinations *destinations = closings->shared->destinations;
     struct error error;
     if (closing->output.path && !output_commit(&closing->output, message->output_errno, &error)) {
         log_warning("%s", error.text);
@@ -59,12 +65,13 @@ static void take_stored(struct closing *closing, const struct window_message *me
     closing->is_stored = true;
     tally_add(&closings->stored, &message->tally);
     if (is_in_output || message->copies.stored)
-        health_add_window(site->health, &message->tally, &message->health);
+        agent_metrics_add_window(destinations->agent_metrics, &message->tally,
+                                 &message->agent_metrics);
     else
         count_as_lost(closing, LOSS_NOT_STORED);
     closings->has_failed |= closing->has_failed || message->copies.failed;
-    site_reopen(site); /* for the shippers and the metrics */
-    count_naming(site->health, &message->naming);
+    destinations_reopen(destinations); /* for the shippers and the metrics */
+    count_symbolizer(destinations->agent_metrics, &message->symbolizer);
     closings->on_counted(closings->context);
 }
 
@@ -94,7 +101,8 @@ static bool give_folder(struct closing *closing, struct window_message *request)
     if (++closing->folders_given > MAX_FOLDERS_GIVEN)
         return false;
     request->folder_name[sizeof request->folder_name - 1] = '\0';
-    AUTO_CLOSE int fd = site_open_folder(closing->owner->shared->site, request->folder_name);
+    AUTO_CLOSE int fd =
+        destinations_open_folder(closing->owner->shared->destinations, request->folder_name);
     return channel_send(closing->channel, "", 1, fd);
 }
 
@@ -111,7 +119,7 @@ static bool take_message(struct closing *closing)
     } else if (message.kind == WINDOW_WANTS_FOLDER) {
         return give_folder(closing, &message);
     } else if (message.kind == WINDOW_CUT) {
-        closings->last_cut = GREATER(closings->last_cut, closing->number);
+        closings->last_cut = MAX(closings->last_cut, closing->number);
         closing->tally = message.tally;
     } else if (message.kind == WINDOW_STORED && !closing->is_stored) {
         take_stored(closing, &message);
@@ -144,7 +152,7 @@ int closings_begin(struct closings *closings, bool *has_output)
         return -1;
     struct closing *closing = NEW(struct closing);
     *closing = (struct closing){closings, closings->last_begun, ends[0]};
-    const char *path = closings->shared->site->storage.output;
+    const char *path = closings->shared->destinations->storage.output;
     struct error error;
     *has_output = path && output_begin(&closing->output, path, &error) &&
                   channel_send(closing->channel, "", 1, closing->output.file.fd);

@@ -19,69 +19,72 @@ bool open_state_for(const struct settings *settings, bool is_needed, struct stat
     return !is_needed;
 }
 
-static bool open_parts(struct site *site, bool keeps_history, struct error *error)
+static bool open_parts(struct destinations *destinations, bool keeps_history, struct error *error)
 {
-    const struct settings *settings = site->settings;
-    struct storage *storage = &site->storage;
+    const struct settings *settings = destinations->settings;
+    struct storage *storage = &destinations->storage;
     bool needs_state =
-        settings->shipping.backend_count || keeps_history || settings->health.metrics_file;
+        settings->shipping.backend_count || keeps_history || settings->agent_metrics.metrics_file;
     if ((storage->output && !output_check(storage->output, error)) ||
-        !open_state_for(settings, needs_state, &site->state, error))
+        !open_state_for(settings, needs_state, &destinations->state, error))
         return false;
-    storage->outbox = outbox_open(&settings->shipping, &site->state, keeps_history, error);
+    storage->outbox = outbox_open(&settings->shipping, &destinations->state, keeps_history, error);
     if (!storage->outbox)
         return false;
-    site->dispatch = dispatch_create(storage->outbox);
-    storage->naming = naming_open(&settings->naming, &site->state, storage->outbox);
-    site->health = health_create(&settings->health, &site->state, storage->outbox, error);
-    return site->health != NULL;
+    destinations->dispatch = dispatch_create(storage->outbox);
+    storage->symbolizer =
+        symbolizer_open(&settings->symbolizer, &destinations->state, storage->outbox);
+    destinations->agent_metrics = agent_metrics_create(
+        &settings->agent_metrics, &destinations->state, storage->outbox, error);
+    return destinations->agent_metrics != NULL;
 }
 
-struct site *site_open(const struct capture_request *request, struct error *error)
+struct destinations *destinations_open(const struct capture_request *request, struct error *error)
 {
-    struct site *site = NEW(struct site);
-    *site = (struct site){
+    struct destinations *destinations = NEW(struct destinations);
+    *destinations = (struct destinations){
         .settings = request->settings, .state.fd = -1, .storage.output = request->output};
-    if (open_parts(site, request->keeps_history, error))
-        return site;
-    site_close(site);
+    if (open_parts(destinations, request->keeps_history, error))
+        return destinations;
+    destinations_close(destinations);
     return NULL;
 }
 
-void site_close(struct site *site)
+void destinations_close(struct destinations *destinations)
 {
-    if (site->storage.outbox) {
-        dispatch_destroy(site->dispatch);
-        naming_close(site->storage.naming);
+    if (destinations->storage.outbox) {
+        dispatch_destroy(destinations->dispatch);
+        symbolizer_close(destinations->storage.symbolizer);
     }
-    if (site->health) {
-        health_write(site->health, 0);
-        health_destroy(site->health);
+    if (destinations->agent_metrics) {
+        agent_metrics_write(destinations->agent_metrics, 0);
+        agent_metrics_destroy(destinations->agent_metrics);
     }
-    if (site->storage.outbox)
-        outbox_close(site->storage.outbox);
-    state_close(&site->state);
-    settings_destroy(site->settings);
-    free(site);
+    if (destinations->storage.outbox)
+        outbox_close(destinations->storage.outbox);
+    state_close(&destinations->state);
+    settings_destroy(destinations->settings);
+    free(destinations);
 }
 
-int site_open_folder(struct site *site, const char *name)
+int destinations_open_folder(struct destinations *destinations, const char *name)
 {
-    if (site->state.fd < 0 || !is_state_folder_name(name))
+    if (destinations->state.fd < 0 || !is_state_folder_name(name))
         return -1;
     struct error error;
-    int fd =
-        state_reopen(&site->state, &error) ? state_open_folder(&site->state, name, &error) : -1;
+    int fd = state_reopen(&destinations->state, &error)
+                 ? state_open_folder(&destinations->state, name, &error)
+                 : -1;
     if (fd < 0)
         log_warning("%s", error.text);
     return fd;
 }
 
-void site_reopen(struct site *site)
+void destinations_reopen(struct destinations *destinations)
 {
     struct state_folder folders[MAX_STORAGE_FOLDERS];
-    for (size_t i = storage_folders(&site->storage, folders); i-- > 0;) {
-        AUTO_CLOSE int fd = site_open_folder(site, folders[i].name);
+    for (size_t i = storage_folders(&destinations->storage, folders); i-- > 0;) {
+        AUTO_CLOSE int fd = destinations_open_folder(destinations, folders[i].name);
         if (fd >= 0)
             dup3(fd, folders[i].fd, O_CLOEXEC);
     }

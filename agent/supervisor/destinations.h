@@ -5,23 +5,23 @@
 #include "agent/shipping/dispatch.h"
 #include "agent/supervisor/request.h"
 
-struct site {
+struct destinations {
     struct settings *settings;
     struct state state;
     struct storage storage;
     struct dispatch *dispatch;
-    struct health *health;
+    struct agent_metrics *agent_metrics;
 };
 
 /* Takes over the request's settings, even on failure. */
-struct site *site_open(const struct capture_request *request, struct error *error);
-void site_close(struct site *site);
+struct destinations *destinations_open(const struct capture_request *request, struct error *error);
+void destinations_close(struct destinations *destinations);
 
 /* The state directory and its folders may be removed, renamed or replaced at any time. These two
  * go by path, make again what is missing, and warn if they cannot. */
-int site_open_folder(struct site *site, const char *name);
+int destinations_open_folder(struct destinations *destinations, const char *name);
 /* Each folder keeps the number of its descriptor. */
-void site_reopen(struct site *site);
+void destinations_reopen(struct destinations *destinations);
 
 /* Opens the state directory. Without `is_needed`, a failure only leaves state->fd at -1. */
 bool open_state_for(const struct settings *settings, bool is_needed, struct state *state,

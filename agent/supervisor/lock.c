@@ -18,16 +18,17 @@ static unsigned long number_of_target(const struct capture_settings *capture)
     return 0;
 }
 
-bool lock_target(const struct site *site, const char *lock_name, int *fd, struct error *error)
+bool lock_target(const struct destinations *destinations, const char *lock_name, int *fd,
+                 struct error *error)
 {
-    const struct settings *settings = site->settings;
+    const struct settings *settings = destinations->settings;
     AUTO_CLOSE int held = take_fd(fd);
-    if (site->state.fd < 0 || !lock_name)
+    if (destinations->state.fd < 0 || !lock_name)
         return true;
     char name[48];
     snprintf(name, sizeof name, "%s-%s-%lu.lock", lock_name, event_names[settings->capture.event],
              number_of_target(&settings->capture));
-    *fd = state_open_lock(&site->state, name);
+    *fd = state_open_lock(&destinations->state, name);
     if (held >= 0 && (*fd < 0 || is_same_file(held, *fd))) {
         close_fd(fd);
         *fd = take_fd(&held);
@@ -40,10 +41,10 @@ bool lock_target(const struct site *site, const char *lock_name, int *fd, struct
     return FAIL(error,
                 "another oldflame is already capturing this target and holds %s/%s; let it end, or "
                 "use another --state-dir",
-                site->state.path, name);
+                destinations->state.path, name);
 }
 
-bool shares_lock(const struct site *a, const struct site *b)
+bool shares_lock(const struct destinations *a, const struct destinations *b)
 {
     return strcmp(a->state.path, b->state.path) == 0 &&
            a->settings->capture.event == b->settings->capture.event &&

@@ -5,6 +5,7 @@
 
 /* Sets *fd to a descriptor that holds the lock, or to -1 if `lock_name` is NULL. *fd starts
  * as -1 or as the lock of an earlier call, which is taken anew if its file was removed. */
-bool lock_target(const struct site *site, const char *lock_name, int *fd, struct error *error);
+bool lock_target(const struct destinations *destinations, const char *lock_name, int *fd,
+                 struct error *error);
 /* Whether the two would take the same lock. */
-bool shares_lock(const struct site *a, const struct site *b);
+bool shares_lock(const struct destinations *a, const struct destinations *b);

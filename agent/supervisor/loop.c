@@ -64,7 +64,7 @@ void loop_step(struct loop *loop, int64_t deadline)
     ARRAY_EACH (entry, loop->entries) {
         if (!entry->callback && !entry->on_child_exit)
             continue;
-        deadline = LESSER(deadline, entry->due);
+        deadline = MIN(deadline, entry->due);
         watched[count] = (struct pollfd){entry->fd, POLLIN};
         loop->entries.items[count++] = *entry;
     }

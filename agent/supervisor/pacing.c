@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "agent/naming/capped.h"
+#include "agent/symbolizer/capped.h"
 #include "compat/log.h"
 
 static int64_t cpu_of_living(int proc_fd, pid_t child)
@@ -49,8 +49,8 @@ static bool measure_cpu(struct pacing *pacing, const struct capture *capture, do
     return before.read_at != 0;
 }
 
-static void report(const struct pacing *pacing, struct health *health, enum budget_step step,
-                   const struct window_cost *cost)
+static void report(const struct pacing *pacing, struct agent_metrics *agent_metrics,
+                   enum budget_step step, const struct window_cost *cost)
 {
     static const struct {
         const char *label, *budget;
@@ -61,9 +61,9 @@ static void report(const struct pacing *pacing, struct health *health, enum budg
         [BUDGET_RECOVERED] = {"recovered", "within budget again"},
         [BUDGET_OUT_OF_REACH] = {"out_of_reach", "over budget"},
     };
-    health_count(health, "budget_steps",
-                 "Times that --max-cpu or --max-memory changed the pace, or could not.", "step",
-                 steps[step].label, 1);
+    agent_metrics_count(agent_metrics, "budget_steps",
+                        "Times that --max-cpu or --max-memory changed the pace, or could not.",
+                        "step", steps[step].label, 1);
     const struct pace *limit = &pacing->budget.limit;
     AUTO_FREE char *state = format_string(
         "%s, at %.2f%% of a core and %.1f MiB", steps[step].budget, cost->cpu_share * 100,
@@ -72,8 +72,8 @@ static void report(const struct pacing *pacing, struct health *health, enum budg
         log_warning("%s, even at 1 Hz; raise the budget, or lengthen --duration", state);
     else
         log_note("%s: going on at %" PRId64 " Hz with at most %" PRId64 " KiB of rings", state,
-                 LESSER(limit->frequency, cost->full_pace.frequency),
-                 LESSER(limit->ring_memory, cost->full_pace.ring_memory) / 1024);
+                 MIN(limit->frequency, cost->full_pace.frequency),
+                 MIN(limit->ring_memory, cost->full_pace.ring_memory) / 1024);
 }
 
 static bool changes_pace(struct pacing *pacing, const struct capture *capture)
@@ -95,14 +95,14 @@ static bool changes_pace(struct pacing *pacing, const struct capture *capture)
         cost.other_memory += memory_of(capture->shared->proc_fd, lasting[i]);
     enum budget_step step = budget_review(&pacing->budget, &settings->budget, &cost);
     if (step != BUDGET_KEPT)
-        report(pacing, capture->shared->site->health, step, &cost);
+        report(pacing, capture->shared->destinations->agent_metrics, step, &cost);
     return step != BUDGET_KEPT && step != BUDGET_OUT_OF_REACH;
 }
 
 bool pacing_review(struct pacing *pacing, const struct capture *capture)
 {
     const struct capture_settings *settings = &capture->request->settings->capture;
-    int64_t wanted = LESSER(settings->frequency, pacing->budget.limit.frequency);
+    int64_t wanted = MIN(settings->frequency, pacing->budget.limit.frequency);
     bool has_changed = changes_pace(pacing, capture) ||
                        NS_PER_SECOND / allowed_frequency(wanted) != capture->events.period_ns;
     if (has_changed)

@@ -33,7 +33,7 @@ struct capture_request {
 
     void *context;
     /* The monotonic time by which the window that is about to be cut must have its names. */
-    int64_t (*naming_deadline)(const struct capture_request *request, bool is_stopping);
+    int64_t (*symbolizer_deadline)(const struct capture_request *request, bool is_stopping);
     /* Optional. Called after each step while sampling; returns when to be called again at the
      * latest, or 0 to end the request. */
     int64_t (*on_step)(const struct capture_request *request, struct capture_status status);

@@ -7,8 +7,9 @@
 void replace_opener(const struct shared *shared, pid_t *opener, int channel, bool reads_memory)
 {
     struct opener_rights rights = {.proc_fd = shared->proc_fd,
-                                   .debug_folders = &shared->site->settings->naming.debug_folders,
-                                   .user = shared->site->state.user,
+                                   .debug_folders =
+                                       &shared->destinations->settings->symbolizer.debug_folders,
+                                   .user = shared->destinations->state.user,
                                    .reads_memory = reads_memory};
     if (*opener > 0)
         kill(*opener, SIGKILL);

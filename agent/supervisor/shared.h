@@ -9,7 +9,7 @@ struct shared {
     struct loop loop;
     int proc_fd;
     struct hangs *hangs;
-    struct site *site; /* those of the present request */
+    struct destinations *destinations; /* those of the present request */
 };
 
 /* A worker asks for an opener again only when its own has died or hangs, so each has one at most.

@@ -34,8 +34,8 @@ struct supervisor {
 static void write_metrics(void *context)
 {
     const struct supervisor *supervisor = context;
-    health_write(supervisor->shared.site->health,
-                 supervisor->capture ? supervisor->capture->sampler : 0);
+    agent_metrics_write(supervisor->shared.destinations->agent_metrics,
+                        supervisor->capture ? supervisor->capture->sampler : 0);
 }
 
 static void ship_if_wanted(struct supervisor *supervisor)
@@ -95,8 +95,8 @@ void supervisor_destroy(struct supervisor *supervisor)
     close_capture(supervisor);
     closings_free(&supervisor->closings);
     command_close(&supervisor->command);
-    if (shared->site)
-        site_close(shared->site);
+    if (shared->destinations)
+        destinations_close(shared->destinations);
     /* Workers end as their channels close, and reaping them makes their CPU time count as ours.
      * These two may go on for long, and would use up the wait. */
     bool has_stayers = supervisor->delivery.fetcher > 0 ||
@@ -133,7 +133,7 @@ static void cut(struct supervisor *supervisor, enum cut how)
     const struct capture_request *request = &supervisor->request;
     if (supervisor->capture)
         capture_cut(supervisor->capture, how,
-                    request->naming_deadline(request, supervisor->signals.stop_signal));
+                    request->symbolizer_deadline(request, supervisor->signals.stop_signal));
     if (how == CUT_AND_STOP)
         close_capture(supervisor);
 }
@@ -142,10 +142,10 @@ static void cut(struct supervisor *supervisor, enum cut how)
  * rests until that one ends, so that no time is counted twice. */
 static bool keep_lock(struct supervisor *supervisor)
 {
-    struct site *site = supervisor->shared.site;
+    struct destinations *destinations = supervisor->shared.destinations;
     struct error error;
-    site_reopen(site);
-    if (lock_target(site, supervisor->request.lock_name, &supervisor->lock_fd, &error))
+    destinations_reopen(destinations);
+    if (lock_target(destinations, supervisor->request.lock_name, &supervisor->lock_fd, &error))
         return true;
     if (supervisor->capture)
         log_warning("resting for now: %s", error.text);
@@ -161,7 +161,7 @@ static void end_window(struct supervisor *supervisor)
     cut(supervisor, must_reopen || request->every ? CUT_AND_STOP : CUT_AND_GO_ON);
     if (request->every) {
         supervisor->interval_start =
-            GREATER(supervisor->interval_start + request->every, monotonic_ns());
+            MAX(supervisor->interval_start + request->every, monotonic_ns());
         supervisor->due = supervisor->interval_start +
                           (int64_t)random_below((uint64_t)(request->every - request->length));
     } else if (supervisor->capture) {
@@ -184,7 +184,7 @@ static void begin_again(struct supervisor *supervisor)
     }
     log_warning("%s", error.text);
     supervisor->interval_start = monotonic_ns();
-    supervisor->due = supervisor->interval_start + GREATER(request->every, request->length);
+    supervisor->due = supervisor->interval_start + MAX(request->every, request->length);
 }
 
 static void begin_first(struct supervisor *supervisor, struct capture *capture)
@@ -192,7 +192,7 @@ static void begin_first(struct supervisor *supervisor, struct capture *capture)
     begin(supervisor, capture);
     supervisor->interval_start = capture->began;
     if (supervisor->request.ships_at_once)
-        outbox_warn_of_unknown_queues(supervisor->shared.site->storage.outbox);
+        outbox_warn_of_unknown_queues(supervisor->shared.destinations->storage.outbox);
     ship_if_wanted(supervisor);
 }
 
@@ -205,22 +205,22 @@ static bool needs_same_events(const struct settings *a, const struct settings *b
 /* Everything that can fail comes before anything of the old request is given up. */
 static bool reload(struct supervisor *supervisor, struct error *error)
 {
-    struct site *old = supervisor->shared.site;
+    struct destinations *old = supervisor->shared.destinations;
     struct capture_request next;
     if (!supervisor->request.reload(&supervisor->request, &next, error))
         return false;
-    struct site *site = site_open(&next, error);
-    if (!site)
+    struct destinations *destinations = destinations_open(&next, error);
+    if (!destinations)
         return false;
     bool keeps_events = supervisor->capture && needs_same_events(next.settings, old->settings);
-    bool keeps_lock = supervisor->lock_fd >= 0 && shares_lock(site, old);
+    bool keeps_lock = supervisor->lock_fd >= 0 && shares_lock(destinations, old);
     struct pacing pacing = {keeps_events ? supervisor->pacing.budget
                                          : budget_start(&next.settings->budget)};
     AUTO_CLOSE int lock_fd = -1;
     struct capture *capture = keeps_events ? supervisor->capture : NULL;
-    if ((!keeps_lock && !lock_target(site, next.lock_name, &lock_fd, error)) ||
+    if ((!keeps_lock && !lock_target(destinations, next.lock_name, &lock_fd, error)) ||
         (!capture && !(capture = open_capture(supervisor, next.settings, &pacing, error)))) {
-        site_close(site);
+        destinations_close(destinations);
         return false;
     }
     if (!keeps_lock) {
@@ -229,15 +229,15 @@ static bool reload(struct supervisor *supervisor, struct error *error)
     }
     cut(supervisor, keeps_events ? CUT_AND_HAND_OVER : CUT_AND_STOP);
     /* The folders have one owner at a time, and the old workers must store their windows first. */
-    if (site->state.user.uid != old->state.user.uid)
+    if (destinations->state.user.uid != old->state.user.uid)
         supervisor_await_windows(supervisor, monotonic_ns() + OLD_WORKERS_WAIT);
-    supervisor->shared.site = site;
+    supervisor->shared.destinations = destinations;
     supervisor->request = next;
     supervisor->pacing = pacing;
     settings_apply_log_level(next.settings);
     begin_first(supervisor, capture);
-    site_close(old);
-    site_reopen(site);
+    destinations_close(old);
+    destinations_reopen(destinations);
     return true;
 }
 
@@ -258,7 +258,7 @@ static bool wait_for_due(struct supervisor *supervisor)
             request, (struct capture_status){capture->began, capture->progress->held.samples});
     if (!until || (!request->repeats && has_target_ended(supervisor)))
         return false;
-    loop_step(&supervisor->shared.loop, LESSER(until, supervisor->due));
+    loop_step(&supervisor->shared.loop, MIN(until, supervisor->due));
     return true;
 }
 
@@ -292,9 +292,9 @@ static bool prepare(struct supervisor *supervisor, struct error *error)
     const struct capture_request *request = &supervisor->request;
     struct shared *shared = &supervisor->shared;
     supervisor->pacing.budget = budget_start(&request->settings->budget);
-    shared->site = site_open(request, error);
-    if (!shared->site ||
-        !lock_target(shared->site, request->lock_name, &supervisor->lock_fd, error) ||
+    shared->destinations = destinations_open(request, error);
+    if (!shared->destinations ||
+        !lock_target(shared->destinations, request->lock_name, &supervisor->lock_fd, error) ||
         (shared->proc_fd = open_proc(error)) < 0 ||
         !signals_take(&supervisor->signals, &shared->loop, request->reload != NULL, error))
         return false;
@@ -312,7 +312,7 @@ static bool prepare(struct supervisor *supervisor, struct error *error)
 bool supervisor_serve(struct supervisor *supervisor, const struct capture_request *request,
                       struct error *error)
 {
-    assert(!supervisor->shared.site && (request->length || !request->repeats));
+    assert(!supervisor->shared.destinations && (request->length || !request->repeats));
     supervisor->request = *request;
     struct capture *capture =
         prepare(supervisor, error)
@@ -363,7 +363,7 @@ bool supervisor_await_fetcher(struct supervisor *supervisor, int64_t deadline)
 
 enum exit_status supervisor_ship(struct supervisor *supervisor, int64_t deadline)
 {
-    return dispatch_finish(supervisor->shared.site->dispatch, deadline);
+    return dispatch_finish(supervisor->shared.destinations->dispatch, deadline);
 }
 
 struct outcome supervisor_outcome(const struct supervisor *supervisor)

@@ -3,20 +3,20 @@
 /* As vm.max_map_count is by default. */
 #define MAX_MAPPINGS 65530
 
-struct space *space_create(bool is_complete)
+struct address_space *address_space_create(bool is_complete)
 {
-    struct space *space = NEW(struct space);
-    *space = (struct space){.users = 1, .is_complete = is_complete};
+    struct address_space *space = NEW(struct address_space);
+    *space = (struct address_space){.users = 1, .is_complete = is_complete};
     return space;
 }
 
-struct space *space_share(struct space *space)
+struct address_space *address_space_share(struct address_space *space)
 {
     space->users++;
     return space;
 }
 
-void space_release(struct space *space)
+void address_space_release(struct address_space *space)
 {
     if (!space || --space->users)
         return;
@@ -27,7 +27,7 @@ void space_release(struct space *space)
 /* One mapping that splits another adds two. */
 #define MOST_ADDED 2
 
-static void move_to_new_room(struct space *space, const struct mapping *items, size_t count)
+static void move_to_new_room(struct address_space *space, const struct mapping *items, size_t count)
 {
     size_t margin = count / 4 + (size_t)2 * MOST_ADDED;
     space->capacity = count + 2 * margin;
@@ -40,18 +40,18 @@ static void move_to_new_room(struct space *space, const struct mapping *items, s
     space->mappings.count = count;
 }
 
-static void keep_margins(struct space *space)
+static void keep_margins(struct address_space *space)
 {
     size_t before = space->room ? (size_t)(space->mappings.items - space->room) : 0;
     if (before < MOST_ADDED || space->capacity - before - space->mappings.count < MOST_ADDED)
         move_to_new_room(space, space->mappings.items, space->mappings.count);
 }
 
-struct space *space_unshare(struct space *space)
+struct address_space *address_space_unshare(struct address_space *space)
 {
     if (space->users == 1)
         return space;
-    struct space *copy = space_create(space->is_complete);
+    struct address_space *copy = address_space_create(space->is_complete);
     move_to_new_room(copy, space->mappings.items, space->mappings.count);
     copy->files_mapped = space->files_mapped;
     space->users--;
@@ -59,7 +59,7 @@ struct space *space_unshare(struct space *space)
 }
 
 /* The position of the first mapping that ends after this address. */
-static size_t first_after(const struct space *space, uint64_t address)
+static size_t first_after(const struct address_space *space, uint64_t address)
 {
     size_t low = 0;
     for (size_t high = space->mappings.count; low < high;) {
@@ -80,7 +80,7 @@ static struct mapping part_of(struct mapping mapping, uint64_t start, uint64_t e
     return mapping;
 }
 
-void space_map(struct space *space, struct mapping mapping)
+void address_space_map(struct address_space *space, struct mapping mapping)
 {
     /* The kernel tells us of no munmap, so a process that keeps moving its code would grow this
      * without end. Start again from /proc. */
@@ -112,7 +112,7 @@ void space_map(struct space *space, struct mapping mapping)
     space->mappings.count += count - (last - first);
 }
 
-void space_fill(struct space *space, struct mapping mapping)
+void address_space_fill(struct address_space *space, struct mapping mapping)
 {
     for (uint64_t at = mapping.code.start; at < mapping.code.end;) {
         size_t position = first_after(space, at);
@@ -120,12 +120,12 @@ void space_fill(struct space *space, struct mapping mapping)
         if (position < space->mappings.count)
             next = space->mappings.items[position].code;
         if (at < next.start)
-            space_map(space, part_of(mapping, at, LESSER(next.start, mapping.code.end)));
+            address_space_map(space, part_of(mapping, at, MIN(next.start, mapping.code.end)));
         at = next.end;
     }
 }
 
-struct mapping *space_find(const struct space *space, uint64_t address)
+struct mapping *address_space_find(const struct address_space *space, uint64_t address)
 {
     size_t position = first_after(space, address);
     if (position == space->mappings.count || space->mappings.items[position].code.start > address)
@@ -133,7 +133,7 @@ struct mapping *space_find(const struct space *space, uint64_t address)
     return &space->mappings.items[position];
 }
 
-bool space_overlaps(const struct space *space, uint64_t start, uint64_t end)
+bool address_space_overlaps(const struct address_space *space, uint64_t start, uint64_t end)
 {
     size_t position = first_after(space, start);
     return position < space->mappings.count && space->mappings.items[position].code.start < end;

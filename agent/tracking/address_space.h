@@ -11,7 +11,7 @@ struct mapping {
     uint32_t epoch;
 };
 
-struct space {
+struct address_space {
     struct {
         struct mapping *items;
         size_t count;
@@ -25,15 +25,15 @@ struct space {
     int64_t read_at;       /* monotonic */
 };
 
-struct space *space_create(bool is_complete);
-struct space *space_share(struct space *space);
-void space_release(struct space *space);
+struct address_space *address_space_create(bool is_complete);
+struct address_space *address_space_share(struct address_space *space);
+void address_space_release(struct address_space *space);
 /* Returns a space that only the caller uses, in exchange for this one. */
-struct space *space_unshare(struct space *space);
+struct address_space *address_space_unshare(struct address_space *space);
 
 /* Replaces whatever it overlaps. */
-void space_map(struct space *space, struct mapping mapping);
+void address_space_map(struct address_space *space, struct mapping mapping);
 /* Adds only the parts that overlap nothing. */
-void space_fill(struct space *space, struct mapping mapping);
-struct mapping *space_find(const struct space *space, uint64_t address);
-bool space_overlaps(const struct space *space, uint64_t start, uint64_t end);
+void address_space_fill(struct address_space *space, struct mapping mapping);
+struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+bool address_space_overlaps(const struct address_space *space, uint64_t start, uint64_t end);

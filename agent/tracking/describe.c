@@ -20,7 +20,7 @@ static void name_task(const struct describer *describer, struct task *task)
         text_copy(task->name, sizeof task->name, stat.name);
     else
         text_copy(task->name, sizeof task->name, task->process->name);
-    task->subject_window = 0;
+    task->label_set_window = 0;
 }
 
 static bool read_origin(const struct describer *describer, struct process *process, pid_t tid)

@@ -3,8 +3,8 @@
 
 #include <sys/stat.h>
 
-#include "agent/naming/trust.h"
 #include "agent/privilege/access.h"
+#include "agent/privilege/file_origin.h"
 #include "unwind/walk.h"
 
 #define MAX_BUILD_ID_SIZE 64
@@ -44,7 +44,7 @@ bool module_is_file(const struct module *module, int fd);
 bool module_has_contents(const struct module *module, int fd);
 /* A new descriptor of the same file with the same contents, or -1. */
 int module_reopen(const struct module *module, struct access *access);
-/* Opens a path as naming_files.open_near does. */
+/* Opens a path as symbolizer_files.open_near does. */
 int module_open_near(const struct module *module, struct access *access, const char *path);
 /* Whether this address of ours lies in the module's mapped files. */
 bool module_covers(const struct module *module, const void *address);

@@ -20,7 +20,7 @@ void modules_init(struct modules *modules, struct access *access,
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     AUTO_CLOSE int lowest_free = dup(STDIN_FILENO);
-    rlim_t needed = (rlim_t)GREATER(lowest_free, 0) + SPARE_DESCRIPTORS;
+    rlim_t needed = (rlim_t)MAX(lowest_free, 0) + SPARE_DESCRIPTORS;
     /* Halved, because descriptors that were handed down may lie above the lowest free one. */
     *modules = (struct modules){
         .access = access,
@@ -55,7 +55,7 @@ static void add_note(struct modules *modules, struct file_note *note)
     ARRAY_PUSH(modules->notes, note);
 }
 
-struct file_note *modules_note(struct modules *modules, const struct mapping_note *mapping)
+struct file_note *modules_note(struct modules *modules, const struct mmap_event *mapping)
 {
     bool is_vdso = strcmp(mapping->path, MAPPING_VDSO) == 0;
     /* perf writes "//anon", and "//toolong" for a path that did not fit. */

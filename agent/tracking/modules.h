@@ -46,7 +46,7 @@ void modules_init(struct modules *modules, struct access *access,
 void modules_free(struct modules *modules);
 
 /* NULL for memory that is no file's. */
-struct file_note *modules_note(struct modules *modules, const struct mapping_note *mapping);
+struct file_note *modules_note(struct modules *modules, const struct mmap_event *mapping);
 /* The module for one mapping of a noted file; NULL only when there are too many. */
 struct module *modules_find(struct modules *modules, struct file_note *note, pid_t tid,
                             const struct mapped_file *mapping);

@@ -12,7 +12,7 @@ bool find_named_mapping(struct access *access, pid_t tid, bool (*is_wanted)(cons
         return false;
     struct maps_line line;
     for (char *rest = text.data; proc_next_mapping(&rest, &line);) {
-        const struct mapping_note *note = &line.mapping;
+        const struct mmap_event *note = &line.mapping;
         if (line.is_readable && is_wanted(note->path)) {
             found->file = (struct mapped_file){note->start, note->end, note->device, note->inode};
             text_copy(found->path, sizeof found->path, note->path);

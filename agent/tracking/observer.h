@@ -4,7 +4,7 @@
 #include "compat/array.h"
 
 struct process;
-struct space;
+struct address_space;
 struct task;
 
 /* Each function may be NULL. */
@@ -21,7 +21,7 @@ struct process_observer {
     /* Its last sample has been taken in, and it is about to be freed. */
     void (*on_exit)(void *context, struct process *process);
     /* Records were lost, and any of the above with them. Its mappings have just been emptied. */
-    void (*on_loss)(void *context, struct task *task, const struct space *before);
+    void (*on_loss)(void *context, struct task *task, const struct address_space *before);
 };
 
 typedef ARRAY(struct process_observer) observer_list;

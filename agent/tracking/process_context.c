@@ -179,7 +179,7 @@ static bool read_update(struct process_context *context, const struct memory_rea
         context->address = 0;
         return false;
     }
-    context->interval = LESSER(context->interval, UPDATE_INTERVAL);
+    context->interval = MIN(context->interval, UPDATE_INTERVAL);
     if (!header.published_at || header.published_at == context->published_at)
         return false;
     AUTO_FREE char *payload = allocate(header.payload_size + 1, 1);
@@ -210,7 +210,7 @@ bool process_context_look(struct process_context *context, struct access *access
     if (!is_due(context, now))
         return false;
     context->samples_since_search = 0;
-    context->interval = LESSER(GREATER(2 * context->interval, FIRST_INTERVAL), LAST_INTERVAL);
+    context->interval = MIN(MAX(2 * context->interval, FIRST_INTERVAL), LAST_INTERVAL);
     struct named_mapping found;
     if (!context->address && task_exists(tid) &&
         find_named_mapping(access, tid, is_context, &found))

@@ -26,7 +26,7 @@ void process_release(struct process *process)
         struct process *parent = process->parent;
         NOTIFY_OBSERVERS(*process->observers, on_exit, process);
         process_context_forget(&process->context);
-        space_release(process->space);
+        address_space_release(process->space);
         origin_release(process->origin);
         free(process->executable);
         free(process);
@@ -96,7 +96,7 @@ struct task *tasks_get(struct tasks *tasks, pid_t pid, pid_t tid)
     struct task *leader = tasks_find(tasks, pid);
     if (!leader || leader->process->pid != pid) {
         struct process *process = NEW(struct process);
-        *process = (struct process){.pid = pid, .space = space_create(false)};
+        *process = (struct process){.pid = pid, .space = address_space_create(false)};
         leader = add_task(tasks, pid, process);
     }
     return tid == pid ? leader : add_task(tasks, tid, leader->process);
@@ -107,11 +107,11 @@ static struct process *fork_process(const struct task *forker, pid_t pid)
     struct process *child = NEW(struct process);
     child->pid = pid;
     if (!forker) {
-        child->space = space_create(false);
+        child->space = address_space_create(false);
         return child;
     }
     struct process *parent = forker->process;
-    child->space = space_share(parent->space);
+    child->space = address_space_share(parent->space);
     child->losses_seen = parent->losses_seen;
     child->is_target = parent->is_target;
     child->executable = parent->executable ? copy_string(parent->executable) : NULL;
@@ -157,8 +157,8 @@ void tasks_rename(struct tasks *tasks, const struct perf_record *record)
     task->has_exited = false;
     NOTIFY_OBSERVERS(tasks->observers, on_exec, process);
     process_context_forget(&process->context);
-    space_release(process->space);
-    process->space = space_create(true);
+    address_space_release(process->space);
+    process->space = address_space_create(true);
     process->is_in_exec = true;
     free(process->executable);
     process->executable = NULL;

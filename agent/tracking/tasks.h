@@ -18,7 +18,7 @@ struct process {
     uint32_t users;
     struct process *parent; /* NULL if we did not see the fork */
     uint32_t ancestors;
-    struct space *space;
+    struct address_space *space;
     uint32_t losses_seen;
     bool is_in_exec;        /* its new program has yet to be sampled in user code */
     bool is_target;         /* named by -p, or started by one that is */
@@ -51,7 +51,7 @@ struct task {
     uint8_t clock_samples; /* these two are the CPU recorder's */
     bool has_fast_sample;
     /* The window's number for its labels, and when that held. */
-    uint32_t subject, subject_window, subject_version;
+    uint32_t label_set, label_set_window, label_set_version;
 };
 
 struct tasks {

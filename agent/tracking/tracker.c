@@ -7,7 +7,7 @@
 /* mremap moves code without a record, so a complete space may still need reading again. */
 #define REREAD_INTERVAL NS_PER_SECOND
 
-static struct mapping mapping_of(struct tracker *tracker, const struct mapping_note *note,
+static struct mapping mapping_of(struct tracker *tracker, const struct mmap_event *note,
                                  int64_t mapped_at)
 {
     return (struct mapping){.code = {.start = note->start, .end = note->end},
@@ -18,15 +18,15 @@ static struct mapping mapping_of(struct tracker *tracker, const struct mapping_n
 
 static bool starts_program(const struct perf_record *record)
 {
-    return (record->type == RECORD_COMM && record->comm.is_exec) ||
-           (record->type == RECORD_FORK && record->tid == record->pid);
+    return (record->type == PERF_RECORD_COMM && record->comm.is_exec) ||
+           (record->type == PERF_RECORD_FORK && record->tid == record->pid);
 }
 
 /* /proc shows the present, which is later than the record in hand. */
 struct future {
     pid_t pid;
     bool is_replaced;
-    struct space *mapped;
+    struct address_space *mapped;
 };
 
 static void note_future(void *context, const struct perf_record *record)
@@ -34,36 +34,36 @@ static void note_future(void *context, const struct perf_record *record)
     struct future *future = context;
     if (record->pid != future->pid)
         return;
-    if (record->type == RECORD_MMAP)
-        space_map(future->mapped, (struct mapping){.code = {.start = record->mapping.start,
-                                                            .end = record->mapping.end}});
+    if (record->type == PERF_RECORD_MMAP)
+        address_space_map(future->mapped, (struct mapping){.code = {.start = record->mapping.start,
+                                                                    .end = record->mapping.end}});
     future->is_replaced |= starts_program(record);
 }
 
 /* By thread, because a process whose main thread has exited shows no mappings of its own. */
-static bool read_maps(struct tracker *tracker, struct space *space, pid_t pid, pid_t tid)
+static bool read_maps(struct tracker *tracker, struct address_space *space, pid_t pid, pid_t tid)
 {
     AUTO_CLOSE int fd = task_exists(tid) ? access_maps(tracker->access, tid) : -1;
     AUTO_BUFFER struct buffer text = {0};
     if (fd < 0 || !read_all(fd, MAX_MAPS_SIZE, &text) || text.size == 0)
         return false;
-    struct future future = {.pid = pid, .mapped = space_create(false)};
+    struct future future = {.pid = pid, .mapped = address_space_create(false)};
     rings_look_ahead(tracker->rings, note_future, &future);
     int64_t now = unix_ns();
     struct maps_line line;
     for (char *rest = text.data; !future.is_replaced && proc_next_mapping(&rest, &line);)
         if (line.is_executable &&
-            !space_overlaps(future.mapped, line.mapping.start, line.mapping.end))
-            space_fill(space, mapping_of(tracker, &line.mapping, now));
-    space_release(future.mapped);
+            !address_space_overlaps(future.mapped, line.mapping.start, line.mapping.end))
+            address_space_fill(space, mapping_of(tracker, &line.mapping, now));
+    address_space_release(future.mapped);
     return !future.is_replaced;
 }
 
-void tracker_read_space(struct tracker *tracker, const struct task *task)
+void tracker_read_maps(struct tracker *tracker, const struct task *task)
 {
     const struct process *process = task->process;
     const struct process *parent = process->parent;
-    struct space *space = process->space;
+    struct address_space *space = process->space;
     if (space->read_at && tracker->now - space->read_at < REREAD_INTERVAL)
         return;
     /* A thread that has gone says nothing of whether another will serve. */
@@ -84,8 +84,7 @@ static struct module *find_module(struct tracker *tracker, struct mapping *mappi
     struct module *module = modules_find(&tracker->modules, note, tid, &file);
     /* A file from the future must not pass for rewritten when the clock catches up with it. */
     if (module && module->was_found)
-        mapping->mapped_at =
-            GREATER(mapping->mapped_at, timespec_ns(module->origin.status.st_ctim));
+        mapping->mapped_at = MAX(mapping->mapped_at, timespec_ns(module->origin.status.st_ctim));
     return module;
 }
 
@@ -114,11 +113,11 @@ static void resolve(struct tracker *tracker, struct mapping *mapping)
 static const struct code_range *find_code(void *context, uint64_t address)
 {
     struct tracker *tracker = context;
-    const struct space *space = tracker->walked->process->space;
-    struct mapping *mapping = space_find(space, address);
+    const struct address_space *space = tracker->walked->process->space;
+    struct mapping *mapping = address_space_find(space, address);
     if (!mapping && !space->is_complete) {
-        tracker_read_space(tracker, tracker->walked);
-        mapping = space_find(space, address);
+        tracker_read_maps(tracker, tracker->walked);
+        mapping = address_space_find(space, address);
     }
     if (!mapping)
         return NULL;
@@ -136,10 +135,10 @@ static void repair(struct tracker *tracker, struct task *task)
     if (process->losses_seen == tracker->losses)
         return;
     process->losses_seen = tracker->losses;
-    struct space *before = process->space;
-    process->space = space_create(false);
+    struct address_space *before = process->space;
+    process->space = address_space_create(false);
     NOTIFY_OBSERVERS(tracker->tasks.observers, on_loss, task, before);
-    space_release(before);
+    address_space_release(before);
     if (task_exists(task->tid)) {
         task->is_named = false;
         process->described_at = 0;
@@ -153,16 +152,16 @@ bool tracker_select(struct tracker *tracker, struct task *task, uint64_t pc)
     repair(tracker, task);
     tracker->walked = task;
     const struct process *process = task->process;
-    if (space_find(process->space, pc))
+    if (address_space_find(process->space, pc))
         return true;
     if (!process->is_in_exec || !process->space->is_complete)
-        tracker_read_space(tracker, task);
-    return space_find(process->space, pc) != NULL;
+        tracker_read_maps(tracker, task);
+    return address_space_find(process->space, pc) != NULL;
 }
 
 void tracker_preload(struct tracker *tracker, struct task *task)
 {
-    struct space *space = task->process->space;
+    struct address_space *space = task->process->space;
     space->is_complete = read_maps(tracker, space, task->process->pid, task->tid);
 }
 
@@ -194,8 +193,8 @@ static void follow_mapping(struct tracker *tracker, const struct perf_record *re
         process->executable = copy_string(mapping.file->path);
         process->described_at = 0;
     }
-    process->space = space_unshare(process->space);
-    space_map(process->space, mapping);
+    process->space = address_space_unshare(process->space);
+    address_space_map(process->space, mapping);
     if (tracker->opens_eagerly && mapping.file && !mapping.file->module &&
         (process->is_target || !tracker->sees_bystanders))
         tracker_guard(tracker, open_now, &(struct opening){tracker, &mapping, record->tid});
@@ -205,15 +204,15 @@ static void follow_mapping(struct tracker *tracker, const struct perf_record *re
 /* Takes a record of a whole process, after its task has been brought up to date. */
 static void follow_process(struct tracker *tracker, const struct perf_record *record)
 {
-    if (record->type != RECORD_FORK && record->type != RECORD_COMM)
+    if (record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_COMM)
         return;
     struct task *task = tasks_find(&tracker->tasks, record->tid);
     struct process *process = task->process;
-    if (record->type == RECORD_COMM && record->comm.is_exec)
+    if (record->type == PERF_RECORD_COMM && record->comm.is_exec)
         process->losses_seen = tracker->losses;
     if (starts_program(record) && tracker->rings->attr.flags & ATTR_USE_CLOCKID)
         process_context_await(&process->context, (int64_t)record->time);
-    if (record->type == RECORD_FORK)
+    if (record->type == PERF_RECORD_FORK)
         NOTIFY_OBSERVERS(tracker->tasks.observers, on_fork, task, record->time);
     else
         NOTIFY_OBSERVERS(tracker->tasks.observers, on_rename, process);
@@ -221,17 +220,17 @@ static void follow_process(struct tracker *tracker, const struct perf_record *re
 
 void tracker_follow(struct tracker *tracker, const struct perf_record *record)
 {
-    if (record->type == RECORD_LOST)
+    if (record->type == PERF_RECORD_LOST)
         tracker->losses++;
     if (record->pid <= 0 || record->tid <= 0)
         return;
-    if (record->type == RECORD_MMAP)
+    if (record->type == PERF_RECORD_MMAP)
         follow_mapping(tracker, record);
-    else if (record->type == RECORD_FORK)
+    else if (record->type == PERF_RECORD_FORK)
         tasks_fork(&tracker->tasks, record);
-    else if (record->type == RECORD_EXIT)
+    else if (record->type == PERF_RECORD_EXIT)
         tasks_exit(&tracker->tasks, record);
-    else if (record->type == RECORD_COMM)
+    else if (record->type == PERF_RECORD_COMM)
         tasks_rename(&tracker->tasks, record);
     if (record->tid == record->pid || starts_program(record))
         follow_process(tracker, record);
@@ -272,7 +271,7 @@ void tracker_read_clocks(struct tracker *tracker)
 static void mark_files(struct tracker *tracker, bool of_exited_tasks)
 {
     ARRAY_EACH (task, tracker->tasks.all) {
-        struct space *space = (*task)->process->space;
+        struct address_space *space = (*task)->process->space;
         if ((*task)->has_exited != of_exited_tasks || space->marked_in == tracker->epoch)
             continue;
         space->marked_in = tracker->epoch;

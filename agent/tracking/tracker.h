@@ -31,7 +31,7 @@ void tracker_follow(struct tracker *tracker, const struct perf_record *record);
 /* Reads a running process's mappings now, while it is still there. */
 void tracker_preload(struct tracker *tracker, struct task *task);
 /* Adds from /proc the mappings that no record has told of, at most once a second. */
-void tracker_read_space(struct tracker *tracker, const struct task *task);
+void tracker_read_maps(struct tracker *tracker, const struct task *task);
 /* Makes the unwinder see this task's mappings. Returns whether `pc` is in one. */
 bool tracker_select(struct tracker *tracker, struct task *task, uint64_t pc);
 

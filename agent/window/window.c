@@ -3,20 +3,20 @@
 enum {
     MAX_NODES = 1 << 22,
     MAX_COUNTS = 1 << 21,
-    MAX_SUBJECTS = MAX_REFINED_SUBJECTS + (1 << 17),
+    MAX_LABEL_SETS = MAX_REFINED_LABEL_SETS + (1 << 17),
     HASHES_AT_ONCE = 256,
     USUALLY_NEW = 6,
 };
 
-const char *const wait_names[WAIT_COUNT] = {"", "waiting", "preempted"};
+const char *const off_cpu_state_names[OFF_CPU_STATE_COUNT] = {"", "waiting", "preempted"};
 
 void window_free(struct window *window)
 {
     ARRAY_FREE(window->nodes);
-    ARRAY_FREE(window->subjects);
+    ARRAY_FREE(window->label_sets);
     ARRAY_FREE(window->counts);
     index_free(&window->node_index);
-    index_free(&window->subject_index);
+    index_free(&window->label_set_index);
     index_free(&window->count_index);
     string_table_free(&window->strings);
     *window = (struct window){0};
@@ -41,7 +41,7 @@ static uint32_t extend(struct window *window, uint32_t outer, const struct frame
     uint64_t hash = outer == ROOT_NODE ? 0 : window->nodes.items[outer].path_hash;
     for (size_t i = count; i-- > 0;)
         hashes[i] = hash = hash_mix(hash, frames[i].address ^ (uint64_t)frames[i].file << 48);
-    for (size_t i = 0; i < LESSER(count, USUALLY_NEW); i++)
+    for (size_t i = 0; i < MIN(count, USUALLY_NEW); i++)
         index_prefetch(&window->node_index, hashes[i]);
     size_t missing = 0;
     for (; missing < count; missing++) {
@@ -67,7 +67,7 @@ uint32_t window_extend(struct window *window, uint32_t outer, const struct frame
                        size_t count)
 {
     while (count && outer != NO_NODE) {
-        size_t part = LESSER(count, HASHES_AT_ONCE);
+        size_t part = MIN(count, HASHES_AT_ONCE);
         count -= part;
         outer = extend(window, outer, frames + count, part);
     }
@@ -88,54 +88,55 @@ size_t window_frames(const struct window *window, uint32_t node, struct frame *f
     return count;
 }
 
-uint32_t window_add_subject(struct window *window, struct subject subject)
+uint32_t window_add_label_set(struct window *window, struct label_set label_set)
 {
-    uint64_t hash = hash_bytes(&subject, sizeof subject);
-    INDEX_EACH_MATCH (match, &window->subject_index, hash)
-        if (memcmp(&window->subjects.items[match.id], &subject, sizeof subject) == 0)
+    uint64_t hash = hash_bytes(&label_set, sizeof label_set);
+    INDEX_EACH_MATCH (match, &window->label_set_index, hash)
+        if (memcmp(&window->label_sets.items[match.id], &label_set, sizeof label_set) == 0)
             return match.id;
-    index_insert(&window->subject_index, hash, (uint32_t)window->subjects.count);
-    ARRAY_PUSH(window->subjects, subject);
-    return (uint32_t)window->subjects.count - 1;
+    index_insert(&window->label_set_index, hash, (uint32_t)window->label_sets.count);
+    ARRAY_PUSH(window->label_sets, label_set);
+    return (uint32_t)window->label_sets.count - 1;
 }
 
-uint32_t window_subject(struct window *window, uint32_t number, struct task *task)
+uint32_t window_label_set_of(struct window *window, uint32_t number, struct task *task)
 {
-    if (!task || window->subjects.count >= MAX_SUBJECTS)
-        return window_add_subject(window, (struct subject){0});
+    if (!task || window->label_sets.count >= MAX_LABEL_SETS)
+        return window_add_label_set(window, (struct label_set){0});
     const struct process *process = task->process;
-    if (task->subject_window == number && task->subject_version == process->version)
-        return task->subject;
+    if (task->label_set_window == number && task->label_set_version == process->version)
+        return task->label_set;
     struct string_table *strings = &window->strings;
-    struct subject subject = {.pid = (uint32_t)process->pid};
-    subject.comm = string_table_add(strings, process->name);
-    subject.thread_name = string_table_add(strings, task->name[0] ? task->name : process->name);
-    subject.service_name = string_table_add(strings, process->labels.service_name);
-    subject.unit = string_table_add(strings, process->labels.unit);
-    subject.container_id = string_table_add(strings, process->labels.container_id);
+    struct label_set label_set = {.pid = (uint32_t)process->pid};
+    label_set.comm = string_table_add(strings, process->name);
+    label_set.thread_name = string_table_add(strings, task->name[0] ? task->name : process->name);
+    label_set.service_name = string_table_add(strings, process->labels.service_name);
+    label_set.unit = string_table_add(strings, process->labels.unit);
+    label_set.container_id = string_table_add(strings, process->labels.container_id);
     if (process->context.attributes)
-        subject.attributes = string_table_add(strings, process->context.attributes);
-    task->subject_window = number;
-    task->subject_version = process->version;
-    return task->subject = window_add_subject(window, subject);
+        label_set.attributes = string_table_add(strings, process->context.attributes);
+    task->label_set_window = number;
+    task->label_set_version = process->version;
+    return task->label_set = window_add_label_set(window, label_set);
 }
 
-uint32_t window_copy_subject(struct window *window, const struct window *from, uint32_t subject)
+uint32_t window_copy_label_set(struct window *window, const struct window *from, uint32_t label_set)
 {
-    struct subject copy = from->subjects.items[subject];
+    struct label_set copy = from->label_sets.items[label_set];
     uint32_t *const texts[] = {&copy.comm,     &copy.thread_name,  &copy.service_name,
                                &copy.unit,     &copy.container_id, &copy.attributes,
                                &copy.trace_id, &copy.span_id};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = string_table_add(&window->strings, string_table_get(&from->strings, *texts[i]));
-    return window_add_subject(window, copy);
+    return window_add_label_set(window, copy);
 }
 
 static bool has_key(const struct stack_count *count, struct stack_key key)
 {
-    return count->key.node == key.node && count->key.subject == key.subject &&
-           count->key.completeness == key.completeness && count->key.wait == key.wait &&
-           count->key.event == key.event && count->count < UINT32_MAX / 2;
+    return count->key.node == key.node && count->key.label_set == key.label_set &&
+           count->key.completeness == key.completeness &&
+           count->key.off_cpu_state == key.off_cpu_state && count->key.event == key.event &&
+           count->count < UINT32_MAX / 2;
 }
 
 static struct stack_count *find_count(struct window *window, struct stack_key key)
@@ -143,7 +144,7 @@ static struct stack_count *find_count(struct window *window, struct stack_key ke
     if (key.node == NO_NODE)
         return NULL;
     uint32_t *first = &window->nodes.items[key.node].first_count;
-    uint64_t hash = hash_mix(0, (uint64_t)key.node << 32 | key.subject);
+    uint64_t hash = hash_mix(0, (uint64_t)key.node << 32 | key.label_set);
     if (*first) {
         if (has_key(&window->counts.items[*first - 1], key))
             return &window->counts.items[*first - 1];

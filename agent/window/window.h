@@ -9,18 +9,18 @@
 /* The parent of outermost frames. */
 #define ROOT_NODE (UINT32_MAX - 1)
 
-/* Past this many, no subject is added for a span or a timestamp. */
-#define MAX_REFINED_SUBJECTS (1 << 18)
+/* Past this many, no label set is added for a span or a timestamp. */
+#define MAX_REFINED_LABEL_SETS (1 << 18)
 
 struct stack_node {
     uint64_t path_hash; /* of all frames from the root to this one */
     uint64_t address;
     uint32_t file, parent;
-    uint32_t first_count; /* plus one. Most stacks have one subject, and so need no index. */
+    uint32_t first_count; /* plus one. Most stacks have one label set, and so need no index. */
 };
 
 /* Whose sample it was. Text goes by its number in the window's strings. */
-struct subject {
+struct label_set {
     uint32_t pid, comm, thread_name, service_name, unit, container_id, attributes;
     /* Set by spans_refine. The struct is compared as bytes, and so must have no padding. */
     uint32_t trace_id, span_id, tid;
@@ -37,19 +37,19 @@ enum completeness {
     STACK_MAYBE_IDLE /* in no tally or profile, until count_interrupts has judged it */
 };
 
-enum wait_kind {
-    NO_WAIT,
-    WAIT_BLOCKED,
-    WAIT_PREEMPTED,
-    WAIT_COUNT
+enum off_cpu_state {
+    NOT_OFF_CPU,
+    OFF_CPU_BLOCKED,
+    OFF_CPU_PREEMPTED,
+    OFF_CPU_STATE_COUNT
 };
 
 /* The values of LABEL_STATE. */
-extern const char *const wait_names[WAIT_COUNT];
+extern const char *const off_cpu_state_names[OFF_CPU_STATE_COUNT];
 
 struct stack_key {
-    uint32_t node, subject;
-    uint8_t completeness, wait;
+    uint32_t node, label_set;
+    uint8_t completeness, off_cpu_state;
     uint8_t event; /* its position among those of the capture */
 };
 
@@ -61,9 +61,9 @@ struct stack_count {
 
 struct window {
     ARRAY(struct stack_node) nodes;
-    ARRAY(struct subject) subjects;
+    ARRAY(struct label_set) label_sets;
     ARRAY(struct stack_count) counts;
-    struct index node_index, subject_index, count_index;
+    struct index node_index, label_set_index, count_index;
     struct string_table strings;
     struct tally tally;
     uint64_t stray_walk_ends[WALK_END_COUNT]; /* those in no module */
@@ -80,10 +80,11 @@ uint32_t window_marker(struct window *window, uint32_t file);
 /* Copies a node's frames, leaf first, and returns how many. */
 size_t window_frames(const struct window *window, uint32_t node, struct frame *frames);
 
-uint32_t window_add_subject(struct window *window, struct subject subject);
+uint32_t window_add_label_set(struct window *window, struct label_set label_set);
 /* `task` may be NULL. `number` is the window's, by which a task remembers the answer. */
-uint32_t window_subject(struct window *window, uint32_t number, struct task *task);
-uint32_t window_copy_subject(struct window *window, const struct window *from, uint32_t subject);
+uint32_t window_label_set_of(struct window *window, uint32_t number, struct task *task);
+uint32_t window_copy_label_set(struct window *window, const struct window *from,
+                               uint32_t label_set);
 
 /* Counts samples as kept, or as lost if there is no room. */
 void window_add(struct window *window, struct stack_key key, uint32_t count, uint64_t weight);

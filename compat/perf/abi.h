@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/ioctl.h>
 
-struct perf_attr {
+struct perf_event_attr {
     uint32_t type, size;
     uint64_t config;
     uint64_t sample_period;
@@ -27,24 +27,24 @@ enum {
     PERF_TYPE_TRACEPOINT = 2
 };
 enum {
-    PERF_CYCLES = 0,
-    PERF_INSTRUCTIONS = 1,
-    PERF_CACHE_MISSES = 3
+    PERF_COUNT_HW_CPU_CYCLES = 0,
+    PERF_COUNT_HW_INSTRUCTIONS = 1,
+    PERF_COUNT_HW_CACHE_MISSES = 3
 };
 enum {
-    PERF_CPU_CLOCK = 0,
-    PERF_PAGE_FAULTS = 2,
-    PERF_CONTEXT_SWITCHES = 3
+    PERF_COUNT_SW_CPU_CLOCK = 0,
+    PERF_COUNT_SW_PAGE_FAULTS = 2,
+    PERF_COUNT_SW_CONTEXT_SWITCHES = 3
 };
 
-enum perf_attr_flag {
+enum perf_event_attr_flag {
     ATTR_DISABLED = 1 << 0,
     ATTR_INHERIT = 1 << 1,
     ATTR_EXCLUDE_KERNEL = 1 << 5,
     ATTR_EXCLUDE_IDLE = 1 << 7,
     ATTR_MMAP = 1 << 8,
     ATTR_COMM = 1 << 9,
-    ATTR_FREQUENCY = 1 << 10, /* sample_period holds a rate */
+    ATTR_FREQ = 1 << 10, /* sample_period holds a rate */
     ATTR_ENABLE_ON_EXEC = 1 << 12,
     ATTR_TASK = 1 << 13,
     ATTR_WATERMARK = 1 << 14,
@@ -59,73 +59,73 @@ enum perf_attr_flag {
         ATTR_MMAP | ATTR_MMAP2 | ATTR_COMM | ATTR_COMM_EXEC | ATTR_TASK | ATTR_CONTEXT_SWITCH,
 };
 
-enum perf_sample_field {
-    SAMPLE_IP = 1 << 0,
-    SAMPLE_TID = 1 << 1,
-    SAMPLE_TIME = 1 << 2,
-    SAMPLE_ADDR = 1 << 3,
-    SAMPLE_CALLCHAIN = 1 << 5,
-    SAMPLE_PERIOD = 1 << 8,
-    SAMPLE_REGS_USER = 1 << 12,
-    SAMPLE_STACK_USER = 1 << 13,
+enum perf_event_sample_format {
+    PERF_SAMPLE_IP = 1 << 0,
+    PERF_SAMPLE_TID = 1 << 1,
+    PERF_SAMPLE_TIME = 1 << 2,
+    PERF_SAMPLE_ADDR = 1 << 3,
+    PERF_SAMPLE_CALLCHAIN = 1 << 5,
+    PERF_SAMPLE_PERIOD = 1 << 8,
+    PERF_SAMPLE_REGS_USER = 1 << 12,
+    PERF_SAMPLE_STACK_USER = 1 << 13,
 };
 
 enum {
-    READ_LOST = 1 << 4
+    PERF_FORMAT_LOST = 1 << 4
 };
 enum {
-    PERF_OPEN_CGROUP = 1 << 2
+    PERF_FLAG_PID_CGROUP = 1 << 2
 };
 
-#define PERF_IOC_ENABLE _IO('$', 0)
-#define PERF_IOC_DISABLE _IO('$', 1)
-#define PERF_IOC_PERIOD _IOW('$', 4, uint64_t)
-#define PERF_IOC_SET_OUTPUT _IO('$', 5)
+#define PERF_EVENT_IOC_ENABLE _IO('$', 0)
+#define PERF_EVENT_IOC_DISABLE _IO('$', 1)
+#define PERF_EVENT_IOC_PERIOD _IOW('$', 4, uint64_t)
+#define PERF_EVENT_IOC_SET_OUTPUT _IO('$', 5)
 
 /* A multiple of 8 that fits the 16 bits of a record's size. */
 #define PERF_MAX_STACK_COPY 65528
 
-struct perf_header {
+struct perf_event_header {
     uint32_t type;
     uint16_t misc, size;
 };
 
-enum perf_record_type {
-    RECORD_MMAP = 1,
-    RECORD_LOST = 2,
-    RECORD_COMM = 3,
-    RECORD_EXIT = 4,
-    RECORD_THROTTLE = 5,
-    RECORD_FORK = 7,
-    RECORD_SAMPLE = 9,
-    RECORD_MMAP2 = 10,
-    RECORD_LOST_SAMPLES = 13,
-    RECORD_SWITCH = 14,
-    RECORD_SWITCH_CPU_WIDE = 15,
+enum perf_event_type {
+    PERF_RECORD_MMAP = 1,
+    PERF_RECORD_LOST = 2,
+    PERF_RECORD_COMM = 3,
+    PERF_RECORD_EXIT = 4,
+    PERF_RECORD_THROTTLE = 5,
+    PERF_RECORD_FORK = 7,
+    PERF_RECORD_SAMPLE = 9,
+    PERF_RECORD_MMAP2 = 10,
+    PERF_RECORD_LOST_SAMPLES = 13,
+    PERF_RECORD_SWITCH = 14,
+    PERF_RECORD_SWITCH_CPU_WIDE = 15,
 };
 
 enum {
-    MISC_MODE_MASK = 7,
-    MISC_KERNEL = 1,
-    MISC_USER = 2, /* higher modes are a hypervisor's or a guest's */
-    MISC_COMM_EXEC = 1 << 13,
-    MISC_SWITCH_OUT = 1 << 13,
-    MISC_SWITCH_OUT_PREEMPT = 1 << 14, /* from Linux 4.17 */
+    PERF_RECORD_MISC_CPUMODE_MASK = 7,
+    PERF_RECORD_MISC_KERNEL = 1,
+    PERF_RECORD_MISC_USER = 2, /* higher modes are a hypervisor's or a guest's */
+    PERF_RECORD_MISC_COMM_EXEC = 1 << 13,
+    PERF_RECORD_MISC_SWITCH_OUT = 1 << 13,
+    PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14, /* from Linux 4.17 */
 };
 enum {
-    REGS_ABI_NONE,
-    REGS_ABI_32,
-    REGS_ABI_64
+    PERF_SAMPLE_REGS_ABI_NONE,
+    PERF_SAMPLE_REGS_ABI_32,
+    PERF_SAMPLE_REGS_ABI_64
 };
 
 /* Entries of a callchain that say whose addresses follow. */
-#define CHAIN_KERNEL ((uint64_t)-128)
-#define CHAIN_USER ((uint64_t)-512)
-#define CHAIN_LOWEST_MARKER ((uint64_t)-4095)
+#define PERF_CONTEXT_KERNEL ((uint64_t)-128)
+#define PERF_CONTEXT_USER ((uint64_t)-512)
+#define PERF_CONTEXT_MAX ((uint64_t)-4095)
 
 /* The first page of a ring. The data begins on the second, whatever data_offset says: RHEL 6
  * leaves that field 0. */
-struct perf_ring_control {
+struct perf_event_mmap_page {
     uint8_t unused[1024];
-    uint64_t head, tail;
+    uint64_t data_head, data_tail;
 };

@@ -15,20 +15,20 @@ static const struct feature {
     {.flags = ATTR_MMAP2},
     {.flags = ATTR_COMM_EXEC},
     {.flags = ATTR_USE_CLOCKID},
-    {.sample_type = SAMPLE_CALLCHAIN},
+    {.sample_type = PERF_SAMPLE_CALLCHAIN},
     {.flags = ATTR_EXCLUDE_CALLCHAIN_USER},
-    {.sample_type = SAMPLE_REGS_USER | SAMPLE_STACK_USER},
-    {.read_format = READ_LOST},
+    {.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER},
+    {.read_format = PERF_FORMAT_LOST},
 };
 
-int perf_open(const struct perf_attr *attr, pid_t pid, int cpu, unsigned long flags)
+int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
 {
-    struct perf_attr copy = *attr; /* the kernel writes to it on E2BIG */
+    struct perf_event_attr copy = *attr; /* the kernel writes to it on E2BIG */
     copy.size = sizeof copy;
     /* An old kernel takes a longer attr only if all that it does not know is zero. */
-    if (!(copy.sample_type & SAMPLE_REGS_USER))
+    if (!(copy.sample_type & PERF_SAMPLE_REGS_USER))
         copy.sample_regs_user = 0;
-    if (!(copy.sample_type & SAMPLE_STACK_USER))
+    if (!(copy.sample_type & PERF_SAMPLE_STACK_USER))
         copy.sample_stack_user = 0;
     if (!(copy.flags & ATTR_USE_CLOCKID))
         copy.clockid = 0;
@@ -38,15 +38,15 @@ int perf_open(const struct perf_attr *attr, pid_t pid, int cpu, unsigned long fl
     return fd;
 }
 
-static bool accepts(perf_opener *open_event, const struct perf_attr *attr)
+static bool accepts(perf_opener *open_event, const struct perf_event_attr *attr)
 {
     AUTO_CLOSE int fd = open_event(attr, 0, -1, 0);
     return fd >= 0;
 }
 
-bool perf_probe(perf_opener *open_event, struct perf_attr *attr, struct error *error)
+bool perf_probe(perf_opener *open_event, struct perf_event_attr *attr, struct error *error)
 {
-    const struct perf_attr wanted = *attr;
+    const struct perf_event_attr wanted = *attr;
     if (accepts(open_event, attr))
         return true;
     for (size_t i = 0; i < COUNT_OF(features); i++) {
@@ -62,7 +62,7 @@ bool perf_probe(perf_opener *open_event, struct perf_attr *attr, struct error *e
         }
     }
     for (size_t i = 0; i < COUNT_OF(features); i++) {
-        struct perf_attr trial = *attr;
+        struct perf_event_attr trial = *attr;
         trial.flags |= features[i].flags & wanted.flags;
         trial.sample_type |= features[i].sample_type & wanted.sample_type;
         trial.read_format |= features[i].read_format & wanted.read_format;

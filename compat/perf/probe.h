@@ -7,11 +7,12 @@
 #include "compat/perf/abi.h"
 
 /* perf_event_open, or a stand-in for another kernel. */
-typedef int perf_opener(const struct perf_attr *attr, pid_t pid, int cpu, unsigned long flags);
+typedef int perf_opener(const struct perf_event_attr *attr, pid_t pid, int cpu,
+                        unsigned long flags);
 perf_opener perf_open;
 
 /* Takes out of `attr` what the kernel refuses. Fails if it refuses even the least event. */
-bool perf_probe(perf_opener *open_event, struct perf_attr *attr, struct error *error);
+bool perf_probe(perf_opener *open_event, struct perf_event_attr *attr, struct error *error);
 
 /* kernel.perf_event_paranoid. */
 long perf_paranoia(void);

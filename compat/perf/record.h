@@ -13,7 +13,7 @@ struct address_list {
 
 struct perf_sample {
     uint64_t ip;     /* 0 while the task runs a virtual machine, whose addresses are not its own */
-    uint64_t addr;   /* of a page fault, with SAMPLE_ADDR */
+    uint64_t addr;   /* of a page fault, with PERF_SAMPLE_ADDR */
     uint64_t period; /* 0 where the event's is fixed */
     bool is_in_kernel;
     struct address_list kernel_chain, user_chain;
@@ -24,19 +24,19 @@ struct perf_sample {
 };
 
 /* Executable memory, from a record or from /proc. The kernel may not know the inode (0). */
-struct mapping_note {
+struct mmap_event {
     uint64_t start, end, offset;
     uint64_t device, inode, generation;
     const char *path;
 };
 
 struct perf_record {
-    enum perf_record_type type; /* both kinds of MMAP, LOST and SWITCH come as the first */
+    enum perf_event_type type; /* both kinds of MMAP, LOST and SWITCH come as the first */
     uint64_t time;
     pid_t pid, tid;
     union {
         struct perf_sample sample;
-        struct mapping_note mapping;
+        struct mmap_event mapping;
         struct {
             const char *name;
             bool is_exec;
@@ -52,5 +52,5 @@ struct perf_record {
 };
 
 /* `bytes` is aligned to 8, and came from an event with this `attr`. False if it is malformed. */
-bool perf_record_parse(const struct perf_attr *attr, const void *bytes, size_t size,
+bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, size_t size,
                        struct perf_record *record);

@@ -12,7 +12,7 @@ enum {
     PREFETCHED = 1536,
 };
 
-void rings_init(struct rings *rings, const struct perf_attr *attr)
+void rings_init(struct rings *rings, const struct perf_event_attr *attr)
 {
     *rings = (struct rings){.attr = *attr, .joined = reallocate(NULL, UINT16_MAX, 1)};
 }
@@ -27,7 +27,7 @@ void rings_free(struct rings *rings)
 struct ring *rings_add(struct rings *rings, void *memory, size_t size)
 {
     struct ring ring = {.control = memory, .data = (uint8_t *)memory + getpagesize(), .size = size};
-    ring.tail = ring.control->tail;
+    ring.tail = ring.control->data_tail;
     ring.attr = &rings->attr;
     ARRAY_PUSH(rings->all, ring);
     return &rings->all.items[rings->all.count - 1];
@@ -36,14 +36,14 @@ struct ring *rings_add(struct rings *rings, void *memory, size_t size)
 /* Acquiring the head makes the records below it visible. */
 static uint64_t read_head(const struct ring *ring)
 {
-    return __atomic_load_n(&ring->control->head, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 }
 
 /* Releasing the tail keeps our reads ahead of the kernel's overwriting. */
 static void set_tail(struct ring *ring, uint64_t tail)
 {
     ring->tail = tail;
-    __atomic_store_n(&ring->control->tail, tail, __ATOMIC_RELEASE);
+    __atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);
 }
 
 /* Records are aligned to words, so a word never wraps. */
@@ -53,17 +53,17 @@ static const void *word_at(const struct ring *ring, uint64_t position)
 }
 
 /* NULL if no sound record starts there. */
-static const struct perf_header *header_at(const struct ring *ring, uint64_t position,
-                                           uint64_t head)
+static const struct perf_event_header *header_at(const struct ring *ring, uint64_t position,
+                                                 uint64_t head)
 {
-    const struct perf_header *header = word_at(ring, position);
+    const struct perf_event_header *header = word_at(ring, position);
     bool is_sound = position != head && header->size >= sizeof *header &&
-                    header->size % WORD == 0 && header->size <= LESSER(head - position, ring->size);
+                    header->size % WORD == 0 && header->size <= MIN(head - position, ring->size);
     return is_sound ? header : NULL;
 }
 
 static bool parse_at(const struct rings *rings, const struct ring *ring,
-                     const struct perf_header *header, void *room, struct perf_record *record)
+                     const struct perf_event_header *header, void *room, struct perf_record *record)
 {
     const void *bytes = header;
     size_t before_end = (size_t)(ring->data + ring->size - (const uint8_t *)header);
@@ -79,15 +79,15 @@ static bool parse_at(const struct rings *rings, const struct ring *ring,
 /* Reads the time of the ring's next record. False if there is none. */
 static bool peek(struct rings *rings, struct ring *ring)
 {
-    const struct perf_header *header = header_at(ring, ring->tail, ring->visible);
+    const struct perf_event_header *header = header_at(ring, ring->tail, ring->visible);
     if (!header) {
         /* After a bad size there is no telling where the next record starts. */
         rings->malformed += ring->tail != ring->visible;
         set_tail(ring, ring->visible);
         return false;
     }
-    size_t offset = header->type == RECORD_SAMPLE ? SAMPLE_TIME_OFFSET : header->size - WORD;
-    bool has_time = header->type == RECORD_SAMPLE || ring->attr->flags & ATTR_SAMPLE_ID_ALL;
+    size_t offset = header->type == PERF_RECORD_SAMPLE ? SAMPLE_TIME_OFFSET : header->size - WORD;
+    bool has_time = header->type == PERF_RECORD_SAMPLE || ring->attr->flags & ATTR_SAMPLE_ID_ALL;
     ring->next_time = has_time && offset < header->size
                           ? *(const uint64_t *)word_at(ring, ring->tail + offset)
                           : 0;
@@ -95,12 +95,12 @@ static bool peek(struct rings *rings, struct ring *ring)
 }
 
 /* The kernel wrote it long ago, perhaps on another CPU. A walk would wait for each line in turn. */
-static void prefetch_next(const struct ring *ring, const struct perf_header *header)
+static void prefetch_next(const struct ring *ring, const struct perf_event_header *header)
 {
     uint64_t next = ring->tail + header->size;
     if (next == ring->visible)
         return;
-    for (size_t offset = 0; offset < LESSER(header->size, PREFETCHED); offset += CACHE_LINE)
+    for (size_t offset = 0; offset < MIN(header->size, PREFETCHED); offset += CACHE_LINE)
         __builtin_prefetch(word_at(ring, next + offset));
     __builtin_prefetch(word_at(ring, next + header->size - WORD));
 }
@@ -127,7 +127,7 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
     size_t rings_due = 0;
     ARRAY_EACH (ring, rings->all) {
         ring->due = read_head(ring);
-        fullest = GREATER(fullest, ring->due - ring->tail);
+        fullest = MAX(fullest, ring->due - ring->tail);
     }
     rings->by_time.count = 0;
     ARRAY_EACH (ring, rings->all) {
@@ -141,14 +141,14 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
 
     while (rings_due && rings->by_time.count) {
         struct ring *ring = rings->by_time.items[0];
-        const struct perf_header *header = word_at(ring, ring->tail);
+        const struct perf_event_header *header = word_at(ring, ring->tail);
         bool was_due = ring->tail < ring->due;
         struct perf_record record;
         prefetch_next(ring, header);
         rings->current = ring;
         if (!parse_at(rings, ring, header, rings->joined, &record))
             rings->malformed++;
-        else if (record.type != RECORD_LOST || !ring->may_overflow)
+        else if (record.type != PERF_RECORD_LOST || !ring->may_overflow)
             handle(context, &record);
         rings->current = NULL;
         set_tail(ring, ring->tail + header->size);
@@ -165,10 +165,10 @@ void rings_look_ahead(const struct rings *rings, record_handler *handle, void *c
     uint64_t room[(PATH_MAX + 256) / WORD];
     ARRAY_EACH (ring, rings->all) {
         uint64_t head = read_head(ring);
-        const struct perf_header *header;
+        const struct perf_event_header *header;
         struct perf_record record;
         for (uint64_t at = ring->tail; (header = header_at(ring, at, head)); at += header->size)
-            if (header->type != RECORD_SAMPLE && header->size <= sizeof room &&
+            if (header->type != PERF_RECORD_SAMPLE && header->size <= sizeof room &&
                 parse_at(rings, ring, header, room, &record))
                 handle(context, &record);
     }
@@ -177,12 +177,12 @@ void rings_look_ahead(const struct rings *rings, record_handler *handle, void *c
 bool rings_peek_sample(const struct rings *rings, const struct ring *ring,
                        struct perf_record *record)
 {
-    const struct perf_header *header = header_at(ring, ring->tail, read_head(ring));
-    if (!header || header->type != RECORD_SAMPLE || header->size <= SAMPLE_ADDR_OFFSET)
+    const struct perf_event_header *header = header_at(ring, ring->tail, read_head(ring));
+    if (!header || header->type != PERF_RECORD_SAMPLE || header->size <= SAMPLE_ADDR_OFFSET)
         return false;
     const uint32_t *task = word_at(ring, ring->tail + SAMPLE_TID_OFFSET);
     const uint64_t *time = word_at(ring, ring->tail + SAMPLE_TIME_OFFSET);
-    *record = (struct perf_record){RECORD_SAMPLE, *time + (uint64_t)rings->time_offset,
+    *record = (struct perf_record){PERF_RECORD_SAMPLE, *time + (uint64_t)rings->time_offset,
                                    (pid_t)task[0], (pid_t)task[1]};
     record->sample.addr = *(const uint64_t *)word_at(ring, ring->tail + SAMPLE_ADDR_OFFSET);
     return true;
@@ -192,5 +192,6 @@ void rings_abandon_record(const struct rings *rings)
 {
     struct ring *ring = rings->current;
     if (ring)
-        set_tail(ring, ring->tail + ((const struct perf_header *)word_at(ring, ring->tail))->size);
+        set_tail(ring,
+                 ring->tail + ((const struct perf_event_header *)word_at(ring, ring->tail))->size);
 }

@@ -5,20 +5,20 @@
 #include "compat/perf/record.h"
 
 struct ring {
-    struct perf_ring_control *control;
+    struct perf_event_mmap_page *control;
     const uint8_t *data;
     uint64_t size;
     uint64_t tail;
     uint64_t due, visible; /* the head at the first and the second look of a drain */
     uint64_t next_time;
-    const struct perf_attr *attr; /* of the events that write to it */
+    const struct perf_event_attr *attr; /* of the events that write to it */
     int cpu;
     bool may_overflow; /* its losses are not passed on */
 };
 
 struct rings {
-    struct perf_attr attr; /* of each ring that is not given its own */
-    int64_t time_offset;   /* added to records, whose clock is outside any time namespace */
+    struct perf_event_attr attr; /* of each ring that is not given its own */
+    int64_t time_offset;         /* added to records, whose clock is outside any time namespace */
     ARRAY(struct ring) all;
     ARRAY(struct ring *) by_time; /* a heap */
     struct ring *current;         /* whose record is being handled, or NULL */
@@ -29,7 +29,7 @@ struct rings {
 /* The record lasts until the handler returns. */
 typedef void record_handler(void *context, const struct perf_record *record);
 
-void rings_init(struct rings *rings, const struct perf_attr *attr);
+void rings_init(struct rings *rings, const struct perf_event_attr *attr);
 void rings_free(struct rings *rings);
 /* `memory` is a page of control and then `size` bytes of data, a power of two. */
 struct ring *rings_add(struct rings *rings, void *memory, size_t size);
@@ -41,7 +41,7 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
  * rings_drain may call it. */
 void rings_look_ahead(const struct rings *rings, record_handler *handle, void *context);
 /* Whether the ring's next record is a sample. If so gives its task, time and `addr`, and no more.
- * Its events must have SAMPLE_ADDR. */
+ * Its events must have PERF_SAMPLE_ADDR. */
 bool rings_peek_sample(const struct rings *rings, const struct ring *ring,
                        struct perf_record *record);
 /* Gives the record that is being handled back to the kernel, for a reader that is about to die of

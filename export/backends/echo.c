@@ -134,10 +134,10 @@ static bool holds_whole(const char *word, const char *secret)
 
 static bool holds_piece(const char *word, const char *secret)
 {
-    for (size_t run; *secret; secret += GREATER(run, 1)) {
+    for (size_t run; *secret; secret += MAX(run, 1)) {
         for (run = 0; is_word_character(secret[run]);)
             run++;
-        size_t size = LESSER(run, PIECE);
+        size_t size = MIN(run, PIECE);
         for (size_t start = 0; run >= SHORTEST_RUN && start + size <= run; start++) {
             char piece[PIECE + 1];
             text_copy(piece, size + 1, secret + start);
@@ -180,9 +180,9 @@ static bool holds_secret(const struct echo_filter *filter, const char *word, siz
 static bool holds_secret_in_base64(const struct echo_filter *filter, const char *word)
 {
     char decoded[LONGEST_WORD + 1];
-    for (size_t run; *word; word += GREATER(run, 1)) {
+    for (size_t run; *word; word += MAX(run, 1)) {
         run = decode_base64(word, decoded);
-        for (size_t skipped = 0; skipped < LESSER(run, 4); skipped++) {
+        for (size_t skipped = 0; skipped < MIN(run, 4); skipped++) {
             decode_base64(word + skipped, decoded);
             if (holds_secret(filter, decoded, SHORTEST_GUESS))
                 return true;
@@ -215,7 +215,7 @@ void echo_filter_apply(const struct echo_filter *filter, const char *text, size_
          text += length) {
         length = strcspn(text, SPACES);
         size_t room = most - (out->size - start);
-        buffer_printf(out, "%s%.*s", out->size > start ? " " : "", (int)LESSER(length, room),
+        buffer_printf(out, "%s%.*s", out->size > start ? " " : "", (int)MIN(length, room),
                       may_show(filter, text, length) ? text : "***");
     }
 }

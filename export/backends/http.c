@@ -64,7 +64,7 @@ void http_reply_free(struct http_reply *reply)
 
 static size_t keep(struct buffer *kept, const char *bytes, size_t size)
 {
-    buffer_append(kept, bytes, LESSER(size, MAX_KEPT_REPLY - kept->size));
+    buffer_append(kept, bytes, MIN(size, MAX_KEPT_REPLY - kept->size));
     return size;
 }
 
@@ -309,7 +309,7 @@ bool http_find_header(const char *lines, const char *name, char *out, size_t siz
         if (strncasecmp(at, name, length) == 0 && at[length] == ':') {
             at += length + 1;
             at += strspn(at, " \t");
-            text_copy(out, LESSER(size, strcspn(at, "\r\n") + 1), at);
+            text_copy(out, MIN(size, strcspn(at, "\r\n") + 1), at);
             return true;
         }
     }
@@ -325,7 +325,7 @@ int64_t http_retry_after(const struct http_reply *reply)
     int64_t seconds = strtoll(text_trim(value), &end, 10);
     if (*end)
         seconds = curl_getdate(value, NULL) - time(NULL);
-    return LESSER(GREATER(seconds, 0), MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
+    return MIN(MAX(seconds, 0), MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
 }
 
 void http_quote(const struct http_client *client, const char *text, size_t most, struct buffer *out)

@@ -166,14 +166,14 @@ static ssize_t read_chunks(void *source, char *out, size_t most)
 {
     struct chunk_stream *stream = source;
     if (stream->frame_offset == stream->frame.size) {
-        size_t size = LESSER(stream->left, CHUNK_SIZE);
+        size_t size = MIN(stream->left, CHUNK_SIZE);
         errno = EIO;
         if (http_read_file(&stream->fd, stream->chunk, size) != (ssize_t)size)
             return -1;
         stream->left -= size;
         frame_chunk(stream, size);
     }
-    size_t size = LESSER(most, stream->frame.size - stream->frame_offset);
+    size_t size = MIN(most, stream->frame.size - stream->frame_offset);
     memcpy(out, stream->frame.data + stream->frame_offset, size);
     stream->frame_offset += size;
     return (ssize_t)size;

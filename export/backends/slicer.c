@@ -295,7 +295,7 @@ const struct slice *slicer_next(struct slicer *slicer)
     if (!left)
         return NULL;
     slicer->slice.number += slicer->next > 0;
-    size_t count = fill_slice(slicer, LESSER(left, slicer->limits.samples));
+    size_t count = fill_slice(slicer, MIN(left, slicer->limits.samples));
     if (count > 1 && slicer->cost > slicer->limits.bytes)
         count = fill_slice(slicer, count - 1);
     slicer->next += count;

@@ -52,7 +52,7 @@ bool is_gzip(const void *bytes, size_t size)
 bool gzip_inflate(const void *bytes, size_t size, size_t limit, struct buffer *out,
                   struct error *error)
 {
-    z_stream stream = {.next_in = (Bytef *)bytes, .avail_in = (uInt)LESSER(size, UINT_MAX)};
+    z_stream stream = {.next_in = (Bytef *)bytes, .avail_in = (uInt)MIN(size, UINT_MAX)};
     if (inflateInit2(&stream, GZIP_WINDOW_BITS) != Z_OK)
         out_of_memory();
     size_t most = out->size + limit;

@@ -297,8 +297,8 @@ static struct context context_of(struct encoder *encoder, uint32_t position)
             buffer_printf(&key, " %u=%u=%" PRId64, label.key, label.text, label.number);
         } else if (convention.place == IN_TIMES) {
             /* Receivers refuse a time outside the profile's, and a window's edges are not sharp. */
-            int64_t time = LESSER(label.number, profile->time_ns + profile->duration_ns - 1);
-            ADD(encoder, context.sample, times_ns, (uint64_t)GREATER(time, profile->time_ns));
+            int64_t time = MIN(label.number, profile->time_ns + profile->duration_ns - 1);
+            ADD(encoder, context.sample, times_ns, (uint64_t)MAX(time, profile->time_ns));
         } else if (convention.place == ON_SAMPLE || !context.sample.link) {
             const char *name = convention.attribute ? convention.attribute : convention.label;
             ADD(encoder, context.sample, attributes,

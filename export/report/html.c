@@ -147,7 +147,7 @@ static void put_stacks(struct page *page)
         const site_list *last = &lists[1 - i % 2];
         sites_of_stack(&page->sites, sample, stack);
         size_t shared = 0;
-        while (shared < LESSER(stack->count, last->count) &&
+        while (shared < MIN(stack->count, last->count) &&
                stack->items[shared] == last->items[shared])
             shared++;
         put_reference(page, class.group ? profile_text(page->profile, class.group) : NO_GROUP);
@@ -216,7 +216,7 @@ static int64_t find_quantum(const struct merge *merge)
     ARRAY_EACH (slice, merge->timeline.slices)
         ARRAY_EACH (cell, slice->cells)
             quantum = common_divisor(cell->value, quantum);
-    return GREATER(quantum, 1);
+    return MAX(quantum, 1);
 }
 
 static void put_data(struct merge *merge, struct buffer *out)

@@ -228,7 +228,7 @@ static void add_samples(struct addition *addition, struct time_slice *slice)
 
 struct time_span span_of(const struct profile *profile)
 {
-    int64_t length = profile->duration_ns <= MAX_DURATION ? GREATER(profile->duration_ns, 0) : 0;
+    int64_t length = profile->duration_ns <= MAX_DURATION ? MAX(profile->duration_ns, 0) : 0;
     struct time_span span = {.profiles = 1, .seconds = (double)length / NS_PER_SECOND};
     if (profile->time_ns > 0 && profile->time_ns <= MAX_TIME) {
         span.start = profile->time_ns;

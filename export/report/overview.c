@@ -30,8 +30,8 @@ struct scale scale_for(const struct merge *merge)
 {
     const struct profile *profile = &merge->pool.profile;
     const char *unit = profile_text(profile, profile->value_types[merge->column].unit);
-    double total = GREATER((double)llabs(merge->sides[SIDE_MAIN].total),
-                           (double)merge->sides[SIDE_BASE].total * merge_base_scale(merge));
+    double total = MAX((double)llabs(merge->sides[SIDE_MAIN].total),
+                       (double)merge->sides[SIDE_BASE].total * merge_base_scale(merge));
     double second = units_per_second(unit);
     if (second > 0) {
         struct scale scale =

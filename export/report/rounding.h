@@ -7,7 +7,7 @@
 static inline int64_t round_carrying(double amount, double *owed)
 {
     const double most = 9e18;
-    double due = GREATER(LESSER(amount + *owed, most), -most);
+    double due = MAX(MIN(amount + *owed, most), -most);
     int64_t paid = amount == 0 ? 0 : (int64_t)(due + (due < 0 ? -0.5 : 0.5));
     *owed = due - (double)paid;
     return paid;

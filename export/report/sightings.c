@@ -85,7 +85,7 @@ void sightings_add(struct sightings *sightings, const struct profile_sample *sam
 
 static uint64_t pair_of(uint32_t function, uint32_t other)
 {
-    return (uint64_t)LESSER(function, other) << 32 | GREATER(function, other);
+    return (uint64_t)MIN(function, other) << 32 | MAX(function, other);
 }
 
 bool ran_side_by_side(const struct sightings *sightings, uint32_t function, uint32_t other)
@@ -121,7 +121,7 @@ void sightings_end(struct sightings *sightings)
         if (kept && !compare_sightings(&list[kept - 1], &list[i]))
             continue;
         for (size_t back = 1;
-             back <= LESSER(kept, MAX_PAIRED_WITH_ONE) && list[kept - back].group == list[i].group;
+             back <= MIN(kept, MAX_PAIRED_WITH_ONE) && list[kept - back].group == list[i].group;
              back++)
             add_pair(sightings, list[kept - back].function, list[i].function);
         list[kept++] = list[i];

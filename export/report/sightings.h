@@ -43,7 +43,7 @@ bool ran_side_by_side(const struct sightings *sightings, uint32_t function, uint
 static inline void input_range_add(struct input_range *range, struct input_range more)
 {
     range->first = range->first && range->first < more.first ? range->first : more.first;
-    range->last = GREATER(range->last, more.last);
+    range->last = MAX(range->last, more.last);
 }
 
 static inline bool input_ranges_overlap(struct input_range a, struct input_range b)

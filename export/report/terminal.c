@@ -79,7 +79,7 @@ size_t put_fitted(const struct terminal *terminal, const char *ink, const char *
         put_text(terminal, ink, text, out);
         return whole;
     }
-    size_t room = GREATER(width, strlen(CUT_MARK)) - strlen(CUT_MARK);
+    size_t room = MAX(width, strlen(CUT_MARK)) - strlen(CUT_MARK);
     const char *tail = text;
     for (size_t left = whole; left > room / 2;)
         left -= step(&tail);
@@ -93,8 +93,7 @@ void put_paragraph(const struct terminal *terminal, const char *ink, const char 
                    struct buffer *out)
 {
     while (*text) {
-        const char *end =
-            fitting_end(text, terminal->width ? GREATER(terminal->width, 2) : SIZE_MAX);
+        const char *end = fitting_end(text, terminal->width ? MAX(terminal->width, 2) : SIZE_MAX);
         const char *space = *end ? memrchr(text, ' ', (size_t)(end - text) + 1) : NULL;
         end = space && space > text ? space : end;
         AUTO_FREE char *line = format_string("%.*s", (int)(end - text), text);

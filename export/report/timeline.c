@@ -9,7 +9,7 @@ void span_add(struct time_span *sum, const struct time_span *more)
     sum->profiles += more->profiles;
     if (more->start && (!sum->start || more->start < sum->start))
         sum->start = more->start;
-    sum->end = GREATER(sum->end, more->end);
+    sum->end = MAX(sum->end, more->end);
     sum->seconds += more->seconds;
     sum->total += more->total;
 }
@@ -23,7 +23,7 @@ double span_rate(const struct time_span *span)
 static int64_t width_at(size_t step)
 {
     static const int seconds[] = {1, 5, 10, 30, 60, 300, 600, 1800, 3600, 7200, 21600, 86400};
-    int64_t width = step ? seconds[LESSER(step, COUNT_OF(seconds)) - 1] * NS_PER_SECOND : 1;
+    int64_t width = step ? seconds[MIN(step, COUNT_OF(seconds)) - 1] * NS_PER_SECOND : 1;
     for (; step > COUNT_OF(seconds); step--)
         width *= 2;
     return width;

@@ -57,7 +57,7 @@ static void put_busiest(const struct top_table *table, const struct sites *sites
     rank_merge(table->merge, sites, VIEW_GROUP, false, &groups);
     AUTO_BUFFER struct buffer line = {0};
     buffer_printf(&line, "Busiest:");
-    for (size_t i = 0; i < LESSER(groups.count, GROUPS_NAMED); i++)
+    for (size_t i = 0; i < MIN(groups.count, GROUPS_NAMED); i++)
         buffer_printf(&line, "%s %s %.1f%%", i ? "," : "", groups.items[i].name,
                       percent(table, groups.items[i].self[SIDE_MAIN]));
     if (groups.count > 1)
@@ -74,14 +74,14 @@ static void append_sparkline(const struct merge *merge, double peak, size_t widt
     double per_ns = (double)width / (double)(whole->end - whole->start + 1);
     int levels[SPARK_WIDTH + 1] = {0};
     ARRAY_EACH (slice, merge->timeline.slices) {
-        int level = 1 + (int)(GREATER(span_rate(&slice->span), 0) / peak * 7 + 0.5);
+        int level = 1 + (int)(MAX(span_rate(&slice->span), 0) / peak * 7 + 0.5);
         size_t column = (size_t)((double)(slice->span.start - whole->start) * per_ns + 0.5);
         size_t end = (size_t)((double)(slice->span.end - whole->start) * per_ns + 0.5);
         do
-            levels[column] = GREATER(levels[column], level);
+            levels[column] = MAX(levels[column], level);
         while (++column < end);
     }
-    levels[width - 1] = GREATER(levels[width - 1], levels[width]);
+    levels[width - 1] = MAX(levels[width - 1], levels[width]);
     for (size_t i = 0; i < width; i++)
         buffer_printf(out, "%s", heights[levels[i]]);
 }
@@ -100,10 +100,9 @@ static void put_course(const struct top_table *table, struct buffer *out)
     append_time(&line, " at %F %T", peak->start);
     size_t taken = line.size + GAP;
     if (table->terminal->has_blocks && span_rate(peak) > 0 && table->terminal->width > taken) {
-        size_t room = LESSER(table->terminal->width - taken, SPARK_WIDTH);
+        size_t room = MIN(table->terminal->width - taken, SPARK_WIDTH);
         put_spaces(GAP, &line);
-        append_sparkline(table->merge, span_rate(peak), LESSER(room, timeline->slices.count),
-                         &line);
+        append_sparkline(table->merge, span_rate(peak), MIN(room, timeline->slices.count), &line);
     }
     put_paragraph(table->terminal, INK_PLAIN, line.data, out);
 }
@@ -241,25 +240,25 @@ static struct layout lay_out(const struct top_table *table)
     bool has_bars = table->terminal->has_blocks && width >= WIDE && !merge_is_diff(table->merge);
     ARRAY_EACH (row, table->rows) {
         for (size_t i = 0; i < row->figure_count; i++)
-            layout.figures[i] = GREATER(layout.figures[i], strlen(row->figures[i].text));
+            layout.figures[i] = MAX(layout.figures[i], strlen(row->figures[i].text));
         size_t name = text_width(row->name);
         size_t place = text_width(row->place);
-        layout.name = GREATER(layout.name, name);
-        layout.place = GREATER(layout.place, place);
-        layout.longest_bar = has_bars ? GREATER(layout.longest_bar, row->bar) : 0;
+        layout.name = MAX(layout.name, name);
+        layout.place = MAX(layout.place, place);
+        layout.longest_bar = has_bars ? MAX(layout.longest_bar, row->bar) : 0;
     }
     if (!width) {
-        layout.name = LESSER(layout.name, MOST_PIPED_NAME_WIDTH);
+        layout.name = MIN(layout.name, MOST_PIPED_NAME_WIDTH);
         return layout;
     }
     size_t used = has_bars ? BAR_WIDTH + GAP : 0;
     for (size_t i = 0; i < MAX_FIGURES; i++)
         used += layout.figures[i] ? layout.figures[i] + GAP : 0;
-    size_t room = GREATER(width, used + LEAST_NAME_WIDTH / 2) - used;
-    layout.place = LESSER(layout.place, LESSER(MOST_PLACE_WIDTH, room / 2));
+    size_t room = MAX(width, used + LEAST_NAME_WIDTH / 2) - used;
+    layout.place = MIN(layout.place, MIN(MOST_PLACE_WIDTH, room / 2));
     if (room < LEAST_NAME_WIDTH + GAP + layout.place && table->options->view != VIEW_LINE)
         layout.place = 0;
-    layout.name = LESSER(layout.name, room - (layout.place ? layout.place + GAP : 0));
+    layout.name = MIN(layout.name, room - (layout.place ? layout.place + GAP : 0));
     return layout;
 }
 
@@ -269,7 +268,7 @@ static void put_bar(const struct top_table *table, double share, struct buffer *
     int left = (int)(share * 8 * BAR_WIDTH + 0.5);
     AUTO_BUFFER struct buffer bar = {0};
     for (int i = 0; i < BAR_WIDTH; i++, left -= 8)
-        buffer_printf(&bar, "%s", eighths[left < 0 ? 0 : LESSER(left, 8)]);
+        buffer_printf(&bar, "%s", eighths[left < 0 ? 0 : MIN(left, 8)]);
     put_text(table->terminal, INK_FAINT, bar.data, out);
     put_spaces(GAP, out);
 }
@@ -288,7 +287,7 @@ static void put_row(const struct top_table *table, const struct layout *layout,
     size_t used = put_fitted(terminal, row->name_ink, row->name,
                              terminal->width ? layout->name : SIZE_MAX, out);
     if (layout->place && *row->place) {
-        put_spaces(GREATER(layout->name, used) - used + GAP, out);
+        put_spaces(MAX(layout->name, used) - used + GAP, out);
         put_fitted(terminal, row == table->rows.items ? INK_BOLD : INK_FAINT, row->place,
                    layout->place, out);
     }
@@ -302,7 +301,7 @@ static size_t rows_wanted(const struct top_options *options, const struct buffer
     size_t taken = SPARE_LINES;
     for (size_t i = 0; i < heading->size; i++)
         taken += heading->data[i] == '\n';
-    return GREATER(options->terminal.height, taken + LEAST_ROWS) - taken;
+    return MAX(options->terminal.height, taken + LEAST_ROWS) - taken;
 }
 
 void format_top(struct merge *merge, const struct top_options *options, struct buffer *out)
@@ -324,7 +323,7 @@ void format_top(struct merge *merge, const struct top_options *options, struct b
         *at = (char)toupper((unsigned char)*at);
     add_titles(&table, title);
     size_t wanted = rows_wanted(options, out);
-    for (size_t i = 0; i < LESSER(ranks.count, wanted); i++)
+    for (size_t i = 0; i < MIN(ranks.count, wanted); i++)
         add_row(&table, &ranks.items[i]);
     struct layout layout = lay_out(&table);
     ARRAY_EACH (row, table.rows) {

@@ -152,7 +152,7 @@ static void complete_inlined_names(struct variants *variants)
         INDEX_EACH_MATCH (match, &by_definition, hash_pair(variant->source, variant->start_line)) {
             const struct variant *full = &variants->all.items[match.id];
             const char *name = variant_text(variants, full->name);
-            size_t scope = strlen(name) - LESSER(strlen(part), strlen(name));
+            size_t scope = strlen(name) - MIN(strlen(part), strlen(name));
             if (full->source != variant->source || full->start_line != variant->start_line ||
                 strcmp(name + scope, part) != 0 || (scope && name[scope - 1] != ':'))
                 continue;
@@ -234,7 +234,7 @@ static bool source_has_moved(struct variants *variants, const struct variant *a,
     if (!tail)
         return false;
     size_t first_root = strlen(first) - tail, second_root = strlen(second) - tail;
-    for (size_t i = 0; i < LESSER(first_root, second_root) && first[i] == second[i]; i++)
+    for (size_t i = 0; i < MIN(first_root, second_root) && first[i] == second[i]; i++)
         shared = first[i] == '/' ? i + 1 : shared;
     uint32_t ancestor = add_prefix(variants, first, shared);
     if (variants->path_facts.items[ancestor].has_sources)
@@ -302,10 +302,9 @@ static uint64_t likeness_of(struct variants *variants, const struct variant *a,
         path_common_tail(variant_text(variants, a->source), variant_text(variants, b->source));
     bool keeps_order =
         a->homonyms_before == b->homonyms_before && a->homonyms_after == b->homonyms_after;
-    uint32_t distance =
-        GREATER(a->start_line, b->start_line) - LESSER(a->start_line, b->start_line);
+    uint32_t distance = MAX(a->start_line, b->start_line) - MIN(a->start_line, b->start_line);
     return (uint64_t)!both_known_and_differ(a->signature, b->signature) << 60 |
-           (uint64_t)match << 56 | (uint64_t)LESSER(tail, UINT16_MAX) << 40 |
+           (uint64_t)match << 56 | (uint64_t)MIN(tail, UINT16_MAX) << 40 |
            (uint64_t)keeps_order << 32 | (UINT32_MAX - distance);
 }
 
@@ -354,12 +353,12 @@ static int most_alike_first(const void *left, const void *right)
 static void join_one_name(struct variants *variants, struct variant **group, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        for (size_t j = i - LESSER(i, MAX_NEIGHBOURS); j < i; j++)
+        for (size_t j = i - MIN(i, MAX_NEIGHBOURS); j < i; j++)
             if (are_known_to_differ(variants, group[j], group[i]))
                 note_homonyms(group[j], group[i]);
     ARRAY(struct candidate_pair) pairs = {0};
     for (size_t i = 0; i < count; i++) {
-        for (size_t j = i - LESSER(i, MAX_NEIGHBOURS); j < i; j++) {
+        for (size_t j = i - MIN(i, MAX_NEIGHBOURS); j < i; j++) {
             uint64_t likeness = are_known_to_differ(variants, group[j], group[i])
                                     ? 0
                                     : likeness_of(variants, group[j], group[i]);

@@ -54,8 +54,8 @@ static bool read_text(const struct python *python, uint64_t address, char *out)
     size_t start = !layout->ascii_data ? layout->bytes_data
                    : state & ASCII     ? layout->ascii_data
                                        : layout->compact_data;
-    size_t length = LESSER(memory_value(&(struct memory){0, object, size}, OBJECT_SIZE, WORD_SIZE),
-                           MAX_CHARACTERS);
+    size_t length = MIN(memory_value(&(struct memory){0, object, size}, OBJECT_SIZE, WORD_SIZE),
+                        MAX_CHARACTERS);
     if (!(state & COMPACT) || (width != 1 && width != 2 && width != 4) ||
         start + length * width > size)
         return false;
@@ -157,7 +157,7 @@ static struct python_code *read_code(const struct python *python, uint64_t addre
     found.is_hidden = strcmp(file, "__init__") == 0;
     found.function = frame_names_add(python->process->names, name, file, found.first_line);
     /* Torn or hostile objects must not carry one sample far past the bound. */
-    lines_size = cache->size > 2 * MAX_CACHE_SIZE ? 0 : LESSER(lines_size, MAX_LINES_SIZE);
+    lines_size = cache->size > 2 * MAX_CACHE_SIZE ? 0 : MIN(lines_size, MAX_LINES_SIZE);
     struct python_code *code = allocate(1, sizeof *code + lines_size);
     *code = found;
     code->lines_size =

@@ -35,8 +35,7 @@ bool python_stack_read(const struct python *python, uint64_t thread_state,
 {
     const struct cpython_layout *layout = python->layout;
     const bool has_pointers = layout->position_form == POSITION_POINTER;
-    const size_t size =
-        GREATER(layout->frame.position + sizeof(uint64_t), layout->frame.entry + 1U);
+    const size_t size = MAX(layout->frame.position + sizeof(uint64_t), layout->frame.entry + 1U);
     /* Since 3.11 frames are pushed on a stack of the thread's own: see _PyThreadState_PushFrame in
      * Python/pystate.c. */
     remote_cache_reset(&stack->cache, python->process, has_pointers ? MAX_READ_BEHIND : 0);

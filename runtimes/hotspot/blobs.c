@@ -54,7 +54,7 @@ static uint64_t find_block(const struct runtime_process *process, const struct c
     uint64_t segment = (address - heap->start) >> heap->segment_shift;
     for (int reads = 0; reads < MAX_MAP_READS; reads++) {
         struct remote_object map;
-        uint64_t first = segment - LESSER(segment, sizeof map.bytes - 1);
+        uint64_t first = segment - MIN(segment, sizeof map.bytes - 1);
         if (!remote_object_read(process, heap->segment_map + first, segment - first + 1, &map))
             return 0;
         while (segment >= first) {

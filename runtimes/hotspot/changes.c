@@ -76,7 +76,7 @@ static void find_counters(struct jvm_changes *changes)
         field_u32(&prologue, PROLOGUE_ENTRY_COUNT) == changes->counters_seen)
         return;
     changes->counters_seen = field_u32(&prologue, PROLOGUE_ENTRY_COUNT);
-    size_t size = LESSER(field_u32(&prologue, PROLOGUE_USED), MAX_COUNTERS_SIZE);
+    size_t size = MIN(field_u32(&prologue, PROLOGUE_USED), MAX_COUNTERS_SIZE);
     AUTO_FREE uint8_t *bytes = allocate(size + 1, 1);
     struct memory counters = {address, bytes,
                               remote_read_some(changes->process, address, bytes, size)};
@@ -124,7 +124,7 @@ void changes_poll(struct jvm_changes *changes)
     const struct runtime_process *process = changes->process;
     changes->sample_time = process->taken_at;
     changes->read_budget = READ_BUDGET;
-    if (changes->polled_at >= GREATER(process->taken_at, process->now))
+    if (changes->polled_at >= MAX(process->taken_at, process->now))
         return;
     changes->polled_at = monotonic_ns();
     uint8_t can_redefine;

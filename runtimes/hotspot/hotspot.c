@@ -86,7 +86,7 @@ static bool prepare(struct jvm *jvm, uint64_t address)
 {
     if (!heap_at(&jvm->changes, address))
         return false;
-    size_t share = LESSER(GREATER(ALL_SHARES / jvm->shared->jvm_count, LEAST_SHARE), MOST_SHARE);
+    size_t share = MIN(MAX(ALL_SHARES / jvm->shared->jvm_count, LEAST_SHARE), MOST_SHARE);
     jvm->blobs.most_bytes = share / 3;
     if (jvm->names_generation != jvm->process->names->generation ||
         jvm->methods.size + blobs_size(&jvm->blobs) + sites_size(&jvm->sites) > share / 3 * 2)

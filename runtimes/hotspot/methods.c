@@ -57,7 +57,7 @@ static bool read_symbol(const struct jvm_changes *changes, uint64_t address,
     const struct jvm_layout *layout = changes->layout;
     struct remote_object symbol;
     symbol.size = remote_read_some(changes->process, address, symbol.bytes, sizeof symbol.bytes);
-    size_t length = LESSER(field_u16(&symbol, layout->symbol.length), MAX_SYMBOL_SIZE - 1);
+    size_t length = MIN(field_u16(&symbol, layout->symbol.length), MAX_SYMBOL_SIZE - 1);
     if (length == 0 || layout->symbol.body + length > symbol.size)
         return false;
     memcpy(out, symbol.bytes + layout->symbol.body, length);
@@ -122,7 +122,7 @@ static bool read_class(struct java_methods *methods, uint64_t address, struct ja
     struct remote_object klass;
     char name[MAX_SYMBOL_SIZE];
     if (!remote_object_read(changes->process, class->holder,
-                            GREATER(layout->klass.name, layout->klass.source_index) + WORD_SIZE,
+                            MAX(layout->klass.name, layout->klass.source_index) + WORD_SIZE,
                             &klass) ||
         !read_symbol(changes, field_u64(&klass, layout->klass.name), name))
         return false;
@@ -172,8 +172,8 @@ static void decode_lines(struct cursor table, uint64_t version, struct java_meth
         at.bci += byte == LINE_ESCAPE ? cursor_signed5(&table, version) : byte >> 3U;
         at.line += byte == LINE_ESCAPE ? cursor_signed5(&table, version) : byte & 7U;
         method->lines[method->line_count++] = at;
-        method->first_line = method->first_line ? LESSER(method->first_line, at.line) : at.line;
-        method->last_line = GREATER(method->last_line, at.line);
+        method->first_line = method->first_line ? MIN(method->first_line, at.line) : at.line;
+        method->last_line = MAX(method->last_line, at.line);
     }
 }
 
@@ -187,7 +187,7 @@ static struct java_method *create_with_lines(const struct jvm_changes *changes, 
     uint64_t table_at = layout->const_method.type_size + code_size;
     uint64_t end = field_u32(const_method, layout->const_method.words) * WORD_SIZE;
     bool has_table = field_u8(const_method, layout->const_method.flags) & HAS_LINE_TABLE;
-    size_t size = has_table && table_at < end ? LESSER(end - table_at, MAX_LINE_TABLE_SIZE) : 0;
+    size_t size = has_table && table_at < end ? MIN(end - table_at, MAX_LINE_TABLE_SIZE) : 0;
     AUTO_FREE uint8_t *table = allocate(size + 1, 1);
     if (size)
         size = remote_read_some(changes->process, address + table_at, table, size);

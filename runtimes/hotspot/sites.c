@@ -35,7 +35,7 @@ static uint32_t line_without_scope(const struct jvm_site *site, const struct jav
 static void add_java_frames(struct jvm_sites *sites, struct jvm_site *site,
                             const struct java_scope *scopes, size_t count)
 {
-    for (size_t i = 0; i < GREATER(count, 1); i++) {
+    for (size_t i = 0; i < MAX(count, 1); i++) {
         const struct java_method *method =
             methods_get(sites->methods, count ? scopes[i].method : site->blob->method);
         if (!method) {
@@ -84,7 +84,7 @@ static bool routine_reaches(const struct jvm_machine *machine, const struct memo
         struct instruction_flow it = machine->flow_at(code, at);
         if ((it.flow == FLOW_BRANCHES || it.flow == FLOW_JUMPS) &&
             it.target - entry < MAX_ROUTINE_SIZE)
-            furthest = GREATER(furthest, it.target);
+            furthest = MAX(furthest, it.target);
         if (!it.next || (it.flow >= FLOW_JUMPS && furthest < it.next))
             return false;
         at = it.next;

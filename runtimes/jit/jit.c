@@ -38,7 +38,7 @@ static void search(struct jit *jit)
             *process->descriptors_left -= source->fd >= 0;
         }
     }
-    jit->search_pause = LESSER(jit->search_pause * 3 / 2 + FIRST_PAUSE, LONGEST_PAUSE);
+    jit->search_pause = MIN(jit->search_pause * 3 / 2 + FIRST_PAUSE, LONGEST_PAUSE);
     jit->search_at = process->now + jit->search_pause;
 }
 

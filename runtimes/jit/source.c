@@ -146,7 +146,7 @@ bool jit_source_read(struct jit_source *source)
     uint64_t taken = 1;
     for (; taken && source->offset < size && total < MAX_READ_AT_ONCE; source->offset += taken) {
         uint64_t left = size - source->offset;
-        size_t got = read_at(source, source->offset, bytes, LESSER(sizeof bytes, left + 1));
+        size_t got = read_at(source, source->offset, bytes, MIN(sizeof bytes, left + 1));
         total += got;
         taken = source->is_dump ? take_records(source, bytes, got, left)
                                 : take_lines(source, bytes, got);

@@ -41,7 +41,7 @@ static __attribute__((noinline)) void take_sample(void)
     for (size_t i = 0; i < COUNT_OF(order); i++)
         taken.registers[i] = (uint64_t)context.uc_mcontext.gregs[order[i]];
     uint64_t sp = (uint64_t)context.uc_mcontext.gregs[REG_RSP];
-    taken.stack_size = LESSER(taken.stack_end - sp, MOST_STACK);
+    taken.stack_size = MIN(taken.stack_end - sp, MOST_STACK);
     memcpy(taken.stack, (const void *)sp, taken.stack_size);
     __asm__ volatile("");
 }
@@ -75,7 +75,7 @@ struct replay {
 static void put(struct ring *ring, uint64_t *at, const void *bytes, size_t size)
 {
     size_t offset = *at & (ring->size - 1);
-    size_t first = LESSER(size, ring->size - offset);
+    size_t first = MIN(size, ring->size - offset);
     memcpy((uint8_t *)ring->data + offset, bytes, first);
     memcpy((uint8_t *)ring->data, (const uint8_t *)bytes + first, size - first);
     *at += size;
@@ -94,10 +94,10 @@ static void put_side_band(struct replay *replay, uint64_t type, uint64_t misc,
     char padded[PATH_MAX + 8] = "";
     size_t name_size = ((size_t)snprintf(padded, PATH_MAX, "%s", name) + 8) & ~(size_t)7;
     uint64_t head = header(type, misc, 8 + count * 8 + name_size + 16);
-    put(ring, &ring->control->head, &head, 8);
-    put(ring, &ring->control->head, fields, count * 8);
-    put(ring, &ring->control->head, padded, name_size);
-    put(ring, &ring->control->head, (const uint64_t[]){fields[0], ++replay->time}, 16);
+    put(ring, &ring->control->data_head, &head, 8);
+    put(ring, &ring->control->data_head, fields, count * 8);
+    put(ring, &ring->control->data_head, padded, name_size);
+    put(ring, &ring->control->data_head, (const uint64_t[]){fields[0], ++replay->time}, 16);
 }
 
 static uint64_t task_word(uint64_t process)
@@ -116,10 +116,10 @@ static void put_sample(struct replay *replay, struct ring *ring, uint64_t number
                          task_word(hash_mix(0, stack) % (uint64_t)replay->processes),
                          ++replay->time,
                          0,
-                         REGS_ABI_64};
+                         PERF_SAMPLE_REGS_ABI_64};
     fields[0] =
-        header(RECORD_SAMPLE, user_mode, sizeof fields + sizeof taken.registers + room + 16);
-    uint64_t *at = &ring->control->head;
+        header(PERF_RECORD_SAMPLE, user_mode, sizeof fields + sizeof taken.registers + room + 16);
+    uint64_t *at = &ring->control->data_head;
     put(ring, at, fields, sizeof fields);
     put(ring, at, taken.registers, sizeof taken.registers);
     put(ring, at, &room, 8);
@@ -139,7 +139,7 @@ static void drain(struct replay *replay)
 static void start_processes(struct replay *replay)
 {
     AUTO_BUFFER struct buffer maps = {0};
-    ARRAY(struct mapping_note) code = {0};
+    ARRAY(struct mmap_event) code = {0};
     read_file(AT_FDCWD, "/proc/self/maps", MAX_MAPS_SIZE, &maps);
     struct maps_line line;
     for (char *text = maps.data; proc_next_mapping(&text, &line);) {
@@ -150,10 +150,10 @@ static void start_processes(struct replay *replay)
     }
     for (uint64_t process = 0; process < (uint64_t)replay->processes; process++) {
         uint64_t task = task_word(process);
-        put_side_band(replay, RECORD_COMM, MISC_COMM_EXEC, &task, 1, "replay");
+        put_side_band(replay, PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, &task, 1, "replay");
         ARRAY_EACH (note, code)
             put_side_band(
-                replay, RECORD_MMAP, 0,
+                replay, PERF_RECORD_MMAP, 0,
                 (const uint64_t[]){task, note->start, note->end - note->start, note->offset}, 4,
                 note->path);
         if (process % 32 == 0)
@@ -230,21 +230,21 @@ int main(int argc, char **argv)
     events->ring_size =
         choose_ring_size(RATE, PERF_MAX_STACK_COPY, 128 * MIB / (size_t)replay.cpus);
     events->period_ns = NS_PER_SECOND / RATE;
-    events->attr =
-        (struct perf_attr){.sample_period = NS_PER_SECOND / RATE,
-                           .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CALLCHAIN |
-                                          SAMPLE_REGS_USER | SAMPLE_STACK_USER,
-                           .flags = ATTR_SAMPLE_ID_ALL | ATTR_EXCLUDE_IDLE,
-                           .sample_regs_user = perf_register_mask,
-                           /* The kernel likewise shortens the copy to fit a record. */
-                           .sample_stack_user = (uint32_t)choose_stack_copy(
-                               RATE, events->ring_size, PERF_MAX_STACK_COPY - 200)};
+    events->attr = (struct perf_event_attr){
+        .sample_period = NS_PER_SECOND / RATE,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
+                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .flags = ATTR_SAMPLE_ID_ALL | ATTR_EXCLUDE_IDLE,
+        .sample_regs_user = perf_register_mask,
+        /* The kernel likewise shortens the copy to fit a record. */
+        .sample_stack_user =
+            (uint32_t)choose_stack_copy(RATE, events->ring_size, PERF_MAX_STACK_COPY - 200)};
     struct error error;
-    struct opener_rights rights = {open_proc(&error), &settings.naming.debug_folders};
+    struct opener_rights rights = {open_proc(&error), &settings.symbolizer.debug_folders};
     struct access access;
     access_init(&access, start_opener, &rights);
     access_connect(&access);
-    storage.naming = naming_open(&settings.naming, &state, NULL);
+    storage.symbolizer = symbolizer_open(&settings.symbolizer, &state, NULL);
     replay.intake = intake_create(
         &(struct sampler_job){&settings, &storage, &target, events, 1, &progress}, &access);
     size_t size = (size_t)getpagesize() + events->ring_size;

@@ -146,7 +146,7 @@ static void note_exec(void *context, const struct perf_record *record)
 {
     struct exec_search *search = context;
     search->is_found |=
-        record->type == RECORD_COMM && record->comm.is_exec && record->pid == search->pid;
+        record->type == PERF_RECORD_COMM && record->comm.is_exec && record->pid == search->pid;
 }
 
 static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
@@ -154,7 +154,7 @@ static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
     const struct walk *ours = &comparison->ours;
     const uint64_t *theirs = comparison->theirs.items;
     size_t same = 0;
-    for (; same < LESSER(ours->count, comparison->theirs.count); same++) {
+    for (; same < MIN(ours->count, comparison->theirs.count); same++) {
         uint64_t address;
         const char *file = file_of(dwfl, theirs[same], &address);
         const struct module *module =
@@ -188,7 +188,8 @@ static enum verdict compare_sample(struct comparison *comparison, const struct p
 {
     const struct perf_sample *sample = &record->sample;
     struct walk_position *start = &comparison->start;
-    if (sample->register_abi != REGS_ABI_64 || sample->stack_size == 0 || record->tid <= 0)
+    if (sample->register_abi != PERF_SAMPLE_REGS_ABI_64 || sample->stack_size == 0 ||
+        record->tid <= 0)
         return NOT_COMPARED;
     start->machine = machine_of_sample(false, sample->registers, &start->registers);
     comparison->stack = (struct memory){start->registers.value[start->machine->sp], sample->stack,
@@ -207,11 +208,11 @@ static enum verdict compare_sample(struct comparison *comparison, const struct p
 static void take_record(void *context, const struct perf_record *record)
 {
     struct comparison *comparison = context;
-    if (record->type == RECORD_SAMPLE) {
+    if (record->type == PERF_RECORD_SAMPLE) {
         comparison->verdicts[compare_sample(comparison, record)]++;
         return;
     }
-    if (record->type == RECORD_MMAP || record->type == RECORD_FORK)
+    if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_FORK)
         forget_peer(peer_slot(comparison, record->pid));
     tracker_follow(&comparison->tracker, record);
 }
@@ -224,16 +225,17 @@ static bool start_opener(void *rights, int channel)
 static void compare_until_exit(struct comparison *comparison, const struct events *events,
                                pid_t pid)
 {
-    static const struct naming_settings naming_settings;
-    struct naming *naming = naming_open(&naming_settings, &(struct state){.fd = -1}, NULL);
-    comparison->rights.debug_folders = &naming_settings.debug_folders;
+    static const struct symbolizer_settings symbolizer_settings;
+    struct symbolizer *symbolizer =
+        symbolizer_open(&symbolizer_settings, &(struct state){.fd = -1}, NULL);
+    comparison->rights.debug_folders = &symbolizer_settings.debug_folders;
     struct access access;
     struct rings rings;
     access_init(&access, start_opener, &comparison->rights);
     rings_init(&rings, &events->attr);
     ARRAY_EACH (ring, events->rings)
         rings_add(&rings, ring->memory, events->ring_size);
-    tracker_init(&comparison->tracker, &access, debug_files_of(naming), &rings);
+    tracker_init(&comparison->tracker, &access, debug_files_of(symbolizer), &rings);
     comparison->tracker.unwinder.uses_frame_pointers = true;
     while (waitpid(pid, NULL, WNOHANG) == 0) {
         usleep(2000);
@@ -242,7 +244,7 @@ static void compare_until_exit(struct comparison *comparison, const struct event
     }
     tracker_free(&comparison->tracker);
     rings_free(&rings);
-    naming_close(naming);
+    symbolizer_close(symbolizer);
 }
 
 int main(int argc, char **argv)

@@ -42,7 +42,7 @@ char *next_text(struct cursor *input)
 void next_struct(struct cursor *input, void *out, size_t size)
 {
     struct cursor part = next_part(input);
-    memcpy(memset(out, 0, size), part.at, LESSER(part.left, size));
+    memcpy(memset(out, 0, size), part.at, MIN(part.left, size));
 }
 
 void seed_begin(seed_list *seeds, uint8_t mode)

@@ -8,31 +8,32 @@ TEST(mappings_agree_with_a_table_of_pages)
         PAGES = 64
     };
     uint64_t offsets[PAGES] = {0}; /* 0 where nothing is mapped */
-    struct space *space = space_create(true);
+    struct address_space *space = address_space_create(true);
     uint64_t seed = 1;
     for (uint64_t step = 1; step < 3000; step++) {
         uint64_t start = seeded_below(&seed, PAGES);
-        uint64_t end = start + 1 + seeded_below(&seed, LESSER(PAGES - start, 9));
+        uint64_t end = start + 1 + seeded_below(&seed, MIN(PAGES - start, 9));
         bool replaces = seeded_below(&seed, 2);
-        struct space *sharer = space_share(space);
+        struct address_space *sharer = address_space_share(space);
         size_t shared_count = sharer->mappings.count;
-        space = space_unshare(space);
-        (replaces ? space_map : space_fill)(space, (struct mapping){{start, end}, step * 1000});
+        space = address_space_unshare(space);
+        (replaces ? address_space_map
+                  : address_space_fill)(space, (struct mapping){{start, end}, step * 1000});
         assert_int_equal(sharer->mappings.count, shared_count);
-        space_release(sharer);
+        address_space_release(sharer);
         for (uint64_t page = 0; page < PAGES; page++) {
             if (page >= start && page < end && (replaces || !offsets[page]))
                 offsets[page] = step * 1000 + page - start;
-            const struct mapping *found = space_find(space, page);
+            const struct mapping *found = address_space_find(space, page);
             assert_int_equal(found ? found->offset + page - found->code.start : 0, offsets[page]);
-            assert_int_equal(space_overlaps(space, page, page + 1), found != NULL);
+            assert_int_equal(address_space_overlaps(space, page, page + 1), found != NULL);
         }
         if (step % 20 == 0) {
             space->mappings.count = 0;
             memset(offsets, 0, sizeof offsets);
         }
     }
-    space_release(space);
+    address_space_release(space);
 }
 
 RUN_TESTS(cmocka_unit_test(mappings_agree_with_a_table_of_pages))

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "agent/naming/capped.h"
+#include "agent/symbolizer/capped.h"
 #include "compat/clock.h"
 #include "compat/memory.h"
 

@@ -26,8 +26,8 @@ static enum budget_step live_a_window(struct simulation *agent)
 {
     struct window_cost *cost = &agent->cost;
     const struct pace *limit = &agent->budget.limit;
-    cost->pace.frequency = LESSER(cost->full_pace.frequency, limit->frequency);
-    size_t room = (size_t)(LESSER(cost->full_pace.ring_memory, limit->ring_memory) / cost->cpus);
+    cost->pace.frequency = MIN(cost->full_pace.frequency, limit->frequency);
+    size_t room = (size_t)(MIN(cost->full_pace.ring_memory, limit->ring_memory) / cost->cpus);
     cost->pace.ring_memory = cost->cpus * (int64_t)choose_ring_size(1000, 64 * KIB, room);
     cost->cpu_share = agent->fixed_share + agent->share_per_hz * (double)cost->pace.frequency;
     return budget_review(&agent->budget, &agent->settings, cost);
@@ -77,7 +77,7 @@ TEST(registers_are_mended_as_on_rhel_6)
     const uint32_t lost = 1 << BX | 0xf << R12;
     const struct register_quirks quirks = {{lost, lost}, true};
     uint64_t sampled[17] = {[1] = 0x7ffc1000, [6] = 0xffff880000001000, [7] = 0x7ffc0f00};
-    struct perf_sample sample = {.register_abi = REGS_ABI_64, .registers = sampled};
+    struct perf_sample sample = {.register_abi = PERF_SAMPLE_REGS_ABI_64, .registers = sampled};
     struct registers registers;
     machine_of_sample(false, sampled, &registers);
     quirks_apply(&quirks, &sample, &registers);
@@ -85,14 +85,15 @@ TEST(registers_are_mended_as_on_rhel_6)
     assert_true(register_is_known(&registers, BP) && register_is_known(&registers, SP));
     assert_false(register_is_known(&registers, BX) || register_is_known(&registers, R12));
 
-    sample.register_abi = REGS_ABI_32;
+    sample.register_abi = PERF_SAMPLE_REGS_ABI_32;
     machine_of_sample(true, sampled, &registers);
     quirks_apply(&quirks, &sample, &registers);
     assert_int_equal(registers.value[5], 0x7ffc1000);
     assert_int_equal(registers.known, 0x1ff & ~(1 << BX));
 
     /* In a system call BP is in its place. */
-    sample = (struct perf_sample){.is_in_kernel = true, .register_abi = REGS_ABI_64, sampled};
+    sample = (struct perf_sample){
+        .is_in_kernel = true, .register_abi = PERF_SAMPLE_REGS_ABI_64, sampled};
     sampled[6] = 0x7ffc2000;
     machine_of_sample(false, sampled, &registers);
     quirks_apply(&quirks, &sample, &registers);
@@ -102,9 +103,9 @@ TEST(registers_are_mended_as_on_rhel_6)
 #endif
 }
 
-static struct perf_attr known_to_kernel;
+static struct perf_event_attr known_to_kernel;
 
-static int open_on_fake(const struct perf_attr *attr, pid_t pid, int cpu, unsigned long flags)
+static int open_on_fake(const struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
 {
     (void)pid, (void)cpu, (void)flags;
     errno = EINVAL;
@@ -119,17 +120,18 @@ TEST(the_probe_gives_up_exactly_what_is_missing)
 {
     const uint64_t flags = ATTR_SAMPLE_ID_ALL | ATTR_MMAP2 | ATTR_COMM_EXEC | ATTR_USE_CLOCKID |
                            ATTR_EXCLUDE_CALLCHAIN_USER;
-    const uint64_t copies = SAMPLE_REGS_USER | SAMPLE_STACK_USER;
+    const uint64_t copies = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     for (uint64_t round = 0, seed = 1; round < 2000; round++) {
-        known_to_kernel = (struct perf_attr){
+        known_to_kernel = (struct perf_event_attr){
             .flags = ATTR_MMAP | (seeded_below(&seed, UINT32_MAX) & flags),
-            .sample_type = SAMPLE_IP | seeded_below(&seed, 2) * SAMPLE_CALLCHAIN |
+            .sample_type = PERF_SAMPLE_IP | seeded_below(&seed, 2) * PERF_SAMPLE_CALLCHAIN |
                            seeded_below(&seed, 2) * copies,
-            .read_format = seeded_below(&seed, 2) * READ_LOST,
+            .read_format = seeded_below(&seed, 2) * PERF_FORMAT_LOST,
         };
-        struct perf_attr attr = {.flags = ATTR_MMAP | flags,
-                                 .sample_type = SAMPLE_IP | SAMPLE_CALLCHAIN | copies,
-                                 .read_format = READ_LOST};
+        struct perf_event_attr attr = {.flags = ATTR_MMAP | flags,
+                                       .sample_type =
+                                           PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | copies,
+                                       .read_format = PERF_FORMAT_LOST};
         struct error error;
         assert_true(perf_probe(open_on_fake, &attr, &error));
         assert_memory_equal(&attr, &known_to_kernel, sizeof attr);
@@ -158,7 +160,7 @@ static int attempts_let_through(void)
            channel_create(ends) * CHANNEL | PASSES(execv("", arguments)) * EXEC |
            PASSES(sys_process_vm_read(getpid(), (uintptr_t)&byte, &byte, 1)) * READ_MEMORY |
            PASSES(ioctl(-1, TIOCSTI, &byte)) * TYPE_AT_TERMINAL |
-           PASSES(ioctl(-1, PERF_IOC_ENABLE, 0)) * STEER_EVENT;
+           PASSES(ioctl(-1, PERF_EVENT_IOC_ENABLE, 0)) * STEER_EVENT;
 }
 
 static int let_through_for(enum worker_kind kind)

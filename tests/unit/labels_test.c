@@ -172,18 +172,18 @@ TEST(rare_combinations_keep_only_their_service)
     profile_free(&profile);
 }
 
-TEST(health_counts_every_sample_of_too_many_services)
+TEST(agent_metrics_counts_every_sample_of_too_many_services)
 {
     struct profile profile = {0};
     make_threads(&profile);
-    struct window_health window;
-    health_measure(&profile, &window);
+    struct window_metrics window;
+    window_metrics_measure(&profile, &window);
     uint64_t total = 0;
-    for (size_t i = 0; i < MAX_HEALTH_SERVICES; i++)
+    for (size_t i = 0; i < MAX_METRICS_SERVICES; i++)
         total += window.services[i].samples[FRAME_KIND_NONE];
     assert_int_equal(total, 500500);
     assert_string_equal(window.services[0].name, "s0");
-    assert_string_equal(window.services[MAX_HEALTH_SERVICES - 1].name, LABEL_OTHER);
+    assert_string_equal(window.services[MAX_METRICS_SERVICES - 1].name, LABEL_OTHER);
     profile_free(&profile);
 }
 
@@ -194,4 +194,4 @@ RUN_TESTS(cmocka_unit_test(services_are_named_from_the_cgroup),
           cmocka_unit_test(labels_are_read_as_people_write_them),
           cmocka_unit_test(senseless_labels_and_rules_are_refused),
           cmocka_unit_test(rare_combinations_keep_only_their_service),
-          cmocka_unit_test(health_counts_every_sample_of_too_many_services))
+          cmocka_unit_test(agent_metrics_counts_every_sample_of_too_many_services))

@@ -58,7 +58,7 @@ static bool read_registers(pid_t tid, struct walk_position *position)
 #endif
 }
 
-static void add_file(struct process_image *image, const struct mapping_note *mapping)
+static void add_file(struct process_image *image, const struct mmap_event *mapping)
 {
     struct image_file *file = NEW(struct image_file);
     file->path = mapping->path;
@@ -182,7 +182,7 @@ size_t process_image_read(const struct process_image *image, uint64_t address, v
 {
     size_t done = 0;
     for (struct cursor part; done < size && (part = bytes_at(image, address + done)).left;) {
-        size_t length = LESSER(part.left, size - done);
+        size_t length = MIN(part.left, size - done);
         memcpy((uint8_t *)out + done, part.at, length);
         done += length;
     }
@@ -193,7 +193,7 @@ struct memory process_image_stack(const struct process_image *image, size_t most
 {
     uint64_t sp = image->position.registers.value[image->position.machine->sp];
     struct cursor rest = bytes_at(image, sp);
-    return (struct memory){sp, rest.at, LESSER(rest.left, most)};
+    return (struct memory){sp, rest.at, MIN(rest.left, most)};
 }
 
 const struct code_range *process_image_find_code(void *image, uint64_t address)

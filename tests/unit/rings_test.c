@@ -8,9 +8,9 @@ enum {
     STACK_ROOM = 64
 };
 
-static const struct perf_attr attr = {
-    .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CALLCHAIN | SAMPLE_REGS_USER |
-                   SAMPLE_STACK_USER,
+static const struct perf_event_attr attr = {
+    .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
+                   PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
     .flags = ATTR_SAMPLE_ID_ALL,
     .sample_regs_user = 3,
 };
@@ -33,15 +33,15 @@ static struct words with_header(uint32_t type, const uint64_t *body, size_t size
 /* Its stack holds its time, in the first and the last valid word. */
 static struct words sample_at(uint64_t time)
 {
-    return RECORD(RECORD_SAMPLE, 0x1000, 7 | UINT64_C(8) << 32, time, /* ip, task, time */
-                  5, CHAIN_KERNEL, 0xa1, 0xa2, CHAIN_USER, 0xb1,      /* callchain */
-                  REGS_ABI_64, 0xc1, 0xc2,                            /* registers */
+    return RECORD(PERF_RECORD_SAMPLE, 0x1000, 7 | UINT64_C(8) << 32, time,     /* ip, task, time */
+                  5, PERF_CONTEXT_KERNEL, 0xa1, 0xa2, PERF_CONTEXT_USER, 0xb1, /* callchain */
+                  PERF_SAMPLE_REGS_ABI_64, 0xc1, 0xc2,                         /* registers */
                   STACK_ROOM, time, 0, 0, 0, 0, 0, time, 0xdead, STACK_ROOM - 8);
 }
 
 static struct words exit_at(uint64_t time)
 {
-    return RECORD(RECORD_EXIT, 7, 8, time, 0, time);
+    return RECORD(PERF_RECORD_EXIT, 7, 8, time, 0, time);
 }
 
 struct bench {
@@ -68,10 +68,10 @@ static void tear_down(struct bench *bench)
 static bool put(struct bench *bench, size_t number, struct words words)
 {
     struct ring *ring = &bench->rings.all.items[number];
-    if (ring->control->head + words.count * 8 - ring->control->tail > RING_SIZE)
+    if (ring->control->data_head + words.count * 8 - ring->control->data_tail > RING_SIZE)
         return false;
-    for (size_t i = 0; i < words.count; i++, ring->control->head += 8)
-        memcpy((uint8_t *)ring->data + ring->control->head % RING_SIZE, &words.items[i], 8);
+    for (size_t i = 0; i < words.count; i++, ring->control->data_head += 8)
+        memcpy((uint8_t *)ring->data + ring->control->data_head % RING_SIZE, &words.items[i], 8);
     return true;
 }
 
@@ -81,7 +81,7 @@ static void note(void *context, const struct perf_record *record)
     ARRAY_PUSH(bench->times, record->time);
     assert_int_equal(record->pid, 7);
     assert_int_equal(record->tid, 8);
-    if (record->type != RECORD_SAMPLE)
+    if (record->type != PERF_RECORD_SAMPLE)
         return;
     const struct perf_sample *sample = &record->sample;
     assert_int_equal(sample->kernel_chain.count, 2);
@@ -117,7 +117,7 @@ TEST(a_record_cut_at_any_word_is_counted_and_skipped)
     set_up(&bench);
     struct words whole = sample_at(1);
     for (size_t kept = 0; kept < whole.count - 1; kept++) {
-        put(&bench, 0, with_header(RECORD_SAMPLE, whole.items + 1, kept * 8));
+        put(&bench, 0, with_header(PERF_RECORD_SAMPLE, whole.items + 1, kept * 8));
         put(&bench, 0, exit_at(2));
         rings_drain(&bench.rings, note, &bench);
         assert_int_equal(bench.rings.malformed, kept + 1);
@@ -133,7 +133,7 @@ TEST(a_senseless_size_costs_the_ring_its_contents_and_no_more)
     set_up(&bench);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         struct words bad = exit_at(1);
-        bad.items[0] = RECORD_EXIT | sizes[i] << 48;
+        bad.items[0] = PERF_RECORD_EXIT | sizes[i] << 48;
         put(&bench, 0, bad);
         put(&bench, 1, exit_at(2));
         rings_drain(&bench.rings, note, &bench);
@@ -149,8 +149,8 @@ TEST(fields_that_overrun_their_record_are_refused)
 {
     struct words cases[] = {
         sample_at(1), sample_at(1),
-        RECORD(RECORD_COMM, 7, 0x6161616161616161, 7, 1), /* a name without its end */
-        RECORD(RECORD_MMAP, 7, UINT64_MAX - 1, 4096, 0, 0, 7, 1), RECORD(RECORD_LOST, 1)};
+        RECORD(PERF_RECORD_COMM, 7, 0x6161616161616161, 7, 1), /* a name without its end */
+        RECORD(PERF_RECORD_MMAP, 7, UINT64_MAX - 1, 4096, 0, 0, 7, 1), RECORD(PERF_RECORD_LOST, 1)};
     cases[0].items[4] = UINT64_MAX / 4;                  /* the callchain's length */
     cases[1].items[cases[1].count - 1] = STACK_ROOM + 8; /* the stack's valid bytes */
     struct perf_record record;
@@ -160,7 +160,7 @@ TEST(fields_that_overrun_their_record_are_refused)
 
 TEST(a_kernel_thread_has_neither_registers_nor_stack)
 {
-    struct words words = RECORD(RECORD_SAMPLE, 0x1000, 2, 9, 0, REGS_ABI_NONE, 0);
+    struct words words = RECORD(PERF_RECORD_SAMPLE, 0x1000, 2, 9, 0, PERF_SAMPLE_REGS_ABI_NONE, 0);
     struct perf_record record;
     assert_true(perf_record_parse(&attr, words.items, words.count * 8, &record));
     assert_null(record.sample.registers);

@@ -14,7 +14,7 @@ static double worst_imbalance(int64_t timer_period, int64_t work_period, int64_t
     double worst = 0;
     for (size_t i = 0; i < COUNT_OF(hits); i++) {
         double off = (double)(4 * hits[i] - samples) / (double)samples;
-        worst = GREATER(worst, GREATER(off, -off));
+        worst = MAX(worst, MAX(off, -off));
     }
     return worst;
 }

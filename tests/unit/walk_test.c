@@ -48,7 +48,7 @@ static void read_own_mappings(void)
     elf_version(EV_CURRENT);
     struct maps_line line;
     for (char *text = maps.data; proc_next_mapping(&text, &line) && self.count < MAX_FILES;) {
-        const struct mapping_note *note = &line.mapping;
+        const struct mmap_event *note = &line.mapping;
         if (strcmp(note->path, "[stack]") == 0)
             self.stack_end = note->end;
         bool is_needed =
@@ -92,7 +92,7 @@ static __attribute__((noinline, no_sanitize_address)) void take_sample(int unuse
         sampled[i] = (uint64_t)saved[order[i]];
     taken.start.machine = machine_of_sample(false, sampled, &taken.start.registers);
     uint64_t sp = (uint64_t)saved[REG_RSP];
-    taken.stack = (struct memory){sp, taken.bytes, LESSER(self.stack_end - sp, sizeof taken.bytes)};
+    taken.stack = (struct memory){sp, taken.bytes, MIN(self.stack_end - sp, sizeof taken.bytes)};
     for (size_t i = 0; i < taken.stack.size; i++)
         taken.bytes[i] = ((const volatile uint8_t *)sp)[i];
 #endif
@@ -185,7 +185,7 @@ TEST(a_stack_of_noise_is_never_called_whole)
     self.unwinder.uses_frame_pointers = true;
     uint64_t seed = 1;
     for (int round = 0; round < 300; round++) {
-        for (size_t at = 0; at + 8 <= LESSER(taken.stack.size, 4 * KIB); at += 8) {
+        for (size_t at = 0; at + 8 <= MIN(taken.stack.size, 4 * KIB); at += 8) {
             uint64_t word =
                 seeded_below(&seed, 2) ? seeded_below(&seed, UINT64_MAX) : taken.stack.address + at;
             memcpy(taken.bytes + at, &word, sizeof word);

@@ -22,7 +22,7 @@ struct followed {
     struct value value, stored, stored_at;
 };
 
-struct path {
+struct aarch64_path {
     uint64_t pc;
     struct value sp;
     struct followed fp, lr;
@@ -30,7 +30,7 @@ struct path {
 
 /* The paths that branches have begun. Each target is taken once. */
 struct search {
-    struct path paths[MAX_BRANCHES];
+    struct aarch64_path paths[MAX_BRANCHES];
     size_t count;
 };
 
@@ -88,13 +88,13 @@ static struct value plus(struct value value, int32_t offset)
     return value.is_loaded || abs(value.offset) > MAX_OFFSET ? unknown : value;
 }
 
-static struct followed *followed_of(struct path *path, uint32_t number)
+static struct followed *followed_of(struct aarch64_path *path, uint32_t number)
 {
     return number == AARCH64_FP ? &path->fp : number == AARCH64_LR ? &path->lr : NULL;
 }
 
 /* For operands in which number 31 means SP. NULL for the registers that we do not follow. */
-static struct value *value_of(struct path *path, uint32_t number)
+static struct value *value_of(struct aarch64_path *path, uint32_t number)
 {
     struct followed *followed = followed_of(path, number);
     return followed ? &followed->value : number == AARCH64_SP ? &path->sp : NULL;
@@ -116,7 +116,7 @@ static void transfer(struct followed *followed, bool is_load, struct value addre
 }
 
 /* `mode` is as encoded: 1 moves the base afterwards, 3 beforehand, and the others leave it. */
-static void access_memory(struct path *path, uint32_t word, int32_t offset, uint32_t mode,
+static void access_memory(struct aarch64_path *path, uint32_t word, int32_t offset, uint32_t mode,
                           bool is_pair)
 {
     struct value *base = value_of(path, bits(word, 5, 5));
@@ -138,7 +138,7 @@ static int32_t pair_scale(uint32_t word)
 }
 
 /* Everything but branches. */
-static void execute(struct path *path, uint32_t word)
+static void execute(struct aarch64_path *path, uint32_t word)
 {
     struct value *result = value_of(path, bits(word, 0, 5));
     const struct value *source = value_of(path, bits(word, 5, 5));
@@ -161,7 +161,7 @@ static void execute(struct path *path, uint32_t word)
     }
 }
 
-static void fork_path(struct search *search, const struct path *path, uint64_t target)
+static void fork_path(struct search *search, const struct aarch64_path *path, uint64_t target)
 {
     for (size_t i = 0; i < search->count; i++)
         if (search->paths[i].pc == target)
@@ -172,7 +172,7 @@ static void fork_path(struct search *search, const struct path *path, uint64_t t
     }
 }
 
-static enum progress advance(struct search *search, struct path *path, uint32_t word)
+static enum progress advance(struct search *search, struct aarch64_path *path, uint32_t word)
 {
     const uint64_t pc = path->pc;
     path->pc += 4;
@@ -209,7 +209,7 @@ static bool find_slot(struct value value, uint8_t number, struct value cfa, int1
     return value.base == cfa.base && offset < 0 && *slot * 8 == offset;
 }
 
-static bool make_rule(const struct path *path, struct rule *rule)
+static bool make_rule(const struct aarch64_path *path, struct rule *rule)
 {
     const struct value cfa = path->sp;
     *rule = (struct rule){.kind = RULE_SCANNED, .cfa_register = cfa.base, .cfa_offset = cfa.offset};
@@ -225,7 +225,7 @@ struct rule aarch64_scan(const struct scan_request *request)
     if (request->is_return_address && request->has_foreign_calls)
         return (struct rule){.kind = RULE_NONE};
     struct search search = {.count = 1};
-    search.paths[0] = (struct path){
+    search.paths[0] = (struct aarch64_path){
         .pc = request->pc,
         .sp = {AARCH64_SP},
         .fp = {{AARCH64_FP}, unknown, unknown},
@@ -233,7 +233,7 @@ struct rule aarch64_scan(const struct scan_request *request)
     };
     int steps = 0;
     for (size_t i = 0; i < search.count; i++) {
-        struct path path = search.paths[i];
+        struct aarch64_path path = search.paths[i];
         enum progress progress = GOES_ON;
         while (progress == GOES_ON && steps++ < MAX_STEPS)
             progress = advance(&search, &path, word_at(&request->code, path.pc));

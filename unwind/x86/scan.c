@@ -14,7 +14,7 @@ enum {
 };
 
 /* A stack address, as an offset from SP or BP as they were when the scan began. */
-struct place {
+struct stack_place {
     enum {
         UNKNOWN,
         FROM_SP,
@@ -23,24 +23,24 @@ struct place {
     int64_t offset;
 };
 
-struct path {
+struct x86_path {
     uint64_t pc;
-    struct place sp, bp;
-    struct place restored_from[MAX_TRACKED];
-    struct place sp_at_call;
+    struct stack_place sp, bp;
+    struct stack_place restored_from[MAX_TRACKED];
+    struct stack_place sp_at_call;
 };
 
 struct scan {
     const struct scan_request *request;
     int64_t word;
-    struct path waiting[MAX_WAITING_PATHS];
+    struct x86_path waiting[MAX_WAITING_PATHS];
     size_t waiting_count;
     uint64_t targets[MAX_BRANCH_TARGETS];
     size_t target_count;
     bool gave_up_on_a_path;
 };
 
-enum outcome {
+enum step_outcome {
     GOES_ON,
     RETURNS,
     DEAD_END,
@@ -56,14 +56,16 @@ static bool code_is(const struct memory *code, uint64_t address, const char *byt
     return found && memcmp(found, bytes, size) == 0;
 }
 
-static struct place place_in(const struct path *path, unsigned reg, int64_t displacement)
+static struct stack_place place_in(const struct x86_path *path, unsigned reg, int64_t displacement)
 {
-    struct place place = reg == X86_SP ? path->sp : reg == X86_BP ? path->bp : (struct place){0};
+    struct stack_place place = reg == X86_SP   ? path->sp
+                               : reg == X86_BP ? path->bp
+                                               : (struct stack_place){0};
     place.offset += displacement;
     return place;
 }
 
-static void set_register(struct path *path, unsigned reg, struct place value)
+static void set_register(struct x86_path *path, unsigned reg, struct stack_place value)
 {
     if (reg == X86_SP)
         path->sp = value;
@@ -71,8 +73,8 @@ static void set_register(struct path *path, unsigned reg, struct place value)
         path->bp = value;
 }
 
-static void load_register(const struct scan *scan, struct path *path, unsigned reg,
-                          struct place from)
+static void load_register(const struct scan *scan, struct x86_path *path, unsigned reg,
+                          struct stack_place from)
 {
     /* In the order of the machine's tracked registers. */
     static const uint8_t tracked_64[MAX_TRACKED] = {5, 3, 12, 13, 14, 15};
@@ -80,19 +82,21 @@ static void load_register(const struct scan *scan, struct path *path, unsigned r
     for (size_t i = 0; i < scan->request->machine->tracked_count; i++)
         if ((scan->word == 8 ? tracked_64 : tracked_32)[i] == reg)
             path->restored_from[i] = from;
-    set_register(path, reg, (struct place){0});
+    set_register(path, reg, (struct stack_place){0});
 }
 
-static void pop(const struct scan *scan, struct path *path, unsigned reg)
+static void pop(const struct scan *scan, struct x86_path *path, unsigned reg)
 {
     load_register(scan, path, reg, path->sp);
     path->sp.offset += scan->word;
 }
 
-static void apply_move(const struct scan *scan, struct path *path, const struct x86_instruction *it)
+static void apply_move(const struct scan *scan, struct x86_path *path,
+                       const struct x86_instruction *it)
 {
-    struct place unknown = {0};
-    struct place operand = it->is_word_sized ? place_in(path, it->base, it->displacement) : unknown;
+    struct stack_place unknown = {0};
+    struct stack_place operand =
+        it->is_word_sized ? place_in(path, it->base, it->displacement) : unknown;
     if (it->opcode == 0x89 && !it->has_memory)
         set_register(path, it->base, it->is_word_sized ? place_in(path, it->reg, 0) : unknown);
     else if (it->opcode == 0x8b && it->has_memory)
@@ -101,7 +105,7 @@ static void apply_move(const struct scan *scan, struct path *path, const struct 
         set_register(path, it->reg, operand);
 }
 
-static void apply_arithmetic(struct path *path, const struct x86_instruction *it)
+static void apply_arithmetic(struct x86_path *path, const struct x86_instruction *it)
 {
     enum {
         ADD = 0,
@@ -114,13 +118,13 @@ static void apply_arithmetic(struct path *path, const struct x86_instruction *it
     if (operation == CMP || (it->has_memory && !writes_reg))
         return;
     unsigned target = writes_reg ? it->reg : it->base;
-    struct place result = {0};
+    struct stack_place result = {0};
     if (has_immediate && (operation == ADD || operation == SUB))
         result = place_in(path, target, operation == ADD ? it->immediate : -it->immediate);
     set_register(path, target, result);
 }
 
-static void apply_stack_effect(const struct scan *scan, struct path *path,
+static void apply_stack_effect(const struct scan *scan, struct x86_path *path,
                                const struct x86_instruction *it)
 {
     unsigned op = it->opcode;
@@ -139,11 +143,11 @@ static void apply_stack_effect(const struct scan *scan, struct path *path,
     } else if (op == 0x81 || op == 0x83 || (op < 0x40 && (op & 5) == 1)) {
         apply_arithmetic(path, it);
     } else if (op == 0xc8 || op == 0x94 || (op == 0x87 && it->reg == X86_SP)) { /* enter, xchg */
-        path->sp = (struct place){0};
+        path->sp = (struct stack_place){0};
     }
 }
 
-static void branch(struct scan *scan, struct path path, int64_t distance)
+static void branch(struct scan *scan, struct x86_path path, int64_t distance)
 {
     path.pc += (uint64_t)distance;
     for (size_t i = 0; i < scan->target_count; i++)
@@ -159,7 +163,7 @@ static void branch(struct scan *scan, struct path path, int64_t distance)
 
 /* A path that runs on past a call that never returns ends up in the next function. Its `ret` then
  * finds SP where it was at the call, which the ABI's alignment rules out for a real return. */
-static enum outcome check_return(const struct scan *scan, const struct path *path)
+static enum step_outcome check_return(const struct scan *scan, const struct x86_path *path)
 {
     if (path->sp.base == UNKNOWN || path->sp.offset > MAX_FRAME_SIZE)
         return UNCLEAR;
@@ -170,7 +174,7 @@ static enum outcome check_return(const struct scan *scan, const struct path *pat
     return path->sp.offset < 0 ? UNCLEAR : RETURNS;
 }
 
-static enum outcome step(struct scan *scan, struct path *path)
+static enum step_outcome step(struct scan *scan, struct x86_path *path)
 {
     struct cursor code = cursor_at(&scan->request->code, path->pc);
     size_t left = code.left;
@@ -201,7 +205,7 @@ static enum outcome step(struct scan *scan, struct path *path)
     return always_jumps ? DEAD_END : GOES_ON;
 }
 
-static struct rule rule_of(const struct scan *scan, const struct path *path)
+static struct rule rule_of(const struct scan *scan, const struct x86_path *path)
 {
     const struct machine *machine = scan->request->machine;
     struct rule rule = {
@@ -211,7 +215,7 @@ static struct rule rule_of(const struct scan *scan, const struct path *path)
         .return_slot = -1,
     };
     for (size_t i = 0; i < machine->tracked_count; i++) {
-        struct place from = path->restored_from[i];
+        struct stack_place from = path->restored_from[i];
         int64_t slot = (from.offset - rule.cfa_offset) / scan->word;
         /* What lies below the first SP is yet to be pushed, so the register still holds it. */
         bool is_saved = from.base == path->sp.base && (from.base == FROM_BP || from.offset >= 0);
@@ -224,11 +228,11 @@ static struct rule rule_of(const struct scan *scan, const struct path *path)
 static struct rule follow_paths(const struct scan_request *request)
 {
     struct scan scan = {.request = request, .word = request->machine->word_size};
-    struct path path = {.pc = request->pc, .sp = {FROM_SP, 0}, .bp = {FROM_BP, 0}};
+    struct x86_path path = {.pc = request->pc, .sp = {FROM_SP, 0}, .bp = {FROM_BP, 0}};
     if (request->is_return_address)
         path.sp_at_call = path.sp;
     for (int count = 0; count < MAX_INSTRUCTIONS; count++) {
-        enum outcome outcome = step(&scan, &path);
+        enum step_outcome outcome = step(&scan, &path);
         if (outcome == RETURNS)
             return rule_of(&scan, &path);
         if (outcome == GOES_ON)
@@ -302,7 +306,7 @@ enum call_kind x86_call_before(const struct memory *code, uint64_t pc, uint64_t 
     for (size_t length = 2; length <= LONGEST_INDIRECT; length++) {
         struct cursor indirect = cursor_at(code, pc - length);
         struct x86_instruction it;
-        indirect.left = LESSER(indirect.left, length);
+        indirect.left = MIN(indirect.left, length);
         if (x86_decode(&indirect, true, &it) && indirect.left == 0 && it.opcode == 0xff &&
             (it.reg & 7) == 2)
             return INDIRECT_CALL;

@@ -47,7 +47,7 @@ static uint32_t bytes_pushed(const struct memory *code, uint64_t pc)
             code_starts_with(code, it.next, POP_RBP))
             break;
         popped += change_of_sp(&it.fields);
-        most = GREATER(most, popped);
+        most = MAX(most, popped);
         pc = it.flow == FLOW_JUMPS ? it.target : it.next;
     }
     return (uint32_t)most;

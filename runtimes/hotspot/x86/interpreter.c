@@ -31,10 +31,9 @@ static uint64_t find_bytes(const struct memory *code, uint64_t from, uint64_t en
                            const char *bytes)
 {
     struct cursor rest = cursor_at(code, from);
-    const uint8_t *found =
-        rest.failed || from >= end
-            ? NULL
-            : memmem(rest.at, LESSER(rest.left, end - from), bytes, strlen(bytes));
+    const uint8_t *found = rest.failed || from >= end
+                               ? NULL
+                               : memmem(rest.at, MIN(rest.left, end - from), bytes, strlen(bytes));
     return found ? from + (uint64_t)(found - rest.at) : end;
 }
 
@@ -54,7 +53,7 @@ void find_entry_spans(const struct memory *code, uint64_t start, uint64_t end,
         {builds + 5, exit_without_frame(1)},
     };
     for (size_t i = 0; i < COUNT_OF(steps); start = steps[i++].end)
-        add_span(spans, (struct frameless_span){start, LESSER(steps[i].end, end),
+        add_span(spans, (struct frameless_span){start, MIN(steps[i].end, end),
                                                 with_sp_in(R13, steps[i].exit), true});
 }
 
@@ -71,7 +70,7 @@ static void add_return_spans(frameless_spans *spans, const struct memory *code, 
     uint64_t end = move.next;
     for (int count = 0; count < MAX_INSTRUCTIONS_TO_JUMP; count++) {
         struct instruction it = instruction_at(code, end);
-        end = GREATER(end, it.next);
+        end = MAX(end, it.next);
         if (it.flow != FLOW_GOES_ON && it.flow != FLOW_BRANCHES)
             break;
     }

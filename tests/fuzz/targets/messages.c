@@ -65,7 +65,7 @@ static bool ask_opener(struct cursor message)
     const struct text_list folders = {{DEBUG_FOLDER}, 1};
     const struct opener_rights rights = {make_host(), &folders, {geteuid(), getegid()}, true};
     struct request request;
-    size_t size = LESSER(message.left, sizeof request);
+    size_t size = MIN(message.left, sizeof request);
     memcpy(memset(&request, 0, sizeof request), message.at, size);
     request.tid = TASK + (request.tid & 1);
     int ends[2];
@@ -80,7 +80,7 @@ static bool ask_opener(struct cursor message)
 
 static bool tell_supervisor(struct cursor *input)
 {
-    static struct window_health window;
+    static struct window_metrics window;
     struct tally tally;
     next_struct(input, &tally, sizeof tally);
     next_struct(input, &window, sizeof window);
@@ -88,11 +88,11 @@ static bool tell_supervisor(struct cursor *input)
     struct shipping_counts counts = {0};
     struct outbox outbox = {.counts = &counts};
     struct error error;
-    struct health *health = health_create(
-        &(struct health_settings){scratch_path("state/metrics.prom")}, &state, &outbox, &error);
-    health_add_window(health, &tally, &window);
-    health_write(health, 0);
-    health_destroy(health);
+    struct agent_metrics *agent_metrics = agent_metrics_create(
+        &(struct metrics_settings){scratch_path("state/metrics.prom")}, &state, &outbox, &error);
+    agent_metrics_add_window(agent_metrics, &tally, &window);
+    agent_metrics_write(agent_metrics, 0);
+    agent_metrics_destroy(agent_metrics);
     AUTO_BUFFER struct buffer text = {0};
     REQUIRE(read_file(state.fd, "metrics.prom", MIB, &text));
     empty_folder(state.fd);
@@ -124,7 +124,7 @@ static void add_seeds(seed_list *seeds)
     }
     seed_begin(seeds, IS_REPORT);
     seed_part(seeds, &(struct tally){.kept = 9, .whole = 8}, sizeof(struct tally));
-    seed_part(seeds, &(struct service_health){"shop", {9}}, sizeof(struct service_health));
+    seed_part(seeds, &(struct service_samples){"shop", {9}}, sizeof(struct service_samples));
 }
 
 const struct fuzz_target messages_target = {"messages", add_seeds, run};

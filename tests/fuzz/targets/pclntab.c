@@ -61,7 +61,7 @@ static bool run(uint8_t mode, struct cursor *input)
     go_lines_tree_extent(&table);
     span_list parts = {0};
     go_lines_map_parts(&table, &parts);
-    for (size_t i = 0; i < LESSER(parts.count, MOST_PARTS); i++)
+    for (size_t i = 0; i < MIN(parts.count, MOST_PARTS); i++)
         go_lines_tabulate(&table, parts.items[i].value, &builder);
     ARRAY_FREE(parts);
     return symbols.spans.count && builder.frames.count >= 2;

@@ -16,8 +16,8 @@ enum {
 
 static void fill(struct ring *ring, struct cursor bytes)
 {
-    for (size_t i = 0; i < LESSER(bytes.left & ~(size_t)7, RING_SIZE); i++)
-        ((uint8_t *)ring->data)[ring->control->head++ % RING_SIZE] = bytes.at[i];
+    for (size_t i = 0; i < MIN(bytes.left & ~(size_t)7, RING_SIZE); i++)
+        ((uint8_t *)ring->data)[ring->control->data_head++ % RING_SIZE] = bytes.at[i];
 }
 
 static size_t encode_window(struct intake *intake)
@@ -52,8 +52,9 @@ static bool run(uint8_t mode, struct cursor *input)
         .period_ns = NS_PER_MS,
         .ring_size = RING_SIZE,
         .attr = {.sample_period = NS_PER_MS,
-                 .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CALLCHAIN |
-                                (mode & HAS_NO_COPY ? 0 : SAMPLE_REGS_USER | SAMPLE_STACK_USER),
+                 .sample_type =
+                     PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
+                     (mode & HAS_NO_COPY ? 0 : PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER),
                  .flags = ATTR_EXCLUDE_IDLE | (mode & HAS_NO_TRAILER ? 0 : ATTR_SAMPLE_ID_ALL),
                  .sample_regs_user = perf_register_mask}};
     struct intake *intake =
@@ -61,9 +62,9 @@ static bool run(uint8_t mode, struct cursor *input)
                       refused_access());
     void *memories[RING_COUNT];
     for (size_t i = 0; i < RING_COUNT; i++) {
-        struct perf_ring_control *control = memories[i] =
+        struct perf_event_mmap_page *control = memories[i] =
             allocate(1, (size_t)getpagesize() + RING_SIZE);
-        control->head = control->tail = mode & WRAPS ? RING_SIZE - 64 : 0;
+        control->data_head = control->data_tail = mode & WRAPS ? RING_SIZE - 64 : 0;
         intake_add_ring(intake, &events, (int)i, control);
     }
     size_t locations = 0;
@@ -85,7 +86,7 @@ static bool run(uint8_t mode, struct cursor *input)
 static void add_record(struct buffer *out, uint32_t type, uint16_t misc, const uint64_t *body,
                        size_t size)
 {
-    struct perf_header header = {type, misc, (uint16_t)(sizeof header + size)};
+    struct perf_event_header header = {type, misc, (uint16_t)(sizeof header + size)};
     buffer_append(out, &header, sizeof header);
     buffer_append(out, body, size);
 }
@@ -95,16 +96,17 @@ static void add_seeds(seed_list *seeds)
     const uint64_t task = (uint64_t)PID << 32 | PID, child = task + (UINT64_C(2) << 32 | 2);
     const uint64_t name = 0x622f612f; /* "/a/b" */
     AUTO_BUFFER struct buffer first = {0}, second = {0};
-    ADD_RECORD(&first, RECORD_COMM, MISC_COMM_EXEC, task, name, task, 1);
-    ADD_RECORD(&first, RECORD_MMAP2, 0, task, 0x1000, 0x1000, 0, 8, 7, 1, 5, name, task, 2);
-    ADD_RECORD(&second, RECORD_MMAP, 0, task, 0x1800, 0x100, 0, name, task, 3);
-    ADD_RECORD(&second, RECORD_FORK, 0, task + 2, task + 2, 4, task, 4);
+    ADD_RECORD(&first, PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, task, name, task, 1);
+    ADD_RECORD(&first, PERF_RECORD_MMAP2, 0, task, 0x1000, 0x1000, 0, 8, 7, 1, 5, name, task, 2);
+    ADD_RECORD(&second, PERF_RECORD_MMAP, 0, task, 0x1800, 0x100, 0, name, task, 3);
+    ADD_RECORD(&second, PERF_RECORD_FORK, 0, task + 2, task + 2, 4, task, 4);
     /* A chain, 17 registers, and a stack with one frame record. */
-    ADD_RECORD(&first, RECORD_SAMPLE, MISC_KERNEL, 0xa1, child, 5, 6, CHAIN_KERNEL, 0xa1, 0xa2,
-               CHAIN_USER, 0x1010, 0x1820, REGS_ABI_64, 0, 0, 0, 0, 0, 0, 0x7000, 0x7000, 0x1010, 0,
-               0, 0, 0, 0, 0, 0, 0, 16, 0x7020, 0x1820, 16);
-    ADD_RECORD(&second, RECORD_LOST, 0, 0, 3, task, 6);
-    ADD_RECORD(&second, RECORD_EXIT, 0, task + 2, task + 2, 7, child, 7);
+    ADD_RECORD(&first, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, 0xa1, child, 5, 6,
+               PERF_CONTEXT_KERNEL, 0xa1, 0xa2, PERF_CONTEXT_USER, 0x1010, 0x1820,
+               PERF_SAMPLE_REGS_ABI_64, 0, 0, 0, 0, 0, 0, 0x7000, 0x7000, 0x1010, 0, 0, 0, 0, 0, 0,
+               0, 0, 16, 0x7020, 0x1820, 16);
+    ADD_RECORD(&second, PERF_RECORD_LOST, 0, 0, 3, task, 6);
+    ADD_RECORD(&second, PERF_RECORD_EXIT, 0, task + 2, task + 2, 7, child, 7);
     static const uint8_t modes[] = {0, HAS_NO_COPY, WRAPS};
     for (size_t i = 0; i < COUNT_OF(modes); i++) {
         seed_begin(seeds, modes[i]);

@@ -1,4 +1,4 @@
-#include "agent/naming/placeholder.h"
+#include "agent/symbolizer/placeholder.h"
 
 #include <inttypes.h>
 

@@ -1,13 +1,13 @@
-#include "agent/naming/naming.h"
+#include "agent/symbolizer/symbolizer.h"
 
 #include <inttypes.h>
 
-#include "agent/naming/capped.h"
-#include "agent/naming/fetcher.h"
-#include "agent/naming/lookup.h"
-#include "agent/naming/placeholder.h"
-#include "agent/naming/table_maker.h"
-#include "agent/naming/upload.h"
+#include "agent/symbolizer/capped.h"
+#include "agent/symbolizer/fetcher.h"
+#include "agent/symbolizer/lookup.h"
+#include "agent/symbolizer/placeholder.h"
+#include "agent/symbolizer/table_maker.h"
+#include "agent/symbolizer/upload.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/log.h"
@@ -20,7 +20,7 @@
 #define READ_AHEAD_MIN_PARTS 8
 #define READ_AHEAD_FACTOR 10
 
-void naming_tally_add(struct naming_tally *sum, const struct naming_tally *more)
+void symbolizer_tally_add(struct symbolizer_tally *sum, const struct symbolizer_tally *more)
 {
     sum->cache_hits += more->cache_hits;
     sum->cache_misses += more->cache_misses;
@@ -42,40 +42,40 @@ static int open_folder(const struct state *state, const char *name)
     return fd;
 }
 
-struct naming *naming_open(const struct naming_settings *settings, const struct state *state,
-                           struct outbox *outbox)
+struct symbolizer *symbolizer_open(const struct symbolizer_settings *settings,
+                                   const struct state *state, struct outbox *outbox)
 {
-    struct naming *naming = NEW(struct naming);
-    *naming = (struct naming){settings,
-                              state,
-                              outbox,
-                              {open_folder(state, CACHE_FOLDER), -1, INT64_MAX},
-                              .invoker = {geteuid(), getegid()},
-                              .wanted_fd = -1,
-                              .opened_at = monotonic_ns()};
-    if (settings->debuginfod_urls.count && naming->cache.folder_fd >= 0)
-        naming->wanted_fd = open_folder(state, WANTED_FOLDER);
-    if (settings->debuginfod_urls.count && naming->wanted_fd < 0)
+    struct symbolizer *symbolizer = NEW(struct symbolizer);
+    *symbolizer = (struct symbolizer){settings,
+                                      state,
+                                      outbox,
+                                      {open_folder(state, CACHE_FOLDER), -1, INT64_MAX},
+                                      .invoker = {geteuid(), getegid()},
+                                      .wanted_fd = -1,
+                                      .opened_at = monotonic_ns()};
+    if (settings->debuginfod_urls.count && symbolizer->cache.folder_fd >= 0)
+        symbolizer->wanted_fd = open_folder(state, WANTED_FOLDER);
+    if (settings->debuginfod_urls.count && symbolizer->wanted_fd < 0)
         log_warning("--debuginfod has nowhere to keep its files; give a writable --state-dir");
-    if (settings->upload_symbols && !upload_is_on(naming))
+    if (settings->upload_symbols && !upload_is_on(symbolizer))
         log_warning(
             "--upload-symbols has nowhere to send them; add a --backend that takes symbols");
-    return naming;
+    return symbolizer;
 }
 
-void naming_close(struct naming *naming)
+void symbolizer_close(struct symbolizer *symbolizer)
 {
-    if (!naming)
+    if (!symbolizer)
         return;
-    close_fd(&naming->cache.folder_fd);
-    close_fd(&naming->wanted_fd);
-    ARRAY_FREE(naming->to_read_ahead);
-    free(naming);
+    close_fd(&symbolizer->cache.folder_fd);
+    close_fd(&symbolizer->wanted_fd);
+    ARRAY_FREE(symbolizer->to_read_ahead);
+    free(symbolizer);
 }
 
-size_t naming_descriptors(const struct naming *naming, int *fds, size_t capacity)
+size_t symbolizer_descriptors(const struct symbolizer *symbolizer, int *fds, size_t capacity)
 {
-    const int own[] = {naming->cache.folder_fd, naming->wanted_fd};
+    const int own[] = {symbolizer->cache.folder_fd, symbolizer->wanted_fd};
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(own) && count < capacity; i++)
         if (own[i] >= 0)
@@ -83,18 +83,19 @@ size_t naming_descriptors(const struct naming *naming, int *fds, size_t capacity
     return count;
 }
 
-size_t naming_folders(const struct naming *naming, struct state_folder folders[2])
+size_t symbolizer_folders(const struct symbolizer *symbolizer, struct state_folder folders[2])
 {
-    folders[0] = (struct state_folder){CACHE_FOLDER, naming->cache.folder_fd};
-    folders[1] = (struct state_folder){WANTED_FOLDER, naming->wanted_fd};
-    return naming->wanted_fd >= 0 ? 2 : naming->cache.folder_fd >= 0;
+    folders[0] = (struct state_folder){CACHE_FOLDER, symbolizer->cache.folder_fd};
+    folders[1] = (struct state_folder){WANTED_FOLDER, symbolizer->wanted_fd};
+    return symbolizer->wanted_fd >= 0 ? 2 : symbolizer->cache.folder_fd >= 0;
 }
 
-int naming_open_debug_file(const struct naming *naming, const struct naming_files *files,
-                           uint32_t mapping, const char *path)
+int symbolizer_open_debug_file(const struct symbolizer *symbolizer,
+                               const struct symbolizer_files *files, uint32_t mapping,
+                               const char *path)
 {
     AUTO_ELF_FILE struct elf_file file = {0}, debug = {0};
-    struct naming copy = *naming;
+    struct symbolizer copy = *symbolizer;
     struct binary binary;
     binary_init(&binary, &copy, files, mapping, path, "");
     if (!elf_file_open_unmapped(&file, binary_open_file(&binary)))
@@ -112,16 +113,16 @@ static bool server_can_name(const struct binary *binary)
 /* With --upload-symbols, the server has no names for a file that we may not upload. */
 static bool is_left_to_server(const struct binary *binary)
 {
-    return binary->naming->settings->mode == SYMBOLIZE_REMOTE && server_can_name(binary) &&
-           (!upload_is_on(binary->naming) || binary_may_be_uploaded(binary));
+    return binary->symbolizer->settings->mode == SYMBOLIZE_REMOTE && server_can_name(binary) &&
+           (!upload_is_on(binary->symbolizer) || binary_may_be_uploaded(binary));
 }
 
-static struct binary *list_binaries(struct naming *naming, const struct profile *profile,
-                                    const struct naming_files *files)
+static struct binary *list_binaries(struct symbolizer *symbolizer, const struct profile *profile,
+                                    const struct symbolizer_files *files)
 {
     struct binary *binaries = allocate(profile->mappings.count, sizeof *binaries);
     for (uint32_t i = 0; i < profile->mappings.count; i++)
-        binary_init_from(&binaries[i], naming, files, profile, i);
+        binary_init_from(&binaries[i], symbolizer, files, profile, i);
     for (uint32_t i = 0; i < profile->locations.count; i++) {
         const struct profile_location *location = &profile->locations.items[i];
         if (location->mapping != PROFILE_NONE && !location->line_count)
@@ -168,7 +169,7 @@ static void make_missing_tables(struct binary *binary, bool only_symbols,
         }
         lookup_binary(binary, lookup);
         if (!binary->missing.count && is_widely_sampled(binary))
-            ARRAY_PUSH(binary->naming->to_read_ahead, binary->mapping);
+            ARRAY_PUSH(binary->symbolizer->to_read_ahead, binary->mapping);
     }
 }
 
@@ -186,12 +187,12 @@ static void name_the_rest(struct binary *binary, const struct lookup *lookup)
 
 /* pprof and servers name only locations that have no lines, so placeholders are taken back from
  * those that are to be named later. */
-static void set_flags(const struct naming *naming, struct profile *profile,
+static void set_flags(const struct symbolizer *symbolizer, struct profile *profile,
                       const struct binary *binaries)
 {
-    enum symbolize_mode mode = naming->settings->mode;
+    enum symbolize_mode mode = symbolizer->settings->mode;
     bool is_named_later =
-        mode == SYMBOLIZE_REMOTE || (mode == SYMBOLIZE_AUTO && upload_is_on(naming));
+        mode == SYMBOLIZE_REMOTE || (mode == SYMBOLIZE_AUTO && upload_is_on(symbolizer));
     for (size_t i = 0; i < profile->mappings.count; i++) {
         struct profile_mapping *mapping = &profile->mappings.items[i];
         mapping->has_functions = true;
@@ -208,7 +209,7 @@ static void set_flags(const struct naming *naming, struct profile *profile,
     clear_flags_of_unnamed(profile);
 }
 
-static void log_tally(const struct naming_tally *tally)
+static void log_tally(const struct symbolizer_tally *tally)
 {
     log_detail("naming took %.1f ms of CPU; files: %" PRIu64 " cached, %" PRIu64 " read, %" PRIu64
                " without their lines, %" PRIu64 " without their symbols; tables: %" PRIu64
@@ -217,15 +218,16 @@ static void log_tally(const struct naming_tally *tally)
                tally->stepped_to_symbols, tally->stepped_to_addresses, tally->cache_damaged);
 }
 
-void naming_name(struct naming *naming, struct profile *profile, const struct naming_files *files,
-                 int64_t deadline, struct naming_tally *tally)
+void symbolizer_name_profile(struct symbolizer *symbolizer, struct profile *profile,
+                             const struct symbolizer_files *files, int64_t deadline,
+                             struct symbolizer_tally *tally)
 {
     int64_t cpu_before = cpu_with_children_ns();
-    naming->cache.overflow_fd = open_anonymous_file();
-    naming->to_read_ahead.count = 0;
-    struct naming_tally own = {0};
+    symbolizer->cache.overflow_fd = open_anonymous_file();
+    symbolizer->to_read_ahead.count = 0;
+    struct symbolizer_tally own = {0};
     const struct lookup lookup = {profile, &own};
-    struct binary *binaries = list_binaries(naming, profile, files);
+    struct binary *binaries = list_binaries(symbolizer, profile, files);
     size_t count = profile->mappings.count;
     for (size_t i = 0; i < count; i++)
         name_from_cache(&binaries[i], &lookup);
@@ -237,20 +239,20 @@ void naming_name(struct naming *naming, struct profile *profile, const struct na
         name_the_rest(&binaries[i], &lookup);
         binary_free(&binaries[i]);
     }
-    set_flags(naming, profile, binaries);
+    set_flags(symbolizer, profile, binaries);
     free(binaries);
-    close_fd(&naming->cache.overflow_fd);
+    close_fd(&symbolizer->cache.overflow_fd);
     own.cpu_ns = cpu_with_children_ns() - cpu_before;
     log_tally(&own);
-    naming_tally_add(tally, &own);
+    symbolizer_tally_add(tally, &own);
 }
 
-static void read_ahead(struct naming *naming, const struct profile *profile,
-                       const struct naming_files *files, uint32_t mapping)
+static void read_ahead(struct symbolizer *symbolizer, const struct profile *profile,
+                       const struct symbolizer_files *files, uint32_t mapping)
 {
     int64_t cpu_before = cpu_with_children_ns();
     struct binary binary;
-    binary_init_from(&binary, naming, files, profile, mapping);
+    binary_init_from(&binary, symbolizer, files, profile, mapping);
     binary_identify(&binary);
     lookup_want_all_parts(&binary);
     if (binary.missing.count) {
@@ -261,15 +263,15 @@ static void read_ahead(struct naming *naming, const struct profile *profile,
     binary_free(&binary);
 }
 
-void naming_follow_up(struct naming *naming, const struct profile *profile,
-                      const struct naming_files *files)
+void symbolizer_follow_up(struct symbolizer *symbolizer, const struct profile *profile,
+                          const struct symbolizer_files *files)
 {
-    ARRAY_EACH (mapping, naming->to_read_ahead)
+    ARRAY_EACH (mapping, symbolizer->to_read_ahead)
         if (files)
-            read_ahead(naming, profile, files, *mapping);
-    if (naming->has_grown)
-        cache_trim(&naming->cache, naming->settings->cache_size);
-    naming->has_grown = false;
-    if (files && upload_is_on(naming))
-        upload_unnamed_files(naming, profile, files);
+            read_ahead(symbolizer, profile, files, *mapping);
+    if (symbolizer->has_grown)
+        cache_trim(&symbolizer->cache, symbolizer->settings->cache_size);
+    symbolizer->has_grown = false;
+    if (files && upload_is_on(symbolizer))
+        upload_unnamed_files(symbolizer, profile, files);
 }

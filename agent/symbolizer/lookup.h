@@ -1,11 +1,11 @@
 /* Names a binary's addresses from the cache alone. */
 #pragma once
 
-#include "agent/naming/subject.h"
+#include "agent/symbolizer/binary.h"
 
 struct lookup {
     struct profile *profile;
-    struct naming_tally *tally;
+    struct symbolizer_tally *tally;
     /* Name with what there is, rather than leave addresses until missing tables are made. */
     bool is_final;
 };
@@ -19,4 +19,4 @@ void lookup_missing_parts(struct binary *binary);
 void lookup_want_all_parts(struct binary *binary);
 
 /* What a failure to make a table depends on, so that raising a cap brings a new attempt. */
-uint64_t hash_of_caps(const struct naming_settings *settings);
+uint64_t hash_of_caps(const struct symbolizer_settings *settings);

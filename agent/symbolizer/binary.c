@@ -1,11 +1,11 @@
-#include "agent/naming/subject.h"
+#include "agent/symbolizer/binary.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "agent/naming/fetcher.h"
+#include "agent/symbolizer/fetcher.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/text.h"
@@ -20,8 +20,9 @@ static int open_near(void *context, const char *path)
 {
     const struct binary *binary = context;
     AUTO_CLOSE int fd = binary->files->open_near(binary->files->context, binary->mapping, path);
-    return fd >= 0 && may_name_program(binary->naming->invoker, fd, &binary->origin) ? take_fd(&fd)
-                                                                                     : -1;
+    return fd >= 0 && may_name_program(binary->symbolizer->invoker, fd, &binary->origin)
+               ? take_fd(&fd)
+               : -1;
 }
 
 static int open_host(void *context, const char *path)
@@ -33,7 +34,7 @@ static int open_host(void *context, const char *path)
 static int open_downloaded(void *context, const char *build_id)
 {
     const struct binary *binary = context;
-    return fetcher_open_downloaded(binary->naming, build_id);
+    return fetcher_open_downloaded(binary->symbolizer, build_id);
 }
 
 bool is_build_id(const char *text)
@@ -42,12 +43,13 @@ bool is_build_id(const char *text)
     return !text[length] && length < BUILD_ID_TEXT_SIZE;
 }
 
-void binary_init(struct binary *binary, struct naming *naming, const struct naming_files *files,
-                 uint32_t mapping, const char *path, const char *build_id)
+void binary_init(struct binary *binary, struct symbolizer *symbolizer,
+                 const struct symbolizer_files *files, uint32_t mapping, const char *path,
+                 const char *build_id)
 {
-    const struct text_list *folders = &naming->settings->debug_folders;
+    const struct text_list *folders = &symbolizer->settings->debug_folders;
     *binary = (struct binary){
-        .naming = naming,
+        .symbolizer = symbolizer,
         .files = files,
         .mapping = mapping,
         .path = path,
@@ -57,11 +59,11 @@ void binary_init(struct binary *binary, struct naming *naming, const struct nami
     };
 }
 
-void binary_init_from(struct binary *binary, struct naming *naming,
-                      const struct naming_files *files, const struct profile *profile,
+void binary_init_from(struct binary *binary, struct symbolizer *symbolizer,
+                      const struct symbolizer_files *files, const struct profile *profile,
                       uint32_t mapping)
 {
-    binary_init(binary, naming, files, mapping,
+    binary_init(binary, symbolizer, files, mapping,
                 profile_text(profile, profile->mappings.items[mapping].filename),
                 profile_text(profile, profile->mappings.items[mapping].build_id));
 }
@@ -83,7 +85,7 @@ static void identify_kernel(struct binary *binary)
     AUTO_BUFFER struct buffer modules = {0}, state = {0};
     binary_read_kernel_list(binary, "/proc/modules", &modules);
     if (!read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &state))
-        buffer_printf(&state, "%" PRId64, binary->naming->opened_at);
+        buffer_printf(&state, "%" PRId64, binary->symbolizer->opened_at);
     /* These decide whether addresses are hidden. */
     read_file(AT_FDCWD, "/proc/sys/kernel/kptr_restrict", KIB, &state);
     read_file(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", KIB, &state);
@@ -112,7 +114,7 @@ static void identify_by_segments(struct binary *binary, int fd)
 
 int binary_open_file(struct binary *binary)
 {
-    const struct naming_files *files = binary->files;
+    const struct symbolizer_files *files = binary->files;
     AUTO_CLOSE int fd = files->open_mapped(files->context, binary->mapping);
     binary->is_gone = fd < 0 || !file_origin_read(&binary->origin, fd);
     if (!binary->is_gone)
@@ -120,7 +122,7 @@ int binary_open_file(struct binary *binary)
     const struct file_origin *known =
         files->origin_of ? files->origin_of(files->context, binary->mapping) : NULL;
     binary->origin =
-        known ? *known : (struct file_origin){.status.st_uid = binary->naming->invoker.uid};
+        known ? *known : (struct file_origin){.status.st_uid = binary->symbolizer->invoker.uid};
     return -1;
 }
 
@@ -129,7 +131,7 @@ int binary_open_file(struct binary *binary)
 static void set_shared_key(struct binary *binary)
 {
     const struct stat *status = &binary->origin.status;
-    if (*binary->build_id && owner_vouches_for(binary->naming->invoker, &binary->origin))
+    if (*binary->build_id && owner_vouches_for(binary->symbolizer->invoker, &binary->origin))
         snprintf(binary->key, sizeof binary->key, "%s-u%u", binary->build_id, status->st_uid);
     else
         snprintf(binary->key, sizeof binary->key, "%s-u%u-i%" PRIx64 "-t%" PRIx64,
@@ -139,7 +141,7 @@ static void set_shared_key(struct binary *binary)
 
 static bool has_cached_symbols(const struct binary *binary)
 {
-    AUTO_CLOSE int fd = cache_open_file(&binary->naming->cache, binary->key);
+    AUTO_CLOSE int fd = cache_open_file(&binary->symbolizer->cache, binary->key);
     return fd >= 0;
 }
 
@@ -153,7 +155,7 @@ static void identify_unknown_file(struct binary *binary)
     set_shared_key(binary);
     if (has_cached_symbols(binary))
         return;
-    binary->origin.status.st_uid = binary->naming->invoker.uid;
+    binary->origin.status.st_uid = binary->symbolizer->invoker.uid;
     set_shared_key(binary);
 }
 
@@ -187,7 +189,7 @@ void binary_use_specific_key(struct binary *binary)
 
 bool binary_may_be_uploaded(const struct binary *binary)
 {
-    struct invoker invoker = binary->naming->invoker;
+    struct invoker invoker = binary->symbolizer->invoker;
     return is_root_or_invoker(invoker, binary->origin.status.st_uid) &&
            owner_vouches_for(invoker, &binary->origin);
 }

@@ -1,4 +1,4 @@
-#include "agent/naming/fetcher.h"
+#include "agent/symbolizer/fetcher.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -22,7 +22,7 @@ enum answer {
 };
 
 struct fetcher {
-    const struct naming *naming;
+    const struct symbolizer *symbolizer;
     struct http_client *client;
     bool is_down[MAX_LIST_ITEMS]; /* for each server; it is not asked again by this worker */
 };
@@ -34,24 +34,24 @@ static void leave_mark(int folder_fd, const char *name)
     (void)fd;
 }
 
-void fetcher_want(const struct naming *naming, const char *build_id)
+void fetcher_want(const struct symbolizer *symbolizer, const char *build_id)
 {
-    if (naming->wanted_fd < 0 || !*build_id)
+    if (symbolizer->wanted_fd < 0 || !*build_id)
         return;
     AUTO_FREE char *miss = format_string(MISS, build_id);
-    AUTO_CLOSE int downloaded = fetcher_open_downloaded(naming, build_id);
+    AUTO_CLOSE int downloaded = fetcher_open_downloaded(symbolizer, build_id);
     struct stat status;
-    bool is_known_miss = fstatat(naming->cache.folder_fd, miss, &status, 0) == 0 &&
-                         timespec_ns(status.st_mtim) >= naming->misses_count_from &&
+    bool is_known_miss = fstatat(symbolizer->cache.folder_fd, miss, &status, 0) == 0 &&
+                         timespec_ns(status.st_mtim) >= symbolizer->misses_count_from &&
                          llabs(unix_ns() - timespec_ns(status.st_mtim)) < ASK_AGAIN_AFTER;
     if (downloaded < 0 && !is_known_miss)
-        leave_mark(naming->wanted_fd, build_id);
+        leave_mark(symbolizer->wanted_fd, build_id);
 }
 
-int fetcher_open_downloaded(const struct naming *naming, const char *build_id)
+int fetcher_open_downloaded(const struct symbolizer *symbolizer, const char *build_id)
 {
     AUTO_FREE char *name = format_string(DOWNLOADED, build_id);
-    return cache_open_file(&naming->cache, name);
+    return cache_open_file(&symbolizer->cache, name);
 }
 
 static bool has_build_id(int fd, const char *build_id)
@@ -70,7 +70,7 @@ static enum answer download(const struct fetcher *fetcher, const char *server, c
         .url = url,
         .anonymous = true,
         .download_fd = fd,
-        .download_limit = (uint64_t)fetcher->naming->settings->cache_size / 2 + 1,
+        .download_limit = (uint64_t)fetcher->symbolizer->settings->cache_size / 2 + 1,
     };
     AUTO_REPLY struct http_reply reply = {0};
     AUTO_BUFFER struct buffer shown = {0};
@@ -97,18 +97,18 @@ static enum answer download(const struct fetcher *fetcher, const char *server, c
 
 static void fetch(struct fetcher *fetcher, const char *build_id)
 {
-    const struct naming *naming = fetcher->naming;
-    const struct text_list *servers = &naming->settings->debuginfod_urls;
+    const struct symbolizer *symbolizer = fetcher->symbolizer;
+    const struct text_list *servers = &symbolizer->settings->debuginfod_urls;
     AUTO_FREE char *name = format_string(DOWNLOADED, build_id);
     size_t misses = 0;
     for (size_t i = 0; i < servers->count; i++) {
         struct atomic_file file;
-        if (fetcher->is_down[i] || !atomic_file_begin(&file, naming->cache.folder_fd, 0600))
+        if (fetcher->is_down[i] || !atomic_file_begin(&file, symbolizer->cache.folder_fd, 0600))
             continue;
         enum answer answer = download(fetcher, servers->items[i], build_id, file.fd);
         if (answer == ANSWER_FILE) {
             atomic_file_commit(&file, name);
-            cache_trim(&naming->cache, naming->settings->cache_size);
+            cache_trim(&symbolizer->cache, symbolizer->settings->cache_size);
             return;
         }
         atomic_file_abandon(&file);
@@ -117,7 +117,7 @@ static void fetch(struct fetcher *fetcher, const char *build_id)
     }
     AUTO_FREE char *miss = format_string(MISS, build_id);
     if (misses == servers->count)
-        leave_mark(naming->cache.folder_fd, miss);
+        leave_mark(symbolizer->cache.folder_fd, miss);
 }
 
 static const char *next_wanted(DIR *listing)
@@ -130,39 +130,40 @@ static const char *next_wanted(DIR *listing)
 
 static int fetch_all(void *context)
 {
-    const struct naming *naming = context;
+    const struct symbolizer *symbolizer = context;
     const struct http_options options = {.timeout = LONGEST_SILENCE};
-    struct fetcher fetcher = {naming, http_open(&options)};
-    DIR *listing = list_folder(naming->wanted_fd);
+    struct fetcher fetcher = {symbolizer, http_open(&options)};
+    DIR *listing = list_folder(symbolizer->wanted_fd);
     /* After an outage, the next window that lacks the file asks for it again. */
     for (const char *build_id; (build_id = next_wanted(listing));)
-        if (unlinkat(naming->wanted_fd, build_id, 0) == 0)
+        if (unlinkat(symbolizer->wanted_fd, build_id, 0) == 0)
             fetch(&fetcher, build_id);
     return memchr(fetcher.is_down, true, sizeof fetcher.is_down) ? STATUS_FAILED : STATUS_DONE;
 }
 
-bool fetcher_has_work(const struct naming *naming)
+bool fetcher_has_work(const struct symbolizer *symbolizer)
 {
-    DIR *listing = naming->wanted_fd < 0 ? NULL : list_folder(naming->wanted_fd);
+    DIR *listing = symbolizer->wanted_fd < 0 ? NULL : list_folder(symbolizer->wanted_fd);
     bool has_work = next_wanted(listing);
     if (listing)
         closedir(listing);
     return has_work;
 }
 
-pid_t naming_start_fetcher(struct naming *naming)
+pid_t symbolizer_start_fetcher(struct symbolizer *symbolizer)
 {
-    if (!fetcher_has_work(naming))
+    if (!fetcher_has_work(symbolizer))
         return 0;
-    int fds[NAMING_MAX_DESCRIPTORS];
+    int fds[SYMBOLIZER_MAX_DESCRIPTORS];
     const struct worker_job job = {.title = "oldflame-fetch",
                                    .kind = WORKER_NETWORK,
-                                   .user = &naming->state->user,
+                                   .user = &symbolizer->state->user,
                                    .fds = fds,
-                                   .fd_count = naming_descriptors(naming, fds, COUNT_OF(fds)),
-                                   .urls = naming->settings->debuginfod_urls.items,
-                                   .url_count = naming->settings->debuginfod_urls.count,
+                                   .fd_count =
+                                       symbolizer_descriptors(symbolizer, fds, COUNT_OF(fds)),
+                                   .urls = symbolizer->settings->debuginfod_urls.items,
+                                   .url_count = symbolizer->settings->debuginfod_urls.count,
                                    .run = fetch_all};
-    pid_t child = worker_start(&job, naming);
-    return GREATER(child, 0);
+    pid_t child = worker_start(&job, symbolizer);
+    return MAX(child, 0);
 }

@@ -1,8 +1,8 @@
-#include "agent/naming/table_maker.h"
+#include "agent/symbolizer/table_maker.h"
 
-#include "agent/naming/capped.h"
-#include "agent/naming/fetcher.h"
-#include "agent/naming/lookup.h"
+#include "agent/symbolizer/capped.h"
+#include "agent/symbolizer/fetcher.h"
+#include "agent/symbolizer/lookup.h"
 #include "compat/clock.h"
 #include "compat/log.h"
 #include "symbolize/kallsyms.h"
@@ -17,7 +17,7 @@ static bool store(const struct binary *binary, uint32_t table, struct table_buil
     binary_table_name(binary, table, name);
     builder->origin.made_for = table == TABLE_SYMBOLS ? binary->identity : binary->generation;
     builder->origin.made_at = unix_ns();
-    return cache_store(&binary->naming->cache, name, builder);
+    return cache_store(&binary->symbolizer->cache, name, builder);
 }
 
 static bool read_kernel(const struct binary *binary, struct symbol_list *list)
@@ -44,7 +44,7 @@ static bool read_program(struct binary *binary, struct symbol_list *list,
         origin->flags = TABLE_LACKS_ALTERNATE;
     if (program.has_go)
         origin->flags |= TABLE_HAS_DETAILS;
-    fetcher_want(binary->naming, missing);
+    fetcher_want(binary->symbolizer, missing);
     origin->conditions = debug_file_fingerprint(&binary->places, &program.query);
     origin->debug_link = table_add_text(builder, program.query.link);
     symbol_list_read(list, &program);
@@ -83,7 +83,7 @@ static bool make_details(void *context)
         return false;
     char missing[BUILD_ID_TEXT_SIZE];
     if (!program_check_dwarf(&program, missing) && !program.has_go) {
-        fetcher_want(binary->naming, missing);
+        fetcher_want(binary->symbolizer, missing);
         return false;
     }
     program_open_details(&program);
@@ -99,7 +99,7 @@ static bool make_details(void *context)
 }
 
 static void report(const struct binary *binary, bool is_symbols, enum capped_outcome outcome,
-                   struct naming_tally *tally)
+                   struct symbolizer_tally *tally)
 {
     const char *cause = "its reader crashed; check the file with eu-elflint";
     if (outcome == CAPPED_OVER_MEMORY)
@@ -113,13 +113,13 @@ static void report(const struct binary *binary, bool is_symbols, enum capped_out
                                                          is_symbols ? "names" : "lines", cause);
 }
 
-bool make_tables(struct binary *binary, int64_t deadline, struct naming_tally *tally)
+bool make_tables(struct binary *binary, int64_t deadline, struct symbolizer_tally *tally)
 {
-    const struct naming_settings *settings = binary->naming->settings;
+    const struct symbolizer_settings *settings = binary->symbolizer->settings;
     uint32_t first = binary->missing.items[0];
     bool is_symbols = first == TABLE_SYMBOLS;
-    int64_t now = monotonic_ns(), budget = LESSER(deadline - now, settings->time_per_file);
-    binary->naming->has_grown = true;
+    int64_t now = monotonic_ns(), budget = MIN(deadline - now, settings->time_per_file);
+    binary->symbolizer->has_grown = true;
     enum capped_outcome outcome = run_capped(is_symbols ? make_symbols : make_details, binary,
                                              settings->memory_cap, now + budget);
     binary->is_checked |= outcome == CAPPED_DONE;
@@ -134,7 +134,7 @@ bool make_tables(struct binary *binary, int64_t deadline, struct naming_tally *t
         lookup_missing_parts(binary);
     if (!binary->missing.count)
         return true;
-    bool is_stuck = budget >= LESSER(settings->time_per_file, LEAST_CONCLUSIVE_TIME) &&
+    bool is_stuck = budget >= MIN(settings->time_per_file, LEAST_CONCLUSIVE_TIME) &&
                     binary->missing.items[0] == first;
     if (outcome != CAPPED_OVER_TIME || is_stuck) {
         AUTO_TABLE_BUILDER struct table_builder failure = {
@@ -146,10 +146,10 @@ bool make_tables(struct binary *binary, int64_t deadline, struct naming_tally *t
 
 void make_tables_ahead(struct binary *binary)
 {
-    const struct naming_settings *settings = binary->naming->settings;
+    const struct symbolizer_settings *settings = binary->symbolizer->settings;
     /* More would push the tables that are in use out of the cache. */
-    binary->naming->cache.allowance = settings->cache_size / 2;
+    binary->symbolizer->cache.allowance = settings->cache_size / 2;
     run_capped(make_details, binary, settings->memory_cap,
                monotonic_ns() + settings->time_per_file);
-    binary->naming->cache.allowance = INT64_MAX;
+    binary->symbolizer->cache.allowance = INT64_MAX;
 }

@@ -1,11 +1,11 @@
-#include "agent/naming/offline.h"
+#include "agent/symbolizer/offline.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "agent/naming/placeholder.h"
-#include "agent/naming/subject.h"
+#include "agent/symbolizer/binary.h"
+#include "agent/symbolizer/placeholder.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
 #include "compat/text.h"
@@ -96,10 +96,10 @@ bool offline_lacks_name(const struct profile *profile, const struct profile_loca
     return !location->line_count || is_placeholder_name(name_of(profile, location), path);
 }
 
-/* Locations that must stay as they are lose their mapping while naming_name runs, which makes it
- * skip them. Those that it cannot place in a function are restored too, so that another attempt, or
- * a server, can still name it. */
-void offline_name(struct naming *naming, struct profile *profile, int channel)
+/* Locations that must stay as they are lose their mapping while symbolizer_name_profile runs, which
+ * makes it skip them. Those that it cannot place in a function are restored too, so that another
+ * attempt, or a server, can still name it. */
+void offline_name(struct symbolizer *symbolizer, struct profile *profile, int channel)
 {
     size_t count = profile->locations.count;
     AUTO_FREE struct profile_location *before = allocate(count, sizeof *before);
@@ -112,10 +112,10 @@ void offline_name(struct naming *naming, struct profile *profile, int channel)
         else
             location->mapping = PROFILE_NONE;
     }
-    const struct naming_files files = {&(struct offline){profile, channel, naming->invoker},
-                                       open_mapped, open_near, open_host};
-    struct naming_tally tally = {0};
-    naming_name(naming, profile, &files, NEVER, &tally);
+    const struct symbolizer_files files = {&(struct offline){profile, channel, symbolizer->invoker},
+                                           open_mapped, open_near, open_host};
+    struct symbolizer_tally tally = {0};
+    symbolizer_name_profile(symbolizer, profile, &files, NEVER, &tally);
     for (size_t i = 0; i < count; i++) {
         struct profile_location *location = &profile->locations.items[i];
         if (location->mapping == PROFILE_NONE ||

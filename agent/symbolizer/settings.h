@@ -9,7 +9,7 @@ enum symbolize_mode {
     SYMBOLIZE_REMOTE,
 };
 
-struct naming_settings {
+struct symbolizer_settings {
     enum symbolize_mode mode;
     bool upload_symbols, upload_code;
     struct text_list debug_folders; /* absolute, with symbolic links resolved */
@@ -18,4 +18,4 @@ struct naming_settings {
     int64_t time_per_file;
 };
 
-extern const struct option_group naming_options;
+extern const struct option_group symbolizer_options;

@@ -1,4 +1,4 @@
-#include "agent/naming/cache.h"
+#include "agent/symbolizer/cache.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -162,9 +162,8 @@ void cache_trim(const struct cache *cache, int64_t most_bytes)
         if (text_after(found->d_name, ATOMIC_FILE_PREFIX) && unix_ns() - used_at > ABANDONED_AFTER)
             cache_remove(cache, found->d_name);
         else
-            ARRAY_PUSH(entries,
-                       (struct cache_entry){copy_string(found->d_name), used_at,
-                                            GREATER(status.st_size, (off_t)FILE_OVERHEAD)});
+            ARRAY_PUSH(entries, (struct cache_entry){copy_string(found->d_name), used_at,
+                                                     MAX(status.st_size, (off_t)FILE_OVERHEAD)});
     }
     closedir(listing);
     ARRAY_SORT(entries, newest_first);

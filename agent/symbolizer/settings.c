@@ -1,4 +1,4 @@
-#include "agent/naming/settings.h"
+#include "agent/symbolizer/settings.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -10,8 +10,8 @@
 #include "compat/memory.h"
 #include "export/backends/url.h"
 
-#define FIELD(name) offsetof(struct naming_settings, name)
-#define FOR_NAMING (FOR_CAPTURES | FOR_SYMBOLIZE)
+#define FIELD(name) offsetof(struct symbolizer_settings, name)
+#define FOR_SYMBOLIZER (FOR_CAPTURES | FOR_SYMBOLIZE)
 
 static bool parse_folder(const struct option_row *row, const char *text, void *field,
                          struct error *error)
@@ -58,14 +58,14 @@ static const struct option_row rows[] = {
      .help = "let uploaded symbol files hold the program's code and data too"},
     {.name = "debug-dir",
      .value_name = "DIR",
-     .commands = FOR_NAMING,
+     .commands = FOR_SYMBOLIZER,
      .repeats = OPTION_MERGED,
      .parse = parse_folder,
      .offset = FIELD(debug_folders),
      .help = "look for debug files here as well as in /usr/lib/debug"},
     {.name = "debuginfod",
      .value_name = "URL",
-     .commands = FOR_NAMING,
+     .commands = FOR_SYMBOLIZER,
      .repeats = OPTION_LIST,
      .parse = parse_url,
      .offset = FIELD(debuginfod_urls),
@@ -74,7 +74,7 @@ static const struct option_row rows[] = {
     {.name = "symbolize-memory",
      .value_name = "SIZE",
      .fallback = "256M",
-     .commands = FOR_NAMING,
+     .commands = FOR_SYMBOLIZER,
      .parse = parse_size,
      .offset = FIELD(memory_cap),
      .least = 16 * MIB,
@@ -83,7 +83,7 @@ static const struct option_row rows[] = {
     {.name = "symbolize-time",
      .value_name = "TIME",
      .fallback = "20s",
-     .commands = FOR_NAMING,
+     .commands = FOR_SYMBOLIZER,
      .parse = parse_duration,
      .offset = FIELD(time_per_file),
      .least = NS_PER_MS,
@@ -92,7 +92,7 @@ static const struct option_row rows[] = {
     {.name = "symbol-cache-size",
      .value_name = "SIZE",
      .fallback = "512M",
-     .commands = FOR_NAMING,
+     .commands = FOR_SYMBOLIZER,
      .parse = parse_disk_size,
      .offset = FIELD(cache_size),
      .most = 1024 * (1024 * MIB),
@@ -101,10 +101,10 @@ static const struct option_row rows[] = {
 
 static bool finish(void *untyped, struct error *error)
 {
-    const struct naming_settings *settings = untyped;
+    const struct symbolizer_settings *settings = untyped;
     if (settings->upload_code && !settings->upload_symbols)
         return FAIL(error, "--upload-code does nothing alone; add --upload-symbols");
     return true;
 }
 
-const struct option_group naming_options = {"Names", rows, COUNT_OF(rows), finish};
+const struct option_group symbolizer_options = {"Names", rows, COUNT_OF(rows), finish};

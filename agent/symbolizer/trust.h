@@ -2,23 +2,13 @@
  * program a file is only among the files of one owner. */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "compat/base.h"
+#include "agent/privilege/file_origin.h"
 
 /* Who started oldflame. */
 struct invoker {
     uid_t uid;
     gid_t gid;
 };
-
-/* What tells who wrote a file. */
-struct file_origin {
-    struct stat status;
-    bool has_declared_owner; /* it is on a mount whose author chose its owner */
-};
-
-bool file_origin_read(struct file_origin *origin, int fd);
 
 /* Root and the invoker could change our results anyway. */
 static inline bool is_root_or_invoker(struct invoker invoker, uid_t uid)

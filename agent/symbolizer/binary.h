@@ -9,12 +9,12 @@
  * Capped child processes make the tables; the closer only reads them. */
 #pragma once
 
-#include "agent/naming/cache.h"
-#include "agent/naming/naming.h"
+#include "agent/symbolizer/cache.h"
+#include "agent/symbolizer/symbolizer.h"
 #include "symbolize/program.h"
 
-struct naming {
-    const struct naming_settings *settings;
+struct symbolizer {
+    const struct symbolizer_settings *settings;
     const struct state *state;
     struct outbox *outbox;
     struct cache cache;
@@ -44,8 +44,8 @@ struct wanted_address {
 };
 
 struct binary {
-    struct naming *naming;
-    const struct naming_files *files;
+    struct symbolizer *symbolizer;
+    const struct symbolizer_files *files;
     uint32_t mapping;
     const char *path, *build_id;
     struct debug_places places;
@@ -69,10 +69,11 @@ struct binary {
 bool is_build_id(const char *text);
 
 /* The binary must then stay where it is. */
-void binary_init(struct binary *binary, struct naming *naming, const struct naming_files *files,
-                 uint32_t mapping, const char *path, const char *build_id);
-void binary_init_from(struct binary *binary, struct naming *naming,
-                      const struct naming_files *files, const struct profile *profile,
+void binary_init(struct binary *binary, struct symbolizer *symbolizer,
+                 const struct symbolizer_files *files, uint32_t mapping, const char *path,
+                 const char *build_id);
+void binary_init_from(struct binary *binary, struct symbolizer *symbolizer,
+                      const struct symbolizer_files *files, const struct profile *profile,
                       uint32_t mapping);
 void binary_free(struct binary *binary);
 /* Sets `origin` and `is_gone`. Returns the file's descriptor, or -1. */

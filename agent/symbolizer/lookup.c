@@ -1,7 +1,7 @@
-#include "agent/naming/lookup.h"
+#include "agent/symbolizer/lookup.h"
 
-#include "agent/naming/fetcher.h"
-#include "agent/naming/placeholder.h"
+#include "agent/symbolizer/fetcher.h"
+#include "agent/symbolizer/placeholder.h"
 #include "compat/clock.h"
 
 #define RETRY_FAILED_AFTER (86400 * NS_PER_SECOND)
@@ -24,25 +24,25 @@ struct lookup_pass {
     struct open_table symbols, details;
 };
 
-uint64_t hash_of_caps(const struct naming_settings *settings)
+uint64_t hash_of_caps(const struct symbolizer_settings *settings)
 {
     return hash_pair((uint64_t)settings->memory_cap, (uint64_t)settings->time_per_file);
 }
 
-static void discard_damaged(struct binary *binary, uint32_t number, struct naming_tally *tally)
+static void discard_damaged(struct binary *binary, uint32_t number, struct symbolizer_tally *tally)
 {
     char name[CACHE_NAME_SIZE];
     binary_table_name(binary, number, name);
-    cache_remove(&binary->naming->cache, name);
+    cache_remove(&binary->symbolizer->cache, name);
     tally->cache_damaged++;
 }
 
 static bool load(struct binary *binary, uint32_t number, struct cached_table *cached,
-                 struct naming_tally *tally)
+                 struct symbolizer_tally *tally)
 {
     char name[CACHE_NAME_SIZE];
     binary_table_name(binary, number, name);
-    enum cache_result result = cache_load(&binary->naming->cache, name, cached);
+    enum cache_result result = cache_load(&binary->symbolizer->cache, name, cached);
     if (result == CACHE_DAMAGED)
         discard_damaged(binary, number, tally);
     return result == CACHE_FOUND;
@@ -50,7 +50,7 @@ static bool load(struct binary *binary, uint32_t number, struct cached_table *ca
 
 static bool failure_is_current(struct binary *binary, const struct name_table_origin *origin)
 {
-    bool is_current = origin->conditions == hash_of_caps(binary->naming->settings) &&
+    bool is_current = origin->conditions == hash_of_caps(binary->symbolizer->settings) &&
                       llabs(unix_ns() - origin->made_at) < RETRY_FAILED_AFTER;
     binary->has_stepped_down |= is_current;
     return is_current;
@@ -71,14 +71,14 @@ static bool is_up_to_date(struct binary *binary, struct cached_table *cached)
         return failure_is_current(binary, origin);
     if (binary->is_checked || binary->is_kernel || origin->flags & TABLE_HAS_DWARF)
         return true;
-    struct naming *naming = binary->naming;
-    if (!cached->is_stale && monotonic_ns() - naming->opened_at > EAGER_FOR &&
-        naming->wanted_fd < 0)
+    struct symbolizer *symbolizer = binary->symbolizer;
+    if (!cached->is_stale && monotonic_ns() - symbolizer->opened_at > EAGER_FOR &&
+        symbolizer->wanted_fd < 0)
         return true;
     if (origin->flags & TABLE_LACKS_ALTERNATE ||
         fingerprint_debug_files(binary, &cached->table) != origin->conditions)
         return false;
-    fetcher_want(naming, binary->build_id);
+    fetcher_want(symbolizer, binary->build_id);
     return true;
 }
 
@@ -93,12 +93,12 @@ static bool is_for_another_file(struct binary *binary, struct name_table *table)
         (!(origin->flags & TABLE_HAS_DWARF) && fingerprint_debug_files(binary, table)))
         return true;
     binary->is_checked = true;
-    fetcher_want(binary->naming, origin->flags & TABLE_HAS_DWARF ? "" : binary->build_id);
+    fetcher_want(binary->symbolizer, origin->flags & TABLE_HAS_DWARF ? "" : binary->build_id);
     return false;
 }
 
 static bool load_symbols(struct binary *binary, struct cached_table *cached,
-                         struct naming_tally *tally)
+                         struct symbolizer_tally *tally)
 {
     bool is_usable = load(binary, TABLE_SYMBOLS, cached, tally);
     /* Tables made without the file lack its own symbols, so they never get the shared key. */
@@ -120,7 +120,7 @@ static bool load_symbols(struct binary *binary, struct cached_table *cached,
 }
 
 static bool load_details(struct binary *binary, uint32_t number, struct cached_table *cached,
-                         struct naming_tally *tally)
+                         struct symbolizer_tally *tally)
 {
     const struct name_table_origin *origin = &cached->table.header.origin;
     if (load(binary, number, cached, tally) && origin->made_for == binary->generation &&
@@ -137,7 +137,7 @@ static int compare_wanted(const void *left, const void *right)
                    ((const struct wanted_address *)right)->part);
 }
 
-static bool assign_parts(struct binary *binary, struct naming_tally *tally)
+static bool assign_parts(struct binary *binary, struct symbolizer_tally *tally)
 {
     AUTO_CACHED_TABLE struct cached_table parts = {0};
     if (!load_details(binary, TABLE_PARTS, &parts, tally))
@@ -157,7 +157,7 @@ static bool assign_parts(struct binary *binary, struct naming_tally *tally)
 
 void lookup_missing_parts(struct binary *binary)
 {
-    struct naming_tally unused = {0};
+    struct symbolizer_tally unused = {0};
     AUTO_CACHED_TABLE struct cached_table part = {0};
     binary->missing.count = 0;
     if (!assign_parts(binary, &unused))
@@ -170,7 +170,7 @@ void lookup_missing_parts(struct binary *binary)
 
 void lookup_want_all_parts(struct binary *binary)
 {
-    struct naming_tally unused = {0};
+    struct symbolizer_tally unused = {0};
     AUTO_CACHED_TABLE struct cached_table table = {0};
     if (!load_symbols(binary, &table, &unused) || !load(binary, TABLE_PARTS, &table, &unused))
         return;
@@ -249,7 +249,7 @@ static size_t read_lines(struct lookup_pass *pass, uint64_t elf_address, struct 
         }
         if (!function.name && frame.caller == FRAME_NONE)
             return 0;
-        count = LESSER(count, MAX_INLINE_DEPTH - 1);
+        count = MIN(count, MAX_INLINE_DEPTH - 1);
         if (function.name)
             lines[count++] =
                 (struct profile_line){profile_function(pass->lookup->profile, function), line};

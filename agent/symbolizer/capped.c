@@ -1,4 +1,4 @@
-#include "agent/naming/capped.h"
+#include "agent/symbolizer/capped.h"
 
 #include <errno.h>
 #include <fcntl.h>

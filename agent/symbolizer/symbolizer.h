@@ -1,19 +1,19 @@
 /* Turns a profile's addresses into functions, files and lines. */
 #pragma once
 
-#include "agent/naming/settings.h"
-#include "agent/naming/trust.h"
 #include "agent/privilege/state.h"
+#include "agent/symbolizer/settings.h"
+#include "agent/symbolizer/trust.h"
 #include "export/profile.h"
 
-#define NAMING_MAX_DESCRIPTORS 2
+#define SYMBOLIZER_MAX_DESCRIPTORS 2
 
-struct naming;
+struct symbolizer;
 struct outbox;
 
 /* How an unprivileged process gets at files. Each call returns a descriptor for the caller to
  * close, or -1. They also work in a child, so long as one process at a time uses them. */
-struct naming_files {
+struct symbolizer_files {
     void *context;
     /* The very file that was mapped. Its offset may be shared. */
     int (*open_mapped)(void *context, uint32_t mapping);
@@ -28,7 +28,7 @@ struct naming_files {
 };
 
 /* Each counts files, the kernel being one. */
-struct naming_tally {
+struct symbolizer_tally {
     uint64_t cache_hits, cache_misses, cache_damaged;
     uint64_t stepped_to_symbols;   /* has lines and inlined calls, but they went unread */
     uint64_t stepped_to_addresses; /* even its symbols went unread */
@@ -36,31 +36,33 @@ struct naming_tally {
     int64_t cpu_ns; /* children included */
 };
 
-void naming_tally_add(struct naming_tally *sum, const struct naming_tally *more);
+void symbolizer_tally_add(struct symbolizer_tally *sum, const struct symbolizer_tally *more);
 
 /* For the supervisor. The arguments must outlive the result. Without a state directory there is no
  * cache; `outbox` may be NULL. */
-struct naming *naming_open(const struct naming_settings *settings, const struct state *state,
-                           struct outbox *outbox);
-void naming_close(struct naming *naming);
+struct symbolizer *symbolizer_open(const struct symbolizer_settings *settings,
+                                   const struct state *state, struct outbox *outbox);
+void symbolizer_close(struct symbolizer *symbolizer);
 /* Lists what a worker must keep open, and returns how many. */
-size_t naming_descriptors(const struct naming *naming, int *fds, size_t capacity);
+size_t symbolizer_descriptors(const struct symbolizer *symbolizer, int *fds, size_t capacity);
 /* The same with their names, for reopening them. */
-size_t naming_folders(const struct naming *naming, struct state_folder folders[2]);
+size_t symbolizer_folders(const struct symbolizer *symbolizer, struct state_folder folders[2]);
 /* Starts a worker that downloads the debug files which earlier windows lacked. Returns 0 if there
  * are none. Run one at a time. It fails, having said why, if a server did not answer. */
-pid_t naming_start_fetcher(struct naming *naming);
+pid_t symbolizer_start_fetcher(struct symbolizer *symbolizer);
 
 /* Names the locations that have a mapping and no lines, and sets the mappings' flags. Past the
  * monotonic deadline it uses only the cache. Adds to `tally`. */
-void naming_name(struct naming *naming, struct profile *profile, const struct naming_files *files,
-                 int64_t deadline, struct naming_tally *tally);
+void symbolizer_name_profile(struct symbolizer *symbolizer, struct profile *profile,
+                             const struct symbolizer_files *files, int64_t deadline,
+                             struct symbolizer_tally *tally);
 /* What need not delay the profile: reads ahead, trims the cache, and puts symbols in the outbox.
  * With `files` NULL it only trims. */
-void naming_follow_up(struct naming *naming, const struct profile *profile,
-                      const struct naming_files *files);
+void symbolizer_follow_up(struct symbolizer *symbolizer, const struct profile *profile,
+                          const struct symbolizer_files *files);
 
 /* The verified separate debug file of the file mapped from `path`, or -1. Its addresses differ
  * from those of a prelinked file by the distance between their .text sections. */
-int naming_open_debug_file(const struct naming *naming, const struct naming_files *files,
-                           uint32_t mapping, const char *path);
+int symbolizer_open_debug_file(const struct symbolizer *symbolizer,
+                               const struct symbolizer_files *files, uint32_t mapping,
+                               const char *path);
