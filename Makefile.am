@@ -7,6 +7,7 @@ check_PROGRAMS =
 EXTRA_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES = $(BUILT_SOURCES) $(EXTRA_PROGRAMS)
+dist_doc_DATA = CHANGELOG.md
 EXTRA_DIST = autogen.sh scripts docs .clang-format .clang-tidy
 TESTS = $(check_PROGRAMS)
 

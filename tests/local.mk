@@ -11,17 +11,23 @@ check_PROGRAMS += \
 	tests/unit/option_test \
 	tests/unit/pprof_test \
 	tests/unit/proc_test \
+	tests/unit/recorders_test \
 	tests/unit/rings_test \
 	tests/unit/runtimes_test \
 	tests/unit/sampling_test \
 	tests/unit/spans_test \
 	tests/unit/symbols_test \
 	tests/unit/times_test \
+	tests/unit/tracker_test \
 	tests/unit/walk_test \
+	tests/unit/window_test \
 	tests/unit/x86_test
 $(check_PROGRAMS): LIBS += -lcmocka
 tests_unit_runtimes_test_SOURCES = tests/unit/runtimes_test.c \
 	tests/unit/process_image.c tests/unit/process_image.h
+EVENT_STREAM = tests/unit/event_stream.c tests/unit/event_stream.h
+tests_unit_recorders_test_SOURCES = tests/unit/recorders_test.c $(EVENT_STREAM)
+tests_unit_tracker_test_SOURCES = tests/unit/tracker_test.c $(EVENT_STREAM)
 
 PYTHON = /usr/bin/python3
 SUITE = PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)/oldflame $(PYTHON) -B
@@ -29,10 +35,11 @@ PYTEST = $(top_srcdir)/scripts/pytest
 
 .PHONY: check-differential check-interop check-kills check-runtimes check-java check-python \
 	check-portable check-packages check-rhel7 check-source check-guest check-arm64 \
-	check-long check-faults soak
+	check-long check-faults soak sanitized check-sanitized
 
 EXTRA_PROGRAMS += tests/differential/compare
 check-local: tests/bench/replay tests/differential/compare check-fuzz
+	ASAN_OPTIONS=detect_leaks=0 tests/bench/replay 2 10 100 1 >/dev/null
 
 check-differential: tests/differential/compare
 	$(SUITE) $(top_srcdir)/tests/differential/all_workloads.py tests/differential/compare
@@ -44,6 +51,17 @@ check-interop: all
 
 check-long: check
 	TEST_OLDFLAME=oldflame $(PYTEST) -n 2 -m long $(srcdir)/tests/e2e
+
+sanitized: source-copy
+	@mkdir -p build/sanitized
+	@cd build/sanitized && { test -e Makefile || ../source/configure -q --enable-werror \
+	    --enable-sanitizers CC=clang CFLAGS=-g1; }
+	+@$(MAKE) -s -C build/sanitized check
+
+# make check-sanitized [CASES='test_record.py test_run.py']
+check-sanitized: sanitized
+	TEST_OLDFLAME=build/sanitized/oldflame $(PYTEST) -n 3 -m 'not long' \
+	    $(addprefix $(srcdir)/tests/e2e/,$(or $(CASES),.))
 
 check-kills: all
 	TEST_KILL_ROUNDS=200 $(SUITE) -m pytest -s $(srcdir)/tests/e2e/test_spool.py -k through_kills

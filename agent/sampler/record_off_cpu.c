@@ -17,6 +17,8 @@ struct wait_class {
     struct stack_key latest; /* its node is NO_NODE until one of them had a stack */
     uint32_t owed_count;     /* of those without */
     uint64_t owed_ns;
+    uint64_t last_ended_at;
+    uint64_t gap_before_owed; /* from the wait that `latest` is of, to the first without a stack */
 };
 
 struct waiting_thread {
@@ -148,6 +150,15 @@ static void count_until(struct off_cpu_recorder *recorder, struct waiting_thread
     thread->counted_until = time;
     /* A wait may borrow another's stack, but not its span. */
     if (class->latest.label_set != thread->stack.label_set)
+        pay(recorder->window, class);
+    /* Waits without a stack take that of their nearer neighbour in time. The budget tends to come
+     * back only once a storm is over, when the thread is doing something else. */
+    uint64_t gap = thread->left_at - MIN(class->last_ended_at, thread->left_at);
+    class->last_ended_at = time;
+    if (!class->owed_count)
+        class->gap_before_owed = gap;
+    else if (thread->stack.node != NO_NODE && class->latest.node != NO_NODE &&
+             gap > class->gap_before_owed)
         pay(recorder->window, class);
     class->latest.label_set = thread->stack.label_set;
     if (thread->stack.node != NO_NODE || class->latest.node == NO_NODE)

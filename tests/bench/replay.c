@@ -168,7 +168,7 @@ static void close_window(struct replay *replay)
     struct intake *intake = replay->intake;
     int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct profile profile = {0};
-    set_value_types(&profile, EVENT_CPU, NS_PER_SECOND / RATE);
+    set_value_types(&profile, &replay->events, 1);
     file_list files = {0};
     AUTO_BUFFER struct buffer bytes = {0};
     struct tally tally = intake->window.tally;

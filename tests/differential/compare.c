@@ -209,7 +209,9 @@ static void take_record(void *context, const struct perf_record *record)
 {
     struct comparison *comparison = context;
     if (record->type == PERF_RECORD_SAMPLE) {
-        comparison->verdicts[compare_sample(comparison, record)]++;
+        const struct task *task = tasks_find(&comparison->tracker.tasks, record->pid);
+        if (task && task->process->is_target)
+            comparison->verdicts[compare_sample(comparison, record)]++;
         return;
     }
     if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_FORK)
@@ -237,6 +239,7 @@ static void compare_until_exit(struct comparison *comparison, const struct event
         rings_add(&rings, ring->memory, events->ring_size);
     tracker_init(&comparison->tracker, &access, debug_files_of(symbolizer), &rings);
     comparison->tracker.unwinder.uses_frame_pointers = true;
+    tasks_get(&comparison->tracker.tasks, pid, pid)->process->is_target = true;
     while (waitpid(pid, NULL, WNOHANG) == 0) {
         usleep(2000);
         tracker_read_clocks(&comparison->tracker);
@@ -245,6 +248,13 @@ static void compare_until_exit(struct comparison *comparison, const struct event
     tracker_free(&comparison->tracker);
     rings_free(&rings);
     symbolizer_close(symbolizer);
+}
+
+static bool start(struct events *events, struct command *command, const char *name,
+                  struct error *error)
+{
+    events_switch(events, true);
+    return command_release(command, name, error);
 }
 
 int main(int argc, char **argv)
@@ -262,7 +272,7 @@ int main(int argc, char **argv)
     if (proc_fd < 0 || !command_fork(&command, argv + 1, &no_signals, true, &error) ||
         !target_open(&target, &settings, command.pid, proc_fd, false, &error) ||
         !events_open(&events, &settings, (struct pace){INT64_MAX, INT64_MAX}, &target, &error) ||
-        !command_release(&command, argv[1], &error)) {
+        !start(&events, &command, argv[1], &error)) {
         fprintf(stderr, "%s\n", error.text);
         return 1;
     }

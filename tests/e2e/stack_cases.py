@@ -21,6 +21,7 @@ class Case:
     prepare: Callable  # takes a folder, and returns the command
     chain: tuple  # innermost first; ... stands for any frames
     root: str = "_start"  # empty where it is the C library's, with a name that depends on the host
+    helper: str = ""  # the function of a thread that the runtime starts for itself
 
     def matches(self, names):
         """Whether these frames, leaf first and without inlined calls, are the known stack."""
@@ -146,7 +147,7 @@ LINKING = [
     place("32-bit, system calls", "system_calls", (), "-m32"),
     place("32-bit, signal handler", "signals", SIGNAL_CHAIN, "-m32"),
     Case("Go, stripped", go, ("main.spin", "main.inner", "main.outer", "main.main"),
-         root="runtime.goexit"),
+         root="runtime.goexit", helper="runtime.sysmon"),
 ]
 
 PLACES = [

@@ -16,9 +16,10 @@ def weight(profile):
     return sum(sample.values[1] for sample in profile.samples)
 
 
-def waits_of(oldflame, *command):
+def waits_of(oldflame, *command, rate=999):
     """The profile, and the program's own account of its waiting."""
-    done = oldflame("record", "--event", "off-cpu", "-o", oldflame.output, "--", *command)
+    done = oldflame("record", "--event", "off-cpu", "-F", rate, "-o", oldflame.output, "--",
+                    *command)
     assert done.returncode == 0, done.stderr
     reported = Counter()
     for name, nanoseconds in map(str.split, done.stdout.splitlines()):
@@ -47,7 +48,7 @@ def test_being_preempted_is_not_waiting(warm_oldflame, program):
 
 @needs_root
 def test_a_storm_of_switches_costs_few_stacks_and_keeps_its_weights(warm_oldflame, program):
-    profile, reported = waits_of(warm_oldflame, program("waits"), "storms", 5)
+    profile, reported = waits_of(warm_oldflame, program("waits"), "storms", 5, rate=499)
     assert "lost_" not in profile.header
     asker = profile.where(lambda sample: "answers" not in sample.names and sample.whole)
     assert weight(asker) == pytest.approx(sum(reported.values()), rel=0.05)

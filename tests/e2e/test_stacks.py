@@ -9,7 +9,8 @@ from stack_cases import CASES, CHAIN, FRAME_POINTERS, NO_CFI, Case, swapped_libr
 
 
 def right_share(profile, case):
-    return profile.share(lambda sample: sample.whole and case.matches(
+    own = profile.where(lambda s: not (case.helper and s.whole and case.helper in s.names))
+    return own.share(lambda sample: sample.whole and case.matches(
         [frame.name for frame in sample.frames if not frame.inlined]))
 
 

@@ -20,7 +20,7 @@ func spin() {
 
 //go:noinline
 func inner() {
-	for cpuMicroseconds() < 300000 {
+	for cpuMicroseconds() < 600000 {
 		spin()
 	}
 }

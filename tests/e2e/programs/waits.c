@@ -1,8 +1,10 @@
 /* Waits in known ways, and prints how long each way took in all, as NAME NANOSECONDS. */
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "modes.h"
@@ -18,12 +20,29 @@ static long wall_ns(void)
     return now.tv_sec * 1000000000L + now.tv_nsec;
 }
 
+/* The main thread's. CLOCK_THREAD_CPUTIME_ID would add a microsecond or so of each wake-up, from
+ * before the thread is on a CPU. */
+static long on_cpu_ns(void)
+{
+    static struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                          .size = PERF_ATTR_SIZE_VER0,
+                                          .config = PERF_COUNT_SW_TASK_CLOCK};
+    static int fd = -1;
+    long count;
+    if (fd < 0)
+        fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+    if (read(fd, &count, sizeof count) != sizeof count)
+        _exit(1);
+    return count;
+}
+
 /* The time that a call takes, less the CPU time that it uses. */
 #define REPORTING_WAIT(name, call)                                                                 \
     do {                                                                                           \
-        long began = wall_ns() - thread_cpu_us() * 1000;                                           \
+        long began = -on_cpu_ns();                                                                 \
+        began += wall_ns();                                                                        \
         call;                                                                                      \
-        printf("%s %ld\n", name, wall_ns() - thread_cpu_us() * 1000 - began);                      \
+        printf("%s %ld\n", name, wall_ns() - on_cpu_ns() - began);                                 \
     } while (0)
 
 static OWN_FRAME void pass_byte(int from, int to)
@@ -96,8 +115,13 @@ static OWN_FRAME void shares_a_cpu(long ms)
 
 static OWN_FRAME void *answers(void *unused)
 {
-    for (;;)
-        pass_byte(there[0], back[1]);
+    for (;;) {
+        pass_byte(there[0], -1);
+        /* Clocks disagree by 2 us about where a switch ends, so a wait must be far longer. */
+        for (long end = wall_ns() + 100000; wall_ns() < end;)
+            continue;
+        pass_byte(-1, back[1]);
+    }
     return unused;
 }
 
@@ -107,7 +131,7 @@ static OWN_FRAME void asks(long times)
         pass_byte(back[0], there[1]);
 }
 
-/* Switches as fast as it can, and now and then sleeps. */
+/* Switches thousands of times a second, and now and then sleeps. */
 static OWN_FRAME void storms(long rounds)
 {
     start_with_pipes(answers, 0);
