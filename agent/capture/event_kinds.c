@@ -86,7 +86,7 @@ bool event_adapt(enum event_kind kind, struct perf_event_attr *attr, struct erro
     if (kind == EVENT_OFF_CPU && (is_lacking || !(attr->flags & ATTR_USE_CLOCKID)))
         return FAIL(error, "--event off-cpu needs records of context switches, which this kernel "
                            "does not write; use RHEL 7.9, or Linux 4.3 or later");
-    if (is_lacking && attr->type == PERF_TYPE_HARDWARE)
+    if (is_lacking && kind >= EVENT_CYCLES && kind <= EVENT_CACHE_MISSES)
         return FAIL(
             error,
             "--event %s needs a PMU that can sample it, and this CPU or virtual machine has "

@@ -35,7 +35,7 @@ int64_t choose_timer_period(int64_t period_ns, uint64_t seed)
     double least = 0;
     for (int i = 0; i < CANDIDATES; i++) {
         int64_t period = shortest + (int64_t)random_next(&seed, (uint64_t)(longest - shortest));
-        double sum = 0;
+        double sum = resonance(period, period_ns);
         for (size_t usual = 0; usual < COUNT_OF(usual_ms); usual++)
             sum += resonance(period, usual_ms[usual] * NS_PER_MS);
         if (!best || sum < least) {

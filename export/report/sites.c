@@ -96,6 +96,7 @@ void sites_build(struct sites *sites, struct profile *profile, const struct sigh
     list_names(profile, sightings, &names);
     struct index index = {0};
     for (size_t i = 0, at = 0; i < profile->locations.count; i++) {
+        assert(at < names.count);
         add_location(sites, &index, profile, (uint32_t)i, names.items + at);
         at += 1 + profile->locations.items[i].line_count;
         sites->starts[i + 1] = (uint32_t)sites->of_locations.count;

@@ -30,7 +30,7 @@ IN_TIME = ["nice", "-n", -15]
 
 @needs_root
 @pytest.mark.parametrize("hz, period_us, rounds, percent", [
-    pytest.param(999, 1e6 / 999, 1500, 100, id="the period of -F"),
+    pytest.param(999, 1e6 / 999, 2500, 100, id="the period of -F"),
     pytest.param(400, 10000, 400, 40, id="10 ms"),
     pytest.param(19, 1e6, 100, 8, id="1 s", marks=pytest.mark.long),
     pytest.param(99, 1e5, 200, 8, id="100 ms", marks=pytest.mark.long)])
@@ -53,7 +53,7 @@ def test_periodic_work_is_weighed_rightly(mode, hz, period_us, rounds, percent, 
 @needs_user_events
 def test_periodic_work_of_an_ordinary_user(users_oldflame, program):
     jobs = shutil.copy(program("periodic"), users_oldflame.folder)
-    done = users_oldflame("record", "-F", 500, "-o", "out", "--", jobs, 2000, 1000,
+    done = users_oldflame("record", "-F", 500, "-o", "out", "--", jobs, 2000, 2500,
                           under=[*IN_TIME, *as_user()])
     assert_jobs_are_weighed_rightly(pprof.read(users_oldflame.folder / "out"), done.stdout)
 

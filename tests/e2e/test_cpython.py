@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -283,13 +284,11 @@ def memory_of(pid):
 @needs_root
 @each_python
 def test_a_closer_gets_no_word_of_the_evaluators_stack(cold_oldflame, tmp_path, python):
-    def stopped_closer():
+    def waiting_closer():
         """One that sleeps has begun its work."""
         pid = children_of(sampler).get("oldflame-close")
         with contextlib.suppress(OSError):
-            if pid and ") S " in Path(f"/proc/{pid}/stat").read_text():
-                os.kill(pid, signal.SIGSTOP)
-                return any(memory_of(pid)) and pid
+            return pid and ") S " in Path(f"/proc/{pid}/stat").read_text() and pid
 
     def has_secret(pid):
         return any(b"!s3cr3t!" in region for region in memory_of(pid))
@@ -299,7 +298,13 @@ def test_a_closer_gets_no_word_of_the_evaluators_stack(cold_oldflame, tmp_path, 
         sampler = await_sampling(agent)
         wait_until(lambda: has_secret(sampler), "the sampler to have seen the word")
         wait_until(lambda: len(list(tmp_path.glob("windows/*.pb.gz"))) >= 2, "two windows")
-        assert not has_secret(wait_until(stopped_closer, "a closer"))
+        # The sampler gets its order to cut a window. The closer then waits for the supervisor.
+        os.kill(sampler, signal.SIGSTOP)
+        time.sleep(1)
+        agent.send_signal(signal.SIGSTOP)
+        os.kill(sampler, signal.SIGCONT)
+        closer = wait_until(waiting_closer, "a closer")
+        assert any(memory_of(closer)) and not has_secret(closer)
 
 
 def test_no_runtimes(record):

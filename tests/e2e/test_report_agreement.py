@@ -102,7 +102,7 @@ def test_folded_stacks_count_samples(oldflame, profiles):
         expected[";".join(sample.names[::-1])] += sample.count
     found = Counter()
     for stack, count in folded(oldflame, file).items():
-        found[plain(stack)] += count
+        found[plain(stack)] += count * (stack != "[unsampled]")  # which is time without samples
     assert found == expected
 
 

@@ -175,7 +175,8 @@ def test_the_timer_and_the_cron_job_add_to_the_history(file, oldflame, busy):
     kept = stored(oldflame, "history")
     assert len(kept) == 2 and too_old not in kept and not profiles_in(oldflame.folder)
     folded = oldflame("report", "--format=folded").stdout
-    assert sum(int(row.split()[-1]) for row in folded.splitlines()) == pprof.read(*kept).count
+    sampled = [row for row in folded.splitlines() if "[unsampled]" not in row]
+    assert sum(int(row.split()[-1]) for row in sampled) == pprof.read(*kept).count
 
 
 def test_the_timer_adds_nothing_to_the_history_of_a_running_service(oldflame, busy):

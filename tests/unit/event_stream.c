@@ -72,14 +72,14 @@ static void put_record(struct event_stream *stream, const struct events *events,
                        uint16_t misc, const void *body, size_t size)
 {
     struct perf_event_header header = {type, misc, (uint16_t)(sizeof header + size)};
+    AUTO_BUFFER struct buffer record = {0};
+    buffer_append(&record, &header, sizeof header);
+    buffer_append(&record, body, size);
     ARRAY_EACH (ring, stream->intake->rings.all) {
         if (ring->attr != &events->attr || ring->cpu != stream->cpu)
             continue;
-        uint8_t *data = (uint8_t *)ring->data;
-        for (size_t i = 0; i < header.size; i++)
-            data[ring->control->data_head++ % RING_SIZE] =
-                i < sizeof header ? ((const uint8_t *)&header)[i]
-                                  : ((const uint8_t *)body)[i - sizeof header];
+        for (size_t i = 0; i < record.size; i++)
+            ((char *)ring->data)[ring->control->data_head++ % RING_SIZE] = record.data[i];
         assert(ring->control->data_head - ring->control->data_tail <= RING_SIZE);
     }
 }

@@ -12,7 +12,8 @@ int dwarf_frame_cfa(void *frame, void **ops, size_t *count);
 
 __attribute__((constructor)) static void share(void)
 {
-    int fd = open(getenv("FAULT_IN_WALK"), O_RDWR);
+    const char *path = getenv("FAULT_IN_WALK");
+    int fd = path ? open(path, O_RDWR) : -1;
     has_faulted = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
 }
