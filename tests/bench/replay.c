@@ -15,7 +15,7 @@
 #include "compat/file.h"
 #include "export/formats/pprof.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(SANITIZED)
 
 enum {
     RATE = 99,
@@ -260,7 +260,7 @@ int main(int argc, char **argv)
 #else
 int main(void)
 {
-    puts("the replay generates stacks for x86-64 only");
+    puts("skipped: the simulation reads x86-64's registers, and frames that ASan has not changed");
     return 0;
 }
 #endif
