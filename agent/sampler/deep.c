@@ -64,8 +64,7 @@ struct candidate {
     uint64_t weight;
 };
 
-/* The outer stack for one cut, which many samples share. Without this cache a read would cost more
- * for each pending sample, and the longer pause would leave yet more of them pending. */
+/* The outer stack for one cut, which many samples share. */
 struct cached_outer {
     struct walk_position cut;
     /* The call of resolve_pending that it is valid for. */
@@ -104,6 +103,7 @@ struct deep {
     struct tracker *tracker;
     struct window *window;
     int64_t period, next_read;
+    int64_t reading_cpu; /* of this round; not the work on each sample, which no pause can save */
     ARRAY(struct deep_thread) threads;
     struct deep_thread *current;
     struct walk walk, earlier_walk;
@@ -423,7 +423,10 @@ static void read_current_thread(void *argument)
     struct walk_position innermost_cut =
         is_under_way ? streak->innermost_cut : thread->pending.items->sample.position;
     choose_range(thread);
-    if (!read_outer_stack(deep, thread, &innermost_cut)) {
+    int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool has_read = read_outer_stack(deep, thread, &innermost_cut);
+    deep->reading_cpu += clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
+    if (!has_read) {
         resolve_pending(deep, thread, false);
         if (++streak->failed_reads > MAX_FAILED_READS)
             end_streak(deep, thread);
@@ -461,7 +464,7 @@ void deep_read_stacks(struct deep *deep)
     struct tracker *tracker = deep->tracker;
     if (tracker->now < deep->next_read)
         return;
-    int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    deep->reading_cpu = 0;
     bool reads_again = false;
     for (size_t i = deep->threads.count; i-- > 0;) {
         struct deep_thread *thread = deep->current = &deep->threads.items[i];
@@ -478,8 +481,7 @@ void deep_read_stacks(struct deep *deep)
             reads_again |= needs_read(deep, thread);
         }
     }
-    int64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
-    int64_t pause = MAX(LEAST_INTERVAL, cost * PAUSE_PER_COST / 2);
+    int64_t pause = MAX(LEAST_INTERVAL, deep->reading_cpu * PAUSE_PER_COST / 2);
     /* At random, so that the reads cannot fall into step with a periodic thread. */
     deep->next_read =
         reads_again ? monotonic_ns() + pause + (int64_t)random_below(2 * (uint64_t)pause) : NEVER;

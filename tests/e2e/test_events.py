@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import pprof
-from attach import await_sampling, recording, release, steered
+from attach import await_sampling, finish, recording, release, steered
 from faults import inside
 from harness import needs_root, new_cgroup, run, wait_until
 
@@ -77,9 +77,19 @@ def test_a_wait_that_outlasts_windows_shows_in_each(oldflame, program):
 
 
 @pytest.mark.long
+def faults_of(oldflame, hz, *command):
+    """In a cgroup, where every Nth fault is one of the command's, whatever else is running."""
+    with new_cgroup("cgroup2") as cgroup:
+        enter = f'echo 0 >{cgroup}/below/cgroup.procs; echo ready; read go; exec "$@"'
+        with steered("sh", "-c", enter, "-", *command) as process, \
+                recording(oldflame, "--event", "page-faults", "-F", hz, "--cgroup", cgroup):
+            finish(process)
+    return pprof.read(oldflame.output)
+
+
+@needs_root
 def test_page_faults_are_weighed(warm_oldflame, program):
-    profile = warm_oldflame.record("--event", "page-faults", "--",
-                                   program("waits"), "faults", 100000)
+    profile = faults_of(warm_oldflame, 999, program("waits"), "faults", 100000)
     assert profile.types == ["samples/count", "page_faults/count"]
     assert profile.count < 40000
     for caller, faults in (("faults_often", 300000), ("faults", 100000)):
@@ -87,10 +97,10 @@ def test_page_faults_are_weighed(warm_oldflame, program):
         assert weight(there) == pytest.approx(faults, rel=0.05)
 
 
+@needs_root
 @pytest.mark.parametrize("hz", [19, 99])
 def test_page_faults_in_bursts_keep_their_shares(hz, warm_oldflame, program):
-    profile = warm_oldflame.record("--event", "page-faults", "-F", hz, "--",
-                                   program("waits"), "faults_in_bursts", 50)
+    profile = faults_of(warm_oldflame, hz, program("waits"), "faults_in_bursts", 50)
     large, small = (weight(profile.where(lambda sample: burst in sample.names))
                     for burst in ("large_burst", "small_burst"))
     period = 200000 / hz
