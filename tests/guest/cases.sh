@@ -38,7 +38,7 @@ record idle -d 1
 echo 2 >/sys/class/net/lo/queues/rx-0/rps_cpus
 ifconfig lo mtu 1500
 start_busy taskset 1 shapes sending
-record softirq -d 2
+record softirq -d 4
 record softirq-excluded -d 1 --include shapes
 kill "$busy"
 echo 0 >/sys/class/net/lo/queues/rx-0/rps_cpus

@@ -73,7 +73,8 @@ start plug-cgroup record -d 200 --cgroup /tmp/cgroup/chosen -o plug-cgroup.pb.gz
 start plug-run run -d 3 --include first --include second --backend dir=/out/plug-run
 # RHEL 6 records no switches.
 case $(uname -r) in 2.6.*) waiting= ;; *) waiting=plug-waits ;; esac
-[ -z "$waiting" ] || start plug-waits record -d 200 --event off-cpu --include '*-waits' -o plug-waits.pb.gz
+[ -z "$waiting" ] || start plug-waits record -d 200 --event off-cpu -F 999 --cgroup /tmp/cgroup/chosen \
+    -o plug-waits.pb.gz
 echo 1 >$cpu1
 await_cpu 1 plug-pid plug-host plug-cgroup plug-run $waiting
 : >/tmp/start-first

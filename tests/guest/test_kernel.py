@@ -128,7 +128,9 @@ def test_interrupts_of_an_idle_cpu_are_shown(out):
     assert idle_task.count >= LEAST_SAMPLES, profile.describe()
     assert not [s for s in idle_task.samples if re.search("halt|idle", s.names[0])]
     if not (out / "release").read_text().startswith("2.6."):  # which gives no callers
-        assert idle_task.share(lambda s: "net_rx_action" in s.names) > 0.5, idle_task.describe()
+        # A late emulated timer fires as interrupts come back on, before the softirq's handler.
+        assert idle_task.share(lambda s: "softirq" in " ".join(s.names)) > 0.5, idle_task.describe()
+        assert idle_task.where(lambda s: "net_rx_action" in s.names).count >= 5
     assert {sample.comm for sample in profile_of(out, "softirq-excluded").samples} <= {"shapes", ""}
 
 
