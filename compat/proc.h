@@ -26,6 +26,7 @@ struct task_stat {
     int64_t cpu_ns, children_cpu_ns; /* the second is of those that it has reaped */
     int64_t started_at;              /* in clock ticks since boot */
     int64_t resident_bytes;
+    uint64_t stack_start; /* 0 during exec, and to those who may not trace it */
 };
 
 /* Of one thread. */

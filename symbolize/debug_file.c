@@ -76,10 +76,25 @@ static void try_name(struct debug_search *search, const char *name, bool is_link
     }
 }
 
+/* RHEL's place for it and Debian's. */
+static void try_kernel(struct debug_search *search)
+{
+    const struct debug_places *places = search->places;
+    const char *release = search->query->kernel_release;
+    try_path(search, places->open_host, SYSTEM_DEBUG_FOLDER "/lib/modules/%s/vmlinux", release);
+    try_path(search, places->open_host, SYSTEM_DEBUG_FOLDER "/boot/vmlinux-%s", release);
+    for (size_t i = 0; i < places->folder_count; i++) {
+        try_path(search, places->open_host, "%s/vmlinux", places->folders[i]);
+        try_path(search, places->open_host, "%s/vmlinux-%s", places->folders[i], release);
+    }
+}
+
 static void try_all(struct debug_search *search)
 {
     const struct debug_query *query = search->query;
     try_build_id(search);
+    if (query->kernel_release)
+        try_kernel(search);
     if (*query->path != '/')
         return;
     if (*query->link)

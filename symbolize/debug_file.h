@@ -21,6 +21,7 @@ struct debug_query {
     const char *build_id;
     const char *link; /* the name in .gnu_debuglink */
     uint32_t link_crc;
+    const char *kernel_release; /* NULL for any file but the running kernel */
 };
 
 /* `file` may be closed. The result points into the arguments. */

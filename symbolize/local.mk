@@ -18,4 +18,5 @@ liboldflame_a_SOURCES += \
 	symbolize/spans.c symbolize/spans.h \
 	symbolize/split_dwarf.c symbolize/split_dwarf.h \
 	symbolize/symbols.c symbolize/symbols.h \
-	symbolize/table_builder.c symbolize/table_builder.h
+	symbolize/table_builder.c symbolize/table_builder.h \
+	symbolize/vmlinux.c symbolize/vmlinux.h

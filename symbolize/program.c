@@ -12,6 +12,7 @@ void program_open(struct program *program, int fd, const char *path, const char 
     if (!elf_file_has_section(&program->file, ".debug_info") &&
         debug_file_find(places, &program->query, &program->debug))
         elf_file_map(&program->debug);
+    program->bias = elf_file_bias(&program->file, program_richest_file(program));
     program->has_go =
         go_table_open(&program->go, &program->file) || go_table_open(&program->go, &program->debug);
 }
@@ -46,8 +47,7 @@ bool program_check_dwarf(const struct program *program, char missing[BUILD_ID_TE
 void program_open_details(struct program *program)
 {
     const struct elf_file *file = program_richest_file(program);
-    program->dwarf = (struct dwarf_file){file, program->places, program->query.path,
-                                         elf_file_bias(&program->file, file)};
+    program->dwarf = (struct dwarf_file){file, program->places, program->query.path, program->bias};
     dwarf_file_open(&program->dwarf);
 }
 

@@ -8,6 +8,7 @@ struct program {
     const struct debug_places *places;
     struct debug_query query;
     struct elf_file file, debug; /* either may be closed */
+    uint64_t bias;               /* what to add to the addresses of the richer one */
 
     bool has_go;
     struct go_table go;

@@ -33,16 +33,29 @@ PYTHON = /usr/bin/python3
 SUITE = PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)/oldflame $(PYTHON) -B
 PYTEST = $(top_srcdir)/scripts/pytest
 
-.PHONY: check-differential check-interop check-kills check-runtimes check-java check-python \
+.PHONY: check-corpus check-differential check-interop check-kills check-runtimes check-java check-python \
 	check-portable check-packages check-rhel7 check-source check-guest check-arm64 \
 	check-long check-faults soak sanitized check-sanitized
 
-EXTRA_PROGRAMS += tests/differential/compare
-check-local: tests/bench/replay tests/differential/compare check-fuzz
-	ASAN_OPTIONS=detect_leaks=0 tests/bench/replay 2 10 100 1 >/dev/null
+EXTRA_PROGRAMS += tests/differential/compare tests/differential/handicaps
+SAMPLED_COMMAND = tests/differential/sampled_command.c tests/differential/sampled_command.h
+tests_differential_compare_SOURCES = tests/differential/compare.c $(SAMPLED_COMMAND)
+tests_differential_handicaps_SOURCES = tests/differential/handicaps.c $(SAMPLED_COMMAND)
+check-local: tests/bench/replay tests/differential/compare tests/differential/handicaps check-fuzz
+	tests/bench/replay 2 10 100 1 >/dev/null
 
 check-differential: tests/differential/compare
 	$(SUITE) $(top_srcdir)/tests/differential/all_workloads.py tests/differential/compare
+
+# make check-corpus [CORPUS='--only redis x264 --without-perf']
+CORPUS_CONDA = $${XDG_CACHE_HOME:-$$HOME/.cache}/oldflame/corpus
+check-corpus: all
+	$(MAKE) tests/differential/handicaps
+	cd $(top_srcdir) && . scripts/common.sh && install_packages tests/packages/e2e.txt \
+		tests/corpus/packages.txt
+	test -d $(CORPUS_CONDA) || micromamba create -q -y --override-channels -c conda-forge \
+		-p $(CORPUS_CONDA) python=3.12 numpy scipy gevent openssl zstd ripgrep nodejs ruby
+	PATH=$$PATH:/usr/sbin $(SUITE) $(top_srcdir)/tests/corpus/corpus.py $(CORPUS_CONDA) $(CORPUS)
 
 check-interop: all
 	@test -n "$$TEST_PYROSCOPE_URL$$TEST_PARCA_URL" || \
@@ -127,7 +140,7 @@ check-arm64: arm64
 
 include tests/bench/local.mk
 
-EXTRA_DIST += tests/differential/all_workloads.py tests/e2e tests/faults tests/guest \
+EXTRA_DIST += tests/differential/all_workloads.py tests/corpus tests/e2e tests/faults tests/guest \
 	tests/install tests/interop tests/packages tests/conftest.py tests/pytest.ini tests/unit/unit.h
 
 dist-hook:

@@ -30,6 +30,25 @@ static uint64_t section_size(Elf *elf, const char *wanted)
     return 0;
 }
 
+/* libdw takes the table only if it meets that section before .eh_frame (getcfi_shdr), and gold puts
+ * it after. It would then parse entries from the first on. Swaps the two in libelf's copy. */
+static void put_table_first(Elf *elf)
+{
+    Elf_Scn *entries = NULL;
+    GElf_Shdr header, entries_header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name = section_name(elf, section, &header);
+        if (strcmp(name, ".eh_frame") == 0) {
+            entries = section;
+            entries_header = header;
+        } else if (entries && strcmp(name, ".eh_frame_hdr") == 0) {
+            gelf_update_shdr(entries, &header);
+            gelf_update_shdr(section, &entries_header);
+            return;
+        }
+    }
+}
+
 bool image_init(struct image *image, uint32_t id, Elf *elf)
 {
     GElf_Ehdr header;
@@ -43,6 +62,7 @@ bool image_init(struct image *image, uint32_t id, Elf *elf)
         .is_go = section_size(elf, ".go.buildinfo") || section_size(elf, ".gopclntab"),
         .has_eh_frame_table = section_size(elf, ".eh_frame_hdr") > TABLE_HEADER_SIZE,
     };
+    put_table_first(elf);
     return image->machine != NULL;
 }
 
@@ -186,17 +206,22 @@ Dwarf_Frame *image_frame(struct image *image, uint64_t address)
     return image_row(image, address, NULL);
 }
 
-struct memory image_code(const struct image *image, uint64_t address)
+struct memory image_code_within(const struct image *image, uint64_t address, uint64_t length)
 {
     size_t size;
     const uint8_t *file = (const uint8_t *)elf_rawfile(image->elf, &size);
     GElf_Phdr segment;
     for (int position = 0; file && next_load_segment(image->elf, &position, &segment);)
-        if (segment.p_flags & PF_X && address - segment.p_vaddr < segment.p_filesz &&
-            segment.p_offset < size)
+        if (segment.p_flags & PF_X && segment.p_offset < size &&
+            (address - segment.p_vaddr < segment.p_filesz || segment.p_vaddr - address < length))
             return (struct memory){segment.p_vaddr, file + segment.p_offset,
                                    MIN(segment.p_filesz, size - segment.p_offset)};
     return (struct memory){0};
+}
+
+struct memory image_code(const struct image *image, uint64_t address)
+{
+    return image_code_within(image, address, 0);
 }
 
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t length,
@@ -214,6 +239,23 @@ bool image_address_of(const struct image *image, uint64_t offset, uint64_t lengt
     return false;
 }
 
+enum call_kind image_call_before(const struct image *image, uint64_t pc, uint64_t *target)
+{
+    struct memory code = image_code(image, pc - 1);
+    enum call_kind kind = image->machine->call_before(&code, pc, target);
+    /* BOLT, patchelf and an aligned section each give a file a second segment of code. */
+    return kind != FAR_CALL ? kind : image_code(image, *target).size ? DIRECT_CALL : NOT_A_CALL;
+}
+
+bool image_next_shift(const struct image *image, int *position, uint64_t *shift)
+{
+    GElf_Phdr segment;
+    if (!next_load_segment(image->elf, position, &segment))
+        return false;
+    *shift = segment.p_vaddr - segment.p_offset;
+    return true;
+}
+
 bool image_calls_diverge(struct image *image, uint64_t first, uint64_t second)
 {
     /* A row of CFI never spans two functions. */
@@ -223,9 +265,8 @@ bool image_calls_diverge(struct image *image, uint64_t first, uint64_t second)
     if (!frame || dwarf_frame_info(frame, &start, &end, NULL) < 0 || second < start ||
         second >= end)
         return false;
-    struct memory code = image_code(image, first);
     uint64_t targets[2];
-    return image->machine->call_before(&code, first + 1, &targets[0]) == DIRECT_CALL &&
-           image->machine->call_before(&code, second + 1, &targets[1]) == DIRECT_CALL &&
+    return image_call_before(image, first + 1, &targets[0]) == DIRECT_CALL &&
+           image_call_before(image, second + 1, &targets[1]) == DIRECT_CALL &&
            targets[0] != targets[1];
 }

@@ -45,8 +45,14 @@ struct row_span {
 Dwarf_Frame *image_row(struct image *image, uint64_t address, struct row_span *row);
 /* The executable segment around an address; empty if there is none. */
 struct memory image_code(const struct image *image, uint64_t address);
+/* The first that overlaps these addresses. */
+struct memory image_code_within(const struct image *image, uint64_t address, uint64_t length);
 /* The address of the byte at `offset` in the file, for a mapping of code that starts there. */
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t length,
                       uint64_t *address);
+/* What ends just before `pc`. Never FAR_CALL. */
+enum call_kind image_call_before(const struct image *image, uint64_t pc, uint64_t *target);
+/* The next loaded segment's address less its offset in the file. `position` starts at 0. */
+bool image_next_shift(const struct image *image, int *position, uint64_t *shift);
 /* Whether two return addresses, each less one, follow calls by one function to different ones. */
 bool image_calls_diverge(struct image *image, uint64_t first, uint64_t second);

@@ -34,6 +34,8 @@ enum rule_kind {
     RULE_SCANNED,        /* like RULE_SIMPLE, but read off the code, so its result is checked */
     RULE_GENERAL,        /* CFI with expressions; `cfa_offset` is its number in the cache */
     RULE_SIGNAL_CONTEXT, /* a signal trampoline without CFI */
+    RULE_DISPUTED,       /* CFI that says nothing of a frame which the code plainly makes */
+    RULE_NOT_CALLED,     /* asked of a return address, but no call ends there */
 };
 
 /* How to get from a frame to its caller. Slots count words from the CFA; 0 means "still in its
@@ -46,6 +48,15 @@ struct rule {
     int16_t saved_slot[MAX_TRACKED];
 };
 
+/* Where a function keeps its CFA, according to its code. */
+struct frame_layout {
+    struct rule rule; /* RULE_SCANNED if it is known */
+    /* If set, the rule gives the address of a word, and the CFA is that word plus `addend`. */
+    bool is_indirect;
+    int32_t addend;
+    bool ends_at_once; /* of RULE_NEVER_RETURNS: within a few instructions, and with no branch */
+};
+
 struct machine;
 
 struct scan_request {
@@ -54,6 +65,22 @@ struct scan_request {
     uint64_t pc;
     bool is_return_address;
     bool has_foreign_calls; /* Go: calls do not keep the C ABI's stack alignment */
+    uint64_t function_end;  /* of the function in which the scan starts, or 0 */
+};
+
+enum reach {
+    REACHES,
+    MAY_REACH,      /* by a tail call through a pointer, or the code was too long to tell */
+    HARDLY_REACHES, /* only by a tail call in a case of a switch */
+    NEVER_REACHES,
+    LEAVES_BY_SLOT, /* it is a PLT stub */
+};
+
+/* What following the code from a function's entry to an address shows. */
+struct prologue {
+    enum reach reach;
+    struct frame_layout layout; /* at that address */
+    uint64_t slot;              /* of LEAVES_BY_SLOT, in the GOT */
 };
 
 /* What precedes a supposed return address. */
@@ -61,6 +88,8 @@ enum call_kind {
     NOT_A_CALL,
     INDIRECT_CALL,
     DIRECT_CALL,
+    CALL_BY_SLOT, /* the target is the address of a pointer, as in the GOT */
+    FAR_CALL,     /* a direct call if there is code at the target, which is outside these bytes */
 };
 
 struct machine {
@@ -77,6 +106,13 @@ struct machine {
     uint64_t code_address_mask; /* clears signatures and other tags */
 
     struct rule (*scan)(const struct scan_request *request);
+    /* These three are slower, and NULL where only `scan` is written. */
+    struct frame_layout (*read_epilogue)(const struct scan_request *request);
+    /* Goes from `entry` to any address from `pc` to before `end`. */
+    struct prologue (*read_prologue)(const struct scan_request *request, uint64_t entry,
+                                     uint64_t end);
+    /* Whether the first instructions from `pc` change SP, short of the last before `end`. */
+    bool (*moves_sp)(const struct scan_request *request, uint64_t end);
     enum call_kind (*call_before)(const struct memory *code, uint64_t pc, uint64_t *target);
     /* For RULE_SIGNAL_CONTEXT. False if the context is not in the stack's bytes. */
     bool (*restore_signal_context)(const struct memory *stack, struct registers *registers);

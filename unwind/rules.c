@@ -3,6 +3,8 @@
 #include <dwarf.h>
 #include <sys/mman.h>
 
+#include "unwind/functions.h"
+
 enum {
     MAX_GENERAL_RULES = 1024,
     MAX_GENERAL_OPS = 256,
@@ -33,6 +35,7 @@ static void forget_general_rules(struct rule_cache *cache)
 void rule_cache_free(struct rule_cache *cache)
 {
     forget_general_rules(cache);
+    analysis_cache_free(&cache->analyses);
     if (cache->tables)
         munmap(cache->tables, sizeof *cache->tables);
     cache->tables = NULL;
@@ -217,6 +220,22 @@ static const struct rule *find_row(const struct cached_row *rows, const struct i
     return NULL;
 }
 
+/* Assembly may stand between a bare .cfi_startproc and .cfi_endproc, which describe a function that
+ * has no frame. What lies at its SP may then be the return address of a call that is long over. */
+static bool is_disputed(const struct image *image, Dwarf_Frame *frame, const struct rule *rule)
+{
+    const struct machine *machine = image->machine;
+    Dwarf_Addr start;
+    Dwarf_Addr end;
+    if (rule->kind != RULE_SIMPLE || rule->cfa_register != machine->sp ||
+        rule->cfa_offset != machine->word_size || !machine->moves_sp ||
+        dwarf_frame_info(frame, &start, &end, NULL) < 0)
+        return false;
+    struct scan_request request = {machine, image_code(image, start), start};
+    return machine->moves_sp(&request, end) && function_with_cfi(image, start).end == end &&
+           function_with_cfi(image, end - 1).start == start;
+}
+
 /* NULL if there is no CFI. */
 static const struct rule *read_row(struct rule_cache *cache, struct cached_row *rows,
                                    struct image *image, uint64_t address)
@@ -228,6 +247,8 @@ static const struct rule *read_row(struct rule_cache *cache, struct cached_row *
     if (!frame)
         return NULL;
     struct rule rule = rule_from_cfi(cache, frame, image->machine);
+    if (is_disputed(image, frame, &rule))
+        rule.kind = RULE_DISPUTED;
     memmove(rows + 1, rows, (ROW_WAYS - 1) * sizeof *rows);
     rows[0] = (struct cached_row){(uint32_t)(address / ROW_STRETCH), image->id,
                                   (uint16_t)(span.start - base),
@@ -235,15 +256,27 @@ static const struct rule *read_row(struct rule_cache *cache, struct cached_row *
     return &rows[0].rule;
 }
 
+/* Go's runtime makes up return addresses, and so does the kernel for a signal handler. */
+static bool may_be_returned_to(struct image *image, uint64_t address)
+{
+    uint64_t target;
+    if (image->is_go || image_call_before(image, address + 1, &target) != NOT_A_CALL)
+        return true;
+    AUTO_FREE Dwarf_Frame *frame = trampoline_frame(image, address);
+    return frame != NULL;
+}
+
 const struct rule *rule_cache_fill(struct rule_cache *cache, struct image *image, uint64_t address,
                                    bool is_return_address)
 {
+    if (is_return_address && !may_be_returned_to(image, address))
+        return keep_at_address(cache, image, address, (struct rule){.kind = RULE_NOT_CALLED});
     struct cached_row *rows =
         cache->tables->rows[hash_mix((uint64_t)image->id << 40, address / ROW_STRETCH) % ROW_SETS];
     const struct rule *rule = find_row(rows, image, address);
     if (!rule && !is_return_address)
         rule = rule_at_address(cache, image, address);
-    if (!rule)
+    if (!rule || rule->kind == RULE_NOT_CALLED)
         rule = read_row(cache, rows, image, address);
     if (rule)
         return is_return_address ? keep_at_address(cache, image, address, *rule) : rule;

@@ -3,7 +3,7 @@
 
 #include "compat/array.h"
 #include "compat/index.h"
-#include "unwind/image.h"
+#include "unwind/analysis.h"
 
 /* Expression 0 gives the CFA, and expression n + 1 register n; an empty one leaves it as it is. */
 struct general_rule {
@@ -44,6 +44,7 @@ struct rule_cache {
     struct rule_tables *tables;
     ARRAY(struct general_rule *) general;
     struct index general_index;
+    struct analysis_cache analyses;
     uint64_t misses; /* times that libdw was asked */
 };
 

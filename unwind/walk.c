@@ -1,20 +1,15 @@
+#include <dwarf.h>
+
 #include "unwind/expression.h"
-#include "unwind/walker.h"
+#include "unwind/infer.h"
 
 enum {
-    /* A frame pointer further above SP than this is taken for some other value. */
-    MAX_FRAME_SIZE = 8 << 20,
     /* How far a leaf without CFI or a way out may be from its function's start. */
     MAX_LEAF_SIZE = 1024,
     /* How far the frame of start-up code without CFI is searched for the entry stub's call. */
     MAX_STARTUP_WORDS = 24,
     MAX_ALIGNMENT = 128,
 };
-
-static uint64_t sp_of(const struct walk_position *at)
-{
-    return at->registers.value[at->machine->sp];
-}
 
 /* A caller's frame lies above its callee's. Only an interrupted function may have none at all. */
 static bool makes_progress(const struct walk_position *at, uint64_t next_sp)
@@ -59,8 +54,16 @@ static void enter_interrupted_code(struct walker *walker, struct walk_position *
     at->is_return_address = false;
 }
 
+/* Whether the place to go back to is worked out from the pc, as for code that was jumped to. */
+static bool is_computed(const struct general_rule *rule)
+{
+    const uint16_t *starts = &rule->starts[rule->return_column + 1];
+    return starts[0] != starts[1] && rule->ops[starts[1] - 1].atom == DW_OP_stack_value;
+}
+
+/* With `known_cfa`, that stands in for the rule's own. */
 static bool step_general(struct walker *walker, const struct memory *stack,
-                         struct walk_position *at)
+                         struct walk_position *at, const uint64_t *known_cfa)
 {
     const struct machine *machine = at->machine;
     const struct general_rule *rule =
@@ -68,9 +71,10 @@ static bool step_general(struct walker *walker, const struct memory *stack,
     /* The lock stubs of glibc 2.17 and older find where they return to from their own address. */
     if (!machine->has_link_register)
         register_set(&at->registers, machine->return_column, at->registers.pc);
-    struct expression_inputs inputs = {machine, &at->registers, stack, 0};
+    struct expression_inputs inputs = {machine, &at->registers, stack, known_cfa ? *known_cfa : 0};
     enum evaluation outcome =
-        expression_evaluate(rule->ops, rule->starts[1], false, &inputs, &inputs.cfa);
+        known_cfa ? EVALUATED
+                  : expression_evaluate(rule->ops, rule->starts[1], false, &inputs, &inputs.cfa);
     if (outcome != EVALUATED)
         return walker_stop(walker, outcome == BEYOND_STACK ? WALK_COPY_ENDED : WALK_BAD_CFI);
     struct registers next = at->registers;
@@ -99,8 +103,31 @@ static bool step_general(struct walker *walker, const struct memory *stack,
     if (rule->is_signal_frame)
         enter_interrupted_code(walker, at);
     else
-        at->is_return_address = true;
+        at->is_return_address = !is_computed(rule);
     return true;
+}
+
+bool walker_step_by(struct walker *walker, const struct rule *rule, const struct memory *stack,
+                    struct walk_position *at)
+{
+    return step_simple(walker, rule, stack, at);
+}
+
+bool walker_step_from_cfa(struct walker *walker, uint64_t cfa, const struct memory *stack,
+                          struct walk_position *at)
+{
+    const struct machine *machine = at->machine;
+    if (walker->rule.kind == RULE_GENERAL)
+        return step_general(walker, stack, at, &cfa);
+    bool has_cfi = walker->rule.kind == RULE_SIMPLE;
+    struct rule rule = has_cfi ? walker->rule : (struct rule){.return_slot = -1};
+    rule.cfa_register = machine->sp;
+    rule.cfa_offset = (int32_t)(cfa - sp_of(at));
+    /* The step makes those known again that it finds saved. */
+    for (size_t i = 0; i < machine->tracked_count; i++)
+        if (!has_cfi || rule.saved_slot[i])
+            at->registers.known &= ~(1U << machine->tracked[i]);
+    return step_simple(walker, &rule, stack, at);
 }
 
 static enum call_kind call_before(const struct walker *walker, uint64_t pc, uint64_t *target)
@@ -111,8 +138,7 @@ static enum call_kind call_before(const struct walker *walker, uint64_t pc, uint
     /* We cannot see generated code, and Go's runtime makes up return addresses. */
     if (!range->image)
         return INDIRECT_CALL;
-    struct memory code = image_code(range->image, pc - 1 - range->bias);
-    enum call_kind kind = range->image->machine->call_before(&code, pc - range->bias, target);
+    enum call_kind kind = image_call_before(range->image, pc - range->bias, target);
     *target += range->bias;
     return kind == NOT_A_CALL && range->image->is_go ? INDIRECT_CALL : kind;
 }
@@ -212,6 +238,9 @@ static bool step_frame_pointer(struct walker *walker, const struct memory *stack
     struct walk_position next = *at;
     if (!step_checked(walker, &rule, stack, &next))
         return false;
+    /* Code that keeps no frame pointer leaves its caller's, which leads to the one before that. */
+    if (infer_is_possible(walker) && infer_rules_out(walker, next.registers.pc))
+        return walker_stop(walker, WALK_NO_CFI);
     next.registers.known &= 1U << fp | 1U << machine->sp;
     if (!machine->has_link_register)
         undo_realignment(stack, frame, &next);
@@ -260,6 +289,12 @@ static bool step_without_cfi(struct walker *walker, const struct memory *stack,
         if (walker->walk->end == WALK_COPY_ENDED)
             return false;
     }
+    if (infer_is_possible(walker)) {
+        if (infer_from_code(walker, stack))
+            return true;
+        if (walker->walk->end == WALK_COPY_ENDED)
+            return false;
+    }
     return step_frameless_leaf(walker, stack, at) || step_frame_pointer(walker, stack, at) ||
            (walker->walk->end == WALK_NO_CFI && step_startup_code(walker, stack, at));
 }
@@ -272,7 +307,7 @@ static inline bool step(struct walker *walker, const struct memory *stack, struc
     case RULE_ROOT:
         return walker_stop(walker, WALK_ROOT);
     case RULE_GENERAL:
-        return step_general(walker, stack, at);
+        return step_general(walker, stack, at, NULL);
     case RULE_SIGNAL_CONTEXT:
         if (!at->machine->restore_signal_context(stack, &at->registers))
             return walker_stop(walker, WALK_COPY_ENDED);
@@ -293,17 +328,41 @@ static bool enter(struct walker *walker, const struct walk_position *at)
     return true;
 }
 
-static void walk_on(struct walker *walker, const struct memory *stack)
+bool walker_enter_position(struct walker *walker)
 {
-    struct walk_position *at = &walker->walk->position;
-    while (step(walker, stack, at) && enter(walker, at))
-        continue;
+    return enter(walker, &walker->walk->position);
+}
+
+static bool may_be_mended(enum walk_end end)
+{
+    return end == WALK_NO_CFI || end == WALK_BAD_CFI || end == WALK_NOT_IN_CODE;
+}
+
+bool walker_advance(struct walker *walker, const struct memory *stack)
+{
+    struct walk *walk = walker->walk;
+    memmove(walker->passed + 1, walker->passed, sizeof walker->passed - sizeof *walker->passed);
+    walker->passed[0] = walker_place(walker);
+    const struct walker before = *walker;
+    const struct walk_position callee = walk->position;
+    const size_t count = walk->count;
+    if (step(walker, stack, &walk->position) && enter(walker, &walk->position))
+        return true;
+    if (!may_be_mended(walk->end) || !infer_is_possible(&before))
+        return false;
+    const struct walk_position failed = walk->position;
+    *walker = before;
+    walk->position = callee;
+    walk->count = count;
+    return infer_after_failure(walker, stack, &failed) && enter(walker, &walk->position);
 }
 
 static bool begin(struct walker *walker, const struct walk_position *start)
 {
-    walker->walk->position = *start;
-    walker->walk->count = 0;
+    struct walk *walk = walker->walk;
+    walk->position = *start;
+    walk->count = walk->trial_steps = 0;
+    walk->is_inferred = false;
     return enter(walker, start);
 }
 
@@ -313,28 +372,45 @@ void walk_retrace(struct unwinder *unwinder, const struct walk_position *start,
 {
     struct walker walker = {.unwinder = unwinder, .walk = scratch};
     bool goes_on = begin(&walker, start);
-    while (goes_on && visit(context, scratch))
-        goes_on = step(&walker, stack, &scratch->position) && enter(&walker, &scratch->position);
+    while (goes_on && (!visit || visit(context, scratch)))
+        goes_on = walker_advance(&walker, stack);
+}
+
+void walk_by_rules(struct unwinder *unwinder, const struct walk_position *start,
+                   const struct memory *stack, struct walk *walk)
+{
+    struct walker walker = {.unwinder = unwinder, .walk = walk};
+    analysis_cache_earn(&unwinder->rules.analyses);
+    if (!begin(&walker, start))
+        return;
+    while (step(&walker, stack, &walk->position) && enter(&walker, &walk->position))
+        continue;
 }
 
 void walk_stack(struct unwinder *unwinder, const struct walk_position *start,
                 const struct memory *stack, struct walk *walk)
 {
+    walk_by_rules(unwinder, start, stack, walk);
+    /* Mending a step takes the position before it, which most walks need not keep. */
+    if (may_be_mended(walk->end))
+        walk_retrace(unwinder, start, stack, walk, NULL, NULL);
+}
+
+void walk_without_sp(struct unwinder *unwinder, const struct walk_position *start,
+                     const struct memory *stack, struct walk *walk)
+{
     struct walker walker = {.unwinder = unwinder, .walk = walk};
+    analysis_cache_earn(&unwinder->rules.analyses);
     if (!begin(&walker, start))
         return;
-    bool leaf_has_cfi = walker.rule.kind == RULE_SIMPLE;
-    walk_on(&walker, stack);
-    if (!leaf_has_cfi || walk->count != 1 || walk->end != WALK_NOT_IN_CODE)
+    const struct rule leaf = walker.rule;
+    if (!infer_is_possible(&walker) || leaf.kind != RULE_SIMPLE ||
+        leaf.cfa_register != start->machine->sp || !infer_without_sp(&walker, stack) ||
+        !enter(&walker, &walk->position)) {
+        walk->end = WALK_NO_SP;
         return;
-    /* The leaf's CFI led nowhere. Compilers of RHEL 6's time do not describe epilogues, and
-     * hand-written code may describe nothing, so ask the code itself. */
-    begin(&walker, start);
-    struct rule scanned =
-        rule_from_code(walker.code.image, walk->frames[0].address, start->is_return_address);
-    if (scanned.kind == RULE_SCANNED && step_checked(&walker, &scanned, stack, &walk->position) &&
-        enter(&walker, &walk->position))
-        walk_on(&walker, stack);
-    else
-        walk->end = WALK_NOT_IN_CODE;
+    }
+    walk->first_sp = sp_of(&walk->position) - (uint64_t)leaf.cfa_offset;
+    while (walker_advance(&walker, stack))
+        continue;
 }

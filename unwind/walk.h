@@ -68,6 +68,9 @@ struct unwinder {
 struct walk {
     struct walk_position position; /* of the last frame that the stack's bytes gave */
     enum walk_end end;
+    bool is_inferred;     /* some step rests on a checked guess */
+    uint32_t trial_steps; /* taken to check guesses */
+    uint64_t first_sp;    /* as walk_without_sp found it */
     size_t count;
     struct frame frames[MAX_FRAMES]; /* leaf first */
 };
@@ -76,7 +79,16 @@ struct walk {
 void walk_stack(struct unwinder *unwinder, const struct walk_position *start,
                 const struct memory *stack, struct walk *walk);
 
-/* Walks again, slowly, and shows `visit` each frame's position until that returns false. */
+/* Mends no step that fails. For bytes read after the sample, where that means they have changed. */
+void walk_by_rules(struct unwinder *unwinder, const struct walk_position *start,
+                   const struct memory *stack, struct walk *walk);
+
+/* For a start whose SP is that of some earlier time, as is the address of `stack`. Ends with
+ * WALK_NO_SP after the first frame, unless a search of the stack finds its caller. */
+void walk_without_sp(struct unwinder *unwinder, const struct walk_position *start,
+                     const struct memory *stack, struct walk *walk);
+
+/* Walks again, slowly, and shows any `visit` each frame's position until that returns false. */
 typedef bool position_visitor(void *context, const struct walk *so_far);
 void walk_retrace(struct unwinder *unwinder, const struct walk_position *start,
                   const struct memory *stack, struct walk *scratch, position_visitor *visit,

@@ -1,14 +1,48 @@
-/* A walk in progress: what the two ways of walking share. Private to this folder. */
+/* A walk in progress: what the ways of walking share. Private to this folder. */
 #pragma once
 
 #include "unwind/walk.h"
 
+/* A CFA or frame pointer further above SP than this is taken for some other value. */
+#define MAX_FRAME_SIZE (8 << 20)
+
+/* How many frames a library of coroutines may leave between its stack's end and a coroutine. */
+#define OUTERMOST_FRAMES 4
+
 struct walker {
     struct unwinder *unwinder;
     struct walk *walk;
-    struct code_range code; /* of the last frame */
-    struct rule rule;       /* of the last frame */
+    struct code_range code;                     /* of the last frame */
+    struct rule rule;                           /* of the last frame */
+    struct code_place passed[OUTERMOST_FRAMES]; /* by walker_advance, the last first */
+    uint8_t trial_depth;                        /* how many guesses this walk is checking */
+    bool is_searching;                          /* one of them comes from a search of the stack */
 };
+
+/* These move the walk's position on, or set its `end` and return false. */
+
+/* To the caller, by a rule of the simple kind. */
+bool walker_step_by(struct walker *walker, const struct rule *rule, const struct memory *stack,
+                    struct walk_position *at);
+/* To the caller, given the CFA. Any CFI tells where the registers are saved. */
+bool walker_step_from_cfa(struct walker *walker, uint64_t cfa, const struct memory *stack,
+                          struct walk_position *at);
+/* Adds the frame of the walk's position. */
+bool walker_enter_position(struct walker *walker);
+/* A step by whatever serves, and then the frame that it leads to. */
+bool walker_advance(struct walker *walker, const struct memory *stack);
+
+static inline struct code_place walker_place(const struct walker *walker)
+{
+    const struct walk_position *at = &walker->walk->position;
+    return (struct code_place){walker->code.image, at->registers.pc - walker->code.bias,
+                               at->is_return_address};
+}
+
+static inline uint64_t sp_of(const struct walk_position *at)
+{
+    return at->registers.value[at->machine->sp];
+}
 
 static inline bool walker_stop(struct walker *walker, enum walk_end end)
 {
@@ -35,7 +69,10 @@ static inline bool walker_enter(struct walker *walker, uint64_t pc, bool is_retu
     if (walker->code.image) {
         walker->rule =
             *rule_for(&walker->unwinder->rules, walker->code.image, address, is_return_address);
-        return true;
+        if (walker->rule.kind != RULE_NOT_CALLED)
+            return true;
+        walk->count--;
+        return walker_stop(walker, WALK_NOT_IN_CODE);
     }
     walker->rule = (struct rule){.kind = RULE_NONE};
     const struct generated_code *generated = walker->unwinder->generated;

@@ -95,7 +95,7 @@ static bool has_syscall_callers(const struct survey *survey, struct error *error
 {
     return !events_lose_syscall_stacks(survey->events) ||
            FAIL(error,
-                "time in system calls has no callers, since this kernel does not save the "
+                "most time in system calls has no callers, since this kernel does not save the "
                 "stack pointer there; %s",
                 capture_wants_syscall_stacks(survey->settings)
                     ? "run as root, after mount -t debugfs none /sys/kernel/debug"

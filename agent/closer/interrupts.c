@@ -55,7 +55,9 @@ static void list_names(const struct profile *profile, const struct profile_sampl
             &profile->locations.items[profile->frames.items[sample->first_frame + i]];
         if (!location->line_count || location->is_placeholder)
             continue;
-        uint32_t function = profile->lines.items[location->first_line].function;
+        /* Not what is inlined into it: the idle loop has code about softirqs in it. */
+        uint32_t function =
+            profile->lines.items[location->first_line + location->line_count - 1].function;
         ARRAY_PUSH(*names, profile_text(profile, profile->functions.items[function].name));
     }
 }

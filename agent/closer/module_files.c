@@ -55,7 +55,25 @@ static int open_debug_file(const void *symbolizer, const struct module *module)
     return symbolizer_open_debug_file(symbolizer, &files, 0, module->path);
 }
 
+static int open_and_hold(void *context, uint32_t mapping, const char *path)
+{
+    int fd = open_near(context, mapping, path);
+    if (fd >= 0)
+        modules_hold(module_of(context, mapping), path, fd);
+    return fd;
+}
+
+static void hold_debug_files(const void *symbolizer, const struct module *module)
+{
+    uint32_t number = module->number;
+    struct module_files only = {
+        module->owner, module->owner->access, {.items = &number, .count = 1}};
+    struct symbolizer_files files = module_files_for_symbolizer(&only);
+    files.open_near = open_and_hold;
+    symbolizer_seek_debug_files(symbolizer, &files, 0, module->path);
+}
+
 struct debug_file_source debug_files_of(const struct symbolizer *symbolizer)
 {
-    return (struct debug_file_source){open_debug_file, symbolizer};
+    return (struct debug_file_source){open_debug_file, hold_debug_files, symbolizer};
 }

@@ -116,7 +116,7 @@ static struct capture_request make_request(struct recording *recording, struct s
         .shows_summary = settings->general.is_verbose || recording->is_watched,
         .drain_interval = DRAIN_INTERVAL,
         .check_interval = CHECK_INTERVAL,
-        .chases_deleted_files = true,
+        .drains_promptly = true,
         .context = recording,
         .symbolizer_deadline = symbolizer_deadline,
         .on_step = on_step,

@@ -140,6 +140,17 @@ uint64_t access_robust_list(struct access *access, pid_t tid)
     return make_call(access, &call) ? head : 0;
 }
 
+bool access_has_own_root(struct access *access, pid_t tid)
+{
+    return make_call(access, &(struct call){.kind = REQUEST_OWN_ROOT, .tid = tid});
+}
+
+bool access_fill_stack(struct access *access, pid_t tid, uint64_t address)
+{
+    return make_call(
+        access, &(struct call){.kind = REQUEST_STACK_FILLED, .tid = tid, .file.start = address});
+}
+
 int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
                   const char *path)
 {

@@ -26,6 +26,9 @@ bool access_stat(struct access *access, pid_t tid, struct task_stat *stat);
 bool access_facts(struct access *access, pid_t tid, struct task_facts *facts);
 /* 0 on failure. */
 uint64_t access_robust_list(struct access *access, pid_t tid);
+bool access_has_own_root(struct access *access, pid_t tid);
+/* Maps the untouched pages from an address on, or for 0 those at the top of the first stack. */
+bool access_fill_stack(struct access *access, pid_t tid, uint64_t address);
 int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
                   const char *path);
 int access_near(struct access *access, pid_t tid, int near_fd, const char *path);

@@ -148,6 +148,28 @@ static int open_on_host(const struct opener_rights *rights, const char *path)
     return is_allowed ? only_elf(open_in_root(root_fd, path)) : -1;
 }
 
+static bool is_shared_with_us(const struct opener_rights *rights, pid_t tid, const char *name)
+{
+    char paths[2][64];
+    struct stat theirs, ours;
+    snprintf(paths[0], sizeof paths[0], "%d/%s", tid, name);
+    snprintf(paths[1], sizeof paths[1], "self/%s", name);
+    return fstatat(rights->proc_fd, paths[0], &theirs, 0) != 0 ||
+           fstatat(rights->proc_fd, paths[1], &ours, 0) != 0 ||
+           (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino);
+}
+
+/* Reading an untouched page maps the kernel's page of zeros there, which takes no memory. */
+static bool fill_stack(const struct opener_rights *rights, const struct request *request,
+                       char bytes[MAX_READ_SIZE])
+{
+    struct task_stat stat;
+    uint64_t start = request->file.start;
+    if (!start && proc_read_stat(rights->proc_fd, request->tid, &stat) && stat.stack_start)
+        start = stat.stack_start - MAX_READ_SIZE;
+    return start && sys_process_vm_read(request->tid, start, bytes, MAX_READ_SIZE) > 0;
+}
+
 static int open_requested(const struct opener_rights *rights, const struct request *request,
                           int attached)
 {
@@ -177,15 +199,17 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
                      int attached, struct opener_answer *answer, int *fd)
 {
     if (!rights->reads_memory &&
-        (request->kind == REQUEST_MEMORY || request->kind == REQUEST_READ)) {
+        (request->kind == REQUEST_MEMORY || request->kind == REQUEST_READ ||
+         request->kind == REQUEST_STACK_FILLED)) {
         errno = EPERM;
         return -1;
     }
     switch (request->kind) {
     case REQUEST_NAME:
-        return proc_read_stat(rights->proc_fd, request->tid, &answer->stat)
-                   ? (ssize_t)sizeof answer->stat
-                   : -1;
+        if (!proc_read_stat(rights->proc_fd, request->tid, &answer->stat))
+            return -1;
+        answer->stat.stack_start = 0; /* which the kernel hides from other users too */
+        return sizeof answer->stat;
     case REQUEST_FACTS:
         return read_facts(rights, request->tid, &answer->facts) ? (ssize_t)sizeof answer->facts
                                                                 : -1;
@@ -193,6 +217,13 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
         return syscall(SYS_get_robust_list, request->tid, &answer->address, &(size_t){0}) == 0
                    ? (ssize_t)sizeof answer->address
                    : -1;
+    case REQUEST_OWN_ROOT:
+        return is_shared_with_us(rights, request->tid, "root") &&
+                       is_shared_with_us(rights, request->tid, "ns/mnt")
+                   ? -1
+                   : 0;
+    case REQUEST_STACK_FILLED:
+        return fill_stack(rights, request, answer->bytes) ? 0 : -1;
     case REQUEST_READ:
         return sys_process_vm_read(request->tid, request->file.start, answer->bytes,
                                    MIN(request->file.end - request->file.start, MAX_READ_SIZE));

@@ -266,7 +266,7 @@ static bool reaches_root(struct deep *deep, const struct walk_position *from,
                          const struct snapshot *snapshot, struct walk *walk)
 {
     struct memory stack = {snapshot->address, snapshot->bytes, snapshot->size};
-    walk_stack(&deep->tracker->unwinder, from, &stack, walk);
+    walk_by_rules(&deep->tracker->unwinder, from, &stack, walk);
     return walk->end == WALK_ROOT && walk->count >= 2;
 }
 

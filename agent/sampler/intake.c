@@ -22,6 +22,7 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     intake->describer = (struct describer){access, &settings->labels,
                                            job->events->needs_filter ? job->target : NULL};
     intake->deep = deep_create(&intake->tracker, &intake->window, job->events->period_ns);
+    stack_gaps_init(&intake->stack_gaps, &intake->tracker);
     intake->target = job->target;
     intake->tracker.sees_bystanders = job->events->needs_filter && job->target->pids.count;
     intake->describer.has_missed_forks = job->progress->has_had_sampler;
@@ -102,19 +103,27 @@ struct user_side {
 };
 
 /* A walk from a stale SP could reach the root, by way of an earlier call's frames. */
-static bool stops_for_stale_sp(const struct user_side *side)
+static void walk_copy(struct user_side *side, const struct memory *stack)
 {
     struct intake *intake = side->intake;
     struct unwinder *unwinder = &intake->tracker.unwinder;
-    if (!quirks_doubt_pc(&intake->quirks, side->sample)) {
-        if (!quirks_doubt_sp(&intake->quirks, side->sample,
-                             unwinder->find_code(unwinder->context, side->start.registers.pc)))
-            return false;
-        walk_stack(unwinder, &side->start, &(struct memory){0}, &intake->walk);
-        intake->walk.count = MIN(intake->walk.count, 1);
+    struct walk *walk = &intake->walk;
+    const struct walk_position *start = &side->start;
+    if (quirks_doubt_pc(&intake->quirks, side->sample)) {
+        walk->end = WALK_NO_SP;
+    } else if (intake->quirks.has_stale_sp &&
+               quirks_doubt_sp(&intake->quirks, side->sample,
+                               unwinder->find_code(unwinder->context, start->registers.pc))) {
+        walk_without_sp(unwinder, start, stack, walk);
+        /* For the runtimes, which walk again. */
+        if (walk->end != WALK_NO_SP)
+            register_set(&side->start.registers, start->machine->sp, walk->first_sp);
+    } else {
+        walk_stack(unwinder, start, stack, walk);
     }
-    intake->walk.end = WALK_NO_SP;
-    return true;
+    side->walked = walk->count;
+    if (walk->end != WALK_ROOT && unwinder->uses_frame_pointers)
+        walk_join_chain(unwinder, start, stack, side->chain, walk);
 }
 
 static void walk_user_side(void *argument)
@@ -125,19 +134,14 @@ static void walk_user_side(void *argument)
     const struct walk_position *start = &side->start;
     struct memory stack = {0};
     runtime_host_enter(&side->intake->runtimes, side->time);
-    if (start->machine && side->intake->quirks.has_stale_sp && stops_for_stale_sp(side))
-        return;
     if (start->machine) {
         stack = (struct memory){start->registers.value[start->machine->sp], side->sample->stack,
                                 side->sample->stack_size};
-        walk_stack(unwinder, start, &stack, walk);
-        side->walked = walk->count;
-        if (walk->end != WALK_ROOT && unwinder->uses_frame_pointers)
-            walk_join_chain(unwinder, start, &stack, side->chain, walk);
+        walk_copy(side, &stack);
     } else {
         walk_chain(unwinder, side->chain, walk);
     }
-    if (side->intake->tracker.walked->process->hosted)
+    if (side->intake->tracker.walked->process->hosted && walk->end != WALK_NO_SP)
         side->is_inferred = runtime_host_finish(&side->intake->runtimes,
                                                 &(struct runtime_sample){start, stack, walk});
 }
@@ -178,6 +182,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     uint64_t pc = task ? find_user_side(sample, side) : 0;
     bool is_mapped = pc && tracker_select(&intake->tracker, task, pc);
     walk->count = 0;
+    walk->is_inferred = false;
     walk->end = WALK_ROOT;
     /* In exec and exit the registers outlast the program that they belonged to. */
     if (sample->is_in_kernel && (!pc || (!is_mapped && task->process->is_in_exec) ||
@@ -194,8 +199,9 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     uint32_t node = walk->end == WALK_ROOT ? ROOT_NODE : window_marker(window, FILE_TRUNCATED);
     node =
         add_kernel_frames(window, window_extend(window, node, walk->frames, walk->count), sample);
-    enum completeness whole = side->is_inferred ? STACK_INFERRED : STACK_WHOLE;
-    enum completeness cut = side->is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED;
+    bool is_inferred = side->is_inferred || walk->is_inferred;
+    enum completeness whole = is_inferred ? STACK_INFERRED : STACK_WHOLE;
+    enum completeness cut = is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED;
     return (struct stack_key){node, label_set, walk->end == WALK_ROOT ? whole : cut};
 }
 
@@ -217,6 +223,7 @@ static void count_sample(struct user_side *side, struct task *task, uint8_t even
                              .label_set = key.label_set,
                              .event = event,
                              .weight = weight};
+    stack_gaps_note(&intake->stack_gaps, task, cut.sp, side->sample);
     deep_take(intake->deep, task, &cut);
 }
 

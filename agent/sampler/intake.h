@@ -4,6 +4,7 @@
 #include "agent/sampler/deep.h"
 #include "agent/sampler/recorder.h"
 #include "agent/sampler/runtime_host.h"
+#include "agent/sampler/stack_gaps.h"
 #include "agent/spans/spans.h"
 
 struct intake {
@@ -14,6 +15,7 @@ struct intake {
     struct spans spans;
     struct window window;
     struct deep *deep;
+    struct stack_gaps stack_gaps;
     ARRAY(struct recorder *) recorders;
     ARRAY(struct recorder *) recorder_of_ring;
     const struct target *target;

@@ -37,7 +37,7 @@ struct sampler_job {
     struct worker_user user;
     int channel;
     int64_t drain_interval; /* at the most */
-    bool chases_deleted_files, shows_summary;
+    bool drains_promptly, shows_summary;
 };
 
 struct cut_order {

@@ -9,5 +9,6 @@ liboldflame_a_SOURCES += \
 	agent/sampler/recorder.c agent/sampler/recorder.h \
 	agent/sampler/runtime_host.c agent/sampler/runtime_host.h \
 	agent/sampler/sampler.c agent/sampler/sampler.h \
+	agent/sampler/stack_gaps.c agent/sampler/stack_gaps.h \
 	agent/sampler/thinner.h \
 	agent/sampler/wakeup.c agent/sampler/wakeup.h

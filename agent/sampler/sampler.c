@@ -21,6 +21,7 @@
 
 enum {
     VANISHED_BEFORE_CHASE = 2,
+    LATENCIES_SINCE_GAP = 16,
     /* With this many still at work, a window gets only the names that are cached. */
     CROWD_OF_CLOSERS = 2,
 };
@@ -190,7 +191,7 @@ static bool obey(struct sampler *sampler)
 static void consider_chase(struct sampler *sampler)
 {
     struct tracker *tracker = &sampler->intake->tracker;
-    if (sampler->job.chases_deleted_files && tracker->modules.vanished >= VANISHED_BEFORE_CHASE) {
+    if (sampler->job.drains_promptly && tracker->modules.vanished >= VANISHED_BEFORE_CHASE) {
         tracker->modules.vanished = 0;
         sampler->chase_until = tracker->now + CHASE_TIME;
     }
@@ -201,6 +202,10 @@ static int64_t next_drain(struct sampler *sampler)
 {
     const struct tracker *tracker = &sampler->intake->tracker;
     int64_t latency = tracker->opens_eagerly ? CHASE_LATENCY : sampler->job.drain_interval;
+    /* Each sample is cut short until we have read the gap, and gaps come in company. */
+    int64_t since_gap = tracker->now - sampler->intake->stack_gaps.last_met;
+    if (sampler->job.drains_promptly)
+        latency = MIN(latency, MAX(CHASE_LATENCY, since_gap / LATENCIES_SINCE_GAP));
     /* Early enough that a delay of twice the pause loses nothing. */
     latency = MIN(latency, events_time_to_fill(sampler->job.events) / 3);
     int64_t asked =

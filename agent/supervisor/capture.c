@@ -89,7 +89,7 @@ static void start_sampler(void *context)
         .hangs = shared->hangs,
         .channel = ends[1],
         .drain_interval = capture->request->drain_interval,
-        .chases_deleted_files = capture->request->chases_deleted_files,
+        .drains_promptly = capture->request->drains_promptly,
         .shows_summary = capture->request->shows_summary,
     };
     pid_t sampler = has_channel ? sampler_start(&job) : -1;

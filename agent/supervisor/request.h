@@ -29,7 +29,7 @@ struct capture_request {
 
     /* How often it may wake the host. */
     int64_t drain_interval, check_interval;
-    bool chases_deleted_files; /* a thousand times a second, while programs are run and deleted */
+    bool drains_promptly; /* up to 1,000 times a second, for deleted programs and gaps in stacks */
 
     void *context;
     /* The monotonic time by which the window that is about to be cut must have its names. */

@@ -6,12 +6,11 @@
 #include <sys/stat.h>
 
 #include "agent/symbolizer/fetcher.h"
+#include "agent/symbolizer/kernel.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/text.h"
-#include "symbolize/kallsyms.h"
 
-#define MAX_KERNEL_LIST (128 * MIB)
 #define MAX_SEGMENTS 64
 /* Linkers start a shared object at 0, and Go's at this address; prelink chooses higher ones. */
 #define HIGHEST_LINKED_BASE 0x400000
@@ -72,26 +71,6 @@ void binary_free(struct binary *binary)
 {
     ARRAY_FREE(binary->wanted);
     ARRAY_FREE(binary->missing);
-}
-
-void binary_read_kernel_list(const struct binary *binary, const char *path, struct buffer *text)
-{
-    AUTO_CLOSE int fd = binary->files->open_host(binary->files->context, path);
-    read_all(fd, MAX_KERNEL_LIST, text);
-}
-
-static void identify_kernel(struct binary *binary)
-{
-    AUTO_BUFFER struct buffer modules = {0}, state = {0};
-    binary_read_kernel_list(binary, "/proc/modules", &modules);
-    if (!read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &state))
-        buffer_printf(&state, "%" PRId64, binary->symbolizer->opened_at);
-    /* These decide whether addresses are hidden. */
-    read_file(AT_FDCWD, "/proc/sys/kernel/kptr_restrict", KIB, &state);
-    read_file(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", KIB, &state);
-    binary->identity =
-        hash_pair(kallsyms_hash_modules(modules.data), hash_bytes(state.data, state.size));
-    text_copy(binary->key, sizeof binary->key, "kernel");
 }
 
 /* Stripping and prelinking keep the build id, but change the size or the segments. */
@@ -163,7 +142,7 @@ static void identify_unknown_file(struct binary *binary)
 void binary_identify(struct binary *binary)
 {
     if (binary->is_kernel) {
-        identify_kernel(binary);
+        kernel_identify(binary);
         return;
     }
     AUTO_CLOSE int fd = binary_open_file(binary);
@@ -204,6 +183,10 @@ void binary_table_name(const struct binary *binary, uint32_t table, char name[CA
 
 void binary_open_program(struct binary *binary, struct program *program)
 {
+    if (binary->is_kernel) {
+        kernel_open_program(binary, program);
+        return;
+    }
     int fd =
         binary->is_gone ? -1 : binary->files->open_mapped(binary->files->context, binary->mapping);
     /* A path may lead to another user's file by now. */

@@ -51,6 +51,9 @@ struct binary {
     struct debug_places places;
 
     bool is_kernel, is_gone, is_prelinked;
+    struct {
+        char build_id[BUILD_ID_TEXT_SIZE], release[80];
+    } kernel;                  /* which profiles do not say, so that no server is asked for it */
     struct file_origin origin; /* if it is unknown, as of a file of the invoker's */
     char key[CACHE_NAME_SIZE - sizeof ".4294967295"]; /* "" if nothing can name it */
     /* Tells apart files that share a build id, or boots of the kernel. */
@@ -87,5 +90,3 @@ void binary_table_name(const struct binary *binary, uint32_t table, char name[CA
 bool binary_may_be_uploaded(const struct binary *binary);
 /* Only the file that was identified. */
 void binary_open_program(struct binary *binary, struct program *program);
-/* Appends one of the kernel's lists. What cannot be read is empty. */
-void binary_read_kernel_list(const struct binary *binary, const char *path, struct buffer *text);

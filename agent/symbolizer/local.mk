@@ -3,6 +3,7 @@ liboldflame_a_SOURCES += \
 	agent/symbolizer/cache.c agent/symbolizer/cache.h \
 	agent/symbolizer/capped.c agent/symbolizer/capped.h \
 	agent/symbolizer/fetcher.c agent/symbolizer/fetcher.h \
+	agent/symbolizer/kernel.c agent/symbolizer/kernel.h \
 	agent/symbolizer/lookup.c agent/symbolizer/lookup.h \
 	agent/symbolizer/offline.c agent/symbolizer/offline.h \
 	agent/symbolizer/placeholder.c agent/symbolizer/placeholder.h \

@@ -104,6 +104,25 @@ int symbolizer_open_debug_file(const struct symbolizer *symbolizer,
     return debug_file_find(&binary.places, &query, &debug) ? take_fd(&debug.fd) : -1;
 }
 
+void symbolizer_seek_debug_files(const struct symbolizer *symbolizer,
+                                 const struct symbolizer_files *files, uint32_t mapping,
+                                 const char *path)
+{
+    AUTO_ELF_FILE struct elf_file file = {0}, debug = {0}, alternate = {0};
+    struct symbolizer copy = *symbolizer;
+    struct binary binary;
+    binary_init(&binary, &copy, files, mapping, path, "");
+    if (!elf_file_open_unmapped(&file, binary_open_file(&binary)))
+        return;
+    struct debug_query query = debug_query_for(&file, path, file.build_id);
+    /* Without a build id, a search would read each file whole for its checksum. */
+    if (!*file.build_id)
+        debug_file_fingerprint(&binary.places, &query);
+    else if (!elf_file_has_section(&file, ".debug_info"))
+        debug_file_find(&binary.places, &query, &debug);
+    debug_file_find_alternate(&binary.places, path, debug.elf ? &debug : &file, &alternate);
+}
+
 /* A server knows a file by its build id alone, and so knows nothing of prelinking. */
 static bool server_can_name(const struct binary *binary)
 {

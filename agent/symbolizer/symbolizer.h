@@ -66,3 +66,7 @@ void symbolizer_follow_up(struct symbolizer *symbolizer, const struct profile *p
 int symbolizer_open_debug_file(const struct symbolizer *symbolizer,
                                const struct symbolizer_files *files, uint32_t mapping,
                                const char *path);
+/* Opens, and closes again, each file that naming would look at: debug files and dwz's. */
+void symbolizer_seek_debug_files(const struct symbolizer *symbolizer,
+                                 const struct symbolizer_files *files, uint32_t mapping,
+                                 const char *path);

@@ -2,10 +2,10 @@
 
 #include "agent/symbolizer/capped.h"
 #include "agent/symbolizer/fetcher.h"
+#include "agent/symbolizer/kernel.h"
 #include "agent/symbolizer/lookup.h"
 #include "compat/clock.h"
 #include "compat/log.h"
-#include "symbolize/kallsyms.h"
 
 /* Running out of less time than this does not show that a file is too slow to read: the child may
  * have started late in a short window. */
@@ -20,13 +20,15 @@ static bool store(const struct binary *binary, uint32_t table, struct table_buil
     return cache_store(&binary->symbolizer->cache, name, builder);
 }
 
-static bool read_kernel(const struct binary *binary, struct symbol_list *list)
+static bool read_kernel(struct binary *binary, struct symbol_list *list,
+                        struct table_builder *builder)
 {
-    AUTO_BUFFER struct buffer kallsyms = {0}, modules = {0};
-    binary_read_kernel_list(binary, "/proc/kallsyms", &kallsyms);
-    binary_read_kernel_list(binary, "/proc/modules", &modules);
-    kallsyms_parse(kallsyms.data, modules.data, list);
-    return kallsyms.size;
+    AUTO_PROGRAM struct program program;
+    char missing[BUILD_ID_TEXT_SIZE];
+    binary_open_program(binary, &program);
+    if (program_check_dwarf(&program, missing))
+        builder->origin.flags = TABLE_HAS_DWARF | TABLE_HAS_DETAILS;
+    return kernel_read_symbols(binary, list);
 }
 
 static bool read_program(struct binary *binary, struct symbol_list *list,
@@ -56,7 +58,7 @@ static bool make_symbols(void *context)
     struct binary *binary = context;
     AUTO_TABLE_BUILDER struct table_builder builder = {0};
     AUTO_SYMBOL_LIST struct symbol_list list = {0};
-    if (!(binary->is_kernel ? read_kernel(binary, &list) : read_program(binary, &list, &builder)))
+    if (!(binary->is_kernel ? read_kernel : read_program)(binary, &list, &builder))
         return false;
     symbol_list_tabulate(&list, &builder);
     symbol_list_free(&list);
@@ -79,7 +81,7 @@ static bool make_details(void *context)
     AUTO_PROGRAM struct program program;
     binary_open_program(binary, &program);
     /* Without the file, the distance to its debug file's addresses is unknown. */
-    if (!program.file.elf && !binary->is_gone)
+    if (!program.file.elf && !binary->is_gone && !(binary->is_kernel && program.debug.elf))
         return false;
     char missing[BUILD_ID_TEXT_SIZE];
     if (!program_check_dwarf(&program, missing) && !program.has_go) {

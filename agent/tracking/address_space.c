@@ -125,16 +125,16 @@ void address_space_fill(struct address_space *space, struct mapping mapping)
     }
 }
 
-struct mapping *address_space_find(const struct address_space *space, uint64_t address)
+struct mapping *address_space_first_in(const struct address_space *space, uint64_t start,
+                                       uint64_t end)
 {
-    size_t position = first_after(space, address);
-    if (position == space->mappings.count || space->mappings.items[position].code.start > address)
+    size_t position = first_after(space, start);
+    if (position == space->mappings.count || space->mappings.items[position].code.start >= end)
         return NULL;
     return &space->mappings.items[position];
 }
 
-bool address_space_overlaps(const struct address_space *space, uint64_t start, uint64_t end)
+struct mapping *address_space_find(const struct address_space *space, uint64_t address)
 {
-    size_t position = first_after(space, start);
-    return position < space->mappings.count && space->mappings.items[position].code.start < end;
+    return address_space_first_in(space, address, address + 1);
 }

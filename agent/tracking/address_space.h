@@ -3,11 +3,19 @@
 
 #include "agent/tracking/modules.h"
 
+/* A file whose code a mapping may be a copy of. */
+struct text_origin {
+    struct file_note *file; /* NULL if there is none, or no longer any doubt */
+    uint64_t base;          /* the address of one of its segments, less that one's offset */
+    int64_t mapped_at;
+};
+
 struct mapping {
     struct code_range code; /* beyond its bounds, valid only if `epoch` is the tracker's */
     uint64_t offset;
     struct file_note *file; /* NULL for generated code */
     int64_t mapped_at;      /* Unix time */
+    struct text_origin origin;
     uint32_t epoch;
 };
 
@@ -36,4 +44,6 @@ void address_space_map(struct address_space *space, struct mapping mapping);
 /* Adds only the parts that overlap nothing. */
 void address_space_fill(struct address_space *space, struct mapping mapping);
 struct mapping *address_space_find(const struct address_space *space, uint64_t address);
-bool address_space_overlaps(const struct address_space *space, uint64_t start, uint64_t end);
+/* The first that overlaps these addresses, or NULL. */
+struct mapping *address_space_first_in(const struct address_space *space, uint64_t start,
+                                       uint64_t end);

@@ -4,6 +4,7 @@ liboldflame_a_SOURCES += \
 	agent/tracking/guard.c agent/tracking/guard.h \
 	agent/tracking/module.c agent/tracking/module.h \
 	agent/tracking/modules.c agent/tracking/modules.h \
+	agent/tracking/moved_text.c agent/tracking/moved_text.h \
 	agent/tracking/named_mappings.c agent/tracking/named_mappings.h \
 	agent/tracking/observer.h \
 	agent/tracking/process_context.c agent/tracking/process_context.h \

@@ -44,6 +44,11 @@ void module_destroy(struct module *module)
     elf_end(module->debug_elf);
     elf_end(module->elf);
     close_fd(&module->fd);
+    ARRAY_EACH (held, module->held) {
+        close(held->fd);
+        free(held->path);
+    }
+    ARRAY_FREE(module->held);
     free(module->path);
     free(module);
 }
@@ -104,6 +109,9 @@ int module_reopen(const struct module *module, struct access *access)
 
 int module_open_near(const struct module *module, struct access *access, const char *path)
 {
+    ARRAY_EACH (held, module->held)
+        if (strcmp(held->path, path) == 0)
+            return fcntl(held->fd, F_DUPFD_CLOEXEC, 0);
     AUTO_CLOSE int fd = module_reopen(module, access);
     return access_near(access, module->last_tid, fd, path);
 }

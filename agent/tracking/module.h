@@ -9,6 +9,12 @@
 
 #define MAX_BUILD_ID_SIZE 64
 
+/* A debug file in a container, which no path leads to once that has ended. */
+struct held_file {
+    char *path;
+    int fd;
+};
+
 struct module {
     uint32_t number; /* what frames call it */
     char *path;
@@ -24,6 +30,8 @@ struct module {
     /* The way back to it, and to its debug file. */
     pid_t last_tid;
     struct mapped_file last_mapping;
+    ARRAY(struct held_file) held;
+    bool has_looked_near;
 
     uint32_t last_window;
     bool is_marked;

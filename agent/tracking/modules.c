@@ -1,5 +1,6 @@
 #include "agent/tracking/modules.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include "compat/clock.h"
@@ -117,7 +118,7 @@ static void remove_module(struct modules *modules, struct module *module)
     if (module->was_found)
         index_remove(&modules->module_index, hash_mix(0, module->origin.status.st_ino),
                      module->number);
-    modules->descriptors_left += module->fd >= 0;
+    modules->descriptors_left += (module->fd >= 0) + module->held.count;
     modules->by_number.items[module->number - FIRST_MODULE] = NULL;
     modules->module_count--;
     hangs_take_in_hand(modules->access->hangs, module_file_id(module));
@@ -210,6 +211,29 @@ static struct module *open_module(struct modules *modules, const struct file_not
     return add_module(modules, note->path);
 }
 
+void modules_hold(struct module *module, const char *path, int fd)
+{
+    ARRAY_EACH (held, module->held)
+        if (strcmp(held->path, path) == 0)
+            return;
+    int copy = module->owner->descriptors_left ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    if (copy < 0)
+        return;
+    module->owner->descriptors_left--;
+    ARRAY_PUSH(module->held, (struct held_file){copy_string(path), copy});
+}
+
+static void hold_debug_files(struct modules *modules, struct module *module)
+{
+    const struct debug_file_source *source = &modules->debug_files;
+    if (module->has_looked_near || !module->is_usable || !source->hold_all ||
+        !task_exists(module->last_tid))
+        return;
+    module->has_looked_near = true;
+    if (access_has_own_root(modules->access, module->last_tid))
+        source->hold_all(source->context, module);
+}
+
 struct module *modules_find(struct modules *modules, struct file_note *note, pid_t tid,
                             const struct mapped_file *mapping)
 {
@@ -219,6 +243,7 @@ struct module *modules_find(struct modules *modules, struct file_note *note, pid
     if (note->module) {
         note->module->last_tid = tid;
         note->module->last_mapping = *mapping;
+        hold_debug_files(modules, note->module);
     }
     return note->module;
 }

@@ -22,9 +22,11 @@ struct file_note {
     char path[];
 };
 
-/* Where separate debug files come from, for their .debug_frame. A zeroed one has none. */
+/* Where separate debug files come from. A zeroed one has none. */
 struct debug_file_source {
     int (*open)(const void *context, const struct module *module); /* a descriptor, or -1 */
+    /* Calls modules_hold for each that it finds in the module's own root. */
+    void (*hold_all)(const void *context, const struct module *module);
     const void *context;
 };
 
@@ -50,6 +52,9 @@ struct file_note *modules_note(struct modules *modules, const struct mmap_event 
 /* The module for one mapping of a noted file; NULL only when there are too many. */
 struct module *modules_find(struct modules *modules, struct file_note *note, pid_t tid,
                             const struct mapped_file *mapping);
+
+/* Keeps a copy of the descriptor for module_open_near, if there are any to spare. */
+void modules_hold(struct module *module, const char *path, int fd);
 
 static inline struct module *modules_get(const struct modules *modules, uint32_t number)
 {

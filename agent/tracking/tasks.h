@@ -30,6 +30,7 @@ struct process {
     struct hosted_process *hosted;
     struct traced *traced;
     uint32_t files_seen_by_runtimes, files_seen_by_spans;
+    bool has_filled_stack;
 
     char name[TASK_NAME_SIZE];
     char *executable;
@@ -45,8 +46,9 @@ struct task {
     uint32_t position;
     struct process *process;
     char name[TASK_NAME_SIZE];
-    uint64_t robust_list; /* 0 until asked for */
-    uint64_t forked_at;   /* the time of its FORK record, or 0 */
+    uint64_t robust_list;     /* 0 until asked for */
+    uint64_t forked_at;       /* the time of its FORK record, or 0 */
+    uint64_t stack_filled_at; /* the last gap that was read */
     bool is_named, has_exited, is_gone;
     uint8_t clock_samples; /* these two are the CPU recorder's */
     bool has_fast_sample;

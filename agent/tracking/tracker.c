@@ -1,6 +1,7 @@
 #include "agent/tracking/tracker.h"
 
 #include "agent/tracking/guard.h"
+#include "agent/tracking/moved_text.h"
 #include "compat/clock.h"
 #include "compat/file.h"
 
@@ -50,11 +51,21 @@ static bool read_maps(struct tracker *tracker, struct address_space *space, pid_
     struct future future = {.pid = pid, .mapped = address_space_create(false)};
     rings_look_ahead(tracker->rings, note_future, &future);
     int64_t now = unix_ns();
-    struct maps_line line;
-    for (char *rest = text.data; !future.is_replaced && proc_next_mapping(&rest, &line);)
-        if (line.is_executable &&
-            !address_space_overlaps(future.mapped, line.mapping.start, line.mapping.end))
-            address_space_fill(space, mapping_of(tracker, &line.mapping, now));
+    char *rest = text.data;
+    struct maps_line before = {0}, line = {0}, after;
+    for (bool has_after = !future.is_replaced; has_after; before = line, line = after) {
+        has_after = proc_next_mapping(&rest, &after);
+        if (!line.is_executable ||
+            address_space_first_in(future.mapped, line.mapping.start, line.mapping.end))
+            continue;
+        struct mapping mapping = mapping_of(tracker, &line.mapping, now);
+        const struct mmap_event *origin = origin_among_neighbours(
+            &before.mapping, &line.mapping, has_after ? &after.mapping : NULL);
+        if (origin)
+            mapping.origin = (struct text_origin){modules_note(&tracker->modules, origin),
+                                                  origin->start - origin->offset, now};
+        address_space_fill(space, mapping);
+    }
     address_space_release(future.mapped);
     return !future.is_replaced;
 }
@@ -88,10 +99,34 @@ static struct module *find_module(struct tracker *tracker, struct mapping *mappi
     return module;
 }
 
+/* The module whose code a mapping has a copy of, or NULL. */
+static struct module *find_origin(struct tracker *tracker, struct mapping *mapping)
+{
+    const pid_t tid = tracker->walked->tid;
+    struct mapping original = {.file = mapping->origin.file,
+                               .mapped_at = mapping->origin.mapped_at};
+    /* Another process may share the mapping, and be there to ask. */
+    if (!task_exists(tid))
+        return NULL;
+    hangs_take_in_hand(tracker->access->hangs, original.file->id);
+    struct module *module = find_module(tracker, &original, tid);
+    struct memory_reader reader = {tracker->access, tid, -1};
+    if (module && module->is_usable && restore_origin(mapping, module, &reader)) {
+        tracker->walked->process->space->files_mapped++;
+        return module;
+    }
+    mapping->origin.file = NULL;
+    return NULL;
+}
+
 static void resolve(struct tracker *tracker, struct mapping *mapping)
 {
     struct code_range *code = &mapping->code;
     struct module *module = find_module(tracker, mapping, tracker->walked->tid);
+    if (mapping->origin.file && !(module && module->is_usable)) {
+        struct module *origin = find_origin(tracker, mapping);
+        module = origin ? origin : module;
+    }
     *code = (struct code_range){.start = code->start, .end = code->end, .file = FILE_ANONYMOUS};
     mapping->epoch = tracker->epoch;
     uint64_t address = mapping->offset;
@@ -125,7 +160,9 @@ static const struct code_range *find_code(void *context, uint64_t address)
         hangs_take_in_hand(tracker->access->hangs, mapping->file->id);
     if (mapping->epoch != tracker->epoch)
         resolve(tracker, mapping);
-    return &mapping->code;
+    /* Moved text has just been cut to its segment. */
+    return address - mapping->code.start < mapping->code.end - mapping->code.start ? &mapping->code
+                                                                                   : NULL;
 }
 
 /* What was lost may have been this process's exec, mmap or rename, so trust nothing older. */
@@ -193,6 +230,7 @@ static void follow_mapping(struct tracker *tracker, const struct perf_record *re
         process->executable = copy_string(mapping.file->path);
         process->described_at = 0;
     }
+    mapping.origin = origin_of_replaced(process->space, &mapping);
     process->space = address_space_unshare(process->space);
     address_space_map(process->space, mapping);
     if (tracker->opens_eagerly && mapping.file && !mapping.file->module &&
@@ -276,6 +314,8 @@ static void mark_files(struct tracker *tracker, bool of_exited_tasks)
             continue;
         space->marked_in = tracker->epoch;
         ARRAY_EACH (mapping, space->mappings) {
+            if (mapping->origin.file)
+                mapping->origin.file->is_marked = true;
             if (!mapping->file)
                 continue;
             mapping->file->is_marked = true;

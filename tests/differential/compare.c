@@ -3,14 +3,8 @@
 #include <elfutils/libdwfl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
-#include "agent/capture/command.h"
-#include "agent/capture/events.h"
-#include "agent/closer/module_files.h"
-#include "agent/privilege/opener.h"
-#include "agent/privilege/paths.h"
-#include "agent/tracking/tracker.h"
+#include "tests/differential/sampled_command.h"
 
 #define RED_ZONE_SIZE 128
 
@@ -29,8 +23,7 @@ static const char *const verdict_names[] = {
     "not compared: no user stack, or the process had moved on"};
 
 struct comparison {
-    struct tracker tracker;
-    struct opener_rights rights;
+    struct tracker *tracker;
     struct walk ours;
     struct walk_position start;
     struct memory stack;
@@ -158,7 +151,7 @@ static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
         uint64_t address;
         const char *file = file_of(dwfl, theirs[same], &address);
         const struct module *module =
-            modules_get(&comparison->tracker.modules, ours->frames[same].file);
+            modules_get(&comparison->tracker->modules, ours->frames[same].file);
         if (!file || !module || address != ours->frames[same].address ||
             (file[0] != '[' && strcmp(file, module->path) != 0))
             break;
@@ -168,7 +161,7 @@ static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
     uint64_t unused;
     /* /proc is read later than the sample, and the process may have left that program. */
     struct exec_search search = {dwfl_pid(dwfl)};
-    rings_look_ahead(comparison->tracker.rings, note_exec, &search);
+    rings_look_ahead(comparison->tracker->rings, note_exec, &search);
     if (search.is_found || comparison->theirs.count == 0 || !file_of(dwfl, theirs[0], &unused))
         return NOT_COMPARED;
     if (same && !has_cfi(dwfl, theirs[same - 1]))
@@ -178,105 +171,43 @@ static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
         return IN_EPILOGUE;
     const struct frame *last = &ours->frames[same ? same - 1 : 0];
     const struct module *module =
-        ours->count ? modules_get(&comparison->tracker.modules, last->file) : NULL;
+        ours->count ? modules_get(&comparison->tracker->modules, last->file) : NULL;
     fprintf(stderr, "after %zu frames, at %s+%#" PRIx64 ": we have %zu and libdwfl %zu\n", same,
             module ? module->path : "?", last->address, ours->count, comparison->theirs.count);
     return DIFFERENT;
 }
 
-static enum verdict compare_sample(struct comparison *comparison, const struct perf_record *record)
-{
-    const struct perf_sample *sample = &record->sample;
-    struct walk_position *start = &comparison->start;
-    if (sample->register_abi != PERF_SAMPLE_REGS_ABI_64 || sample->stack_size == 0 ||
-        record->tid <= 0)
-        return NOT_COMPARED;
-    start->machine = machine_of_sample(false, sample->registers, &start->registers);
-    comparison->stack = (struct memory){start->registers.value[start->machine->sp], sample->stack,
-                                        sample->stack_size};
-    struct task *task = tasks_get(&comparison->tracker.tasks, record->pid, record->tid);
-    Dwfl *dwfl = peer_for(comparison, record->pid);
-    if (!dwfl || !tracker_select(&comparison->tracker, task, start->registers.pc))
-        return NOT_COMPARED;
-    walk_stack(&comparison->tracker.unwinder, start, &comparison->stack, &comparison->ours);
-    comparison->theirs.count = 0;
-    comparison->wanted_popped_slot = false;
-    dwfl_getthread_frames(dwfl, record->pid, take_frame, comparison);
-    return judge(comparison, dwfl);
-}
-
-static void take_record(void *context, const struct perf_record *record)
+static void compare_sample(void *context, struct tracker *tracker,
+                           const struct command_sample *sample)
 {
     struct comparison *comparison = context;
-    if (record->type == PERF_RECORD_SAMPLE) {
-        const struct task *task = tasks_find(&comparison->tracker.tasks, record->pid);
-        if (task && task->process->is_target)
-            comparison->verdicts[compare_sample(comparison, record)]++;
+    comparison->tracker = tracker;
+    comparison->start = sample->start;
+    comparison->stack = sample->stack;
+    Dwfl *dwfl = peer_for(comparison, sample->record->pid);
+    if (!dwfl) {
+        comparison->verdicts[NOT_COMPARED]++;
         return;
     }
-    if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_FORK)
-        forget_peer(peer_slot(comparison, record->pid));
-    tracker_follow(&comparison->tracker, record);
+    walk_stack(&tracker->unwinder, &sample->start, &sample->stack, &comparison->ours);
+    comparison->theirs.count = 0;
+    comparison->wanted_popped_slot = false;
+    dwfl_getthread_frames(dwfl, sample->record->pid, take_frame, comparison);
+    comparison->verdicts[judge(comparison, dwfl)]++;
 }
 
-static bool start_opener(void *rights, int channel)
+static void note_change(void *context, pid_t pid)
 {
-    return opener_start(channel, rights) > 0;
-}
-
-static void compare_until_exit(struct comparison *comparison, const struct events *events,
-                               pid_t pid)
-{
-    static const struct symbolizer_settings symbolizer_settings;
-    struct symbolizer *symbolizer =
-        symbolizer_open(&symbolizer_settings, &(struct state){.fd = -1}, NULL);
-    comparison->rights.debug_folders = &symbolizer_settings.debug_folders;
-    struct access access;
-    struct rings rings;
-    access_init(&access, start_opener, &comparison->rights);
-    rings_init(&rings, &events->attr);
-    ARRAY_EACH (ring, events->rings)
-        rings_add(&rings, ring->memory, events->ring_size);
-    tracker_init(&comparison->tracker, &access, debug_files_of(symbolizer), &rings);
-    comparison->tracker.unwinder.uses_frame_pointers = true;
-    tasks_get(&comparison->tracker.tasks, pid, pid)->process->is_target = true;
-    while (waitpid(pid, NULL, WNOHANG) == 0) {
-        usleep(2000);
-        tracker_read_clocks(&comparison->tracker);
-        rings_drain(&rings, take_record, comparison);
-    }
-    tracker_free(&comparison->tracker);
-    rings_free(&rings);
-    symbolizer_close(symbolizer);
-}
-
-static bool start(struct events *events, struct command *command, const char *name,
-                  struct error *error)
-{
-    events_switch(events, true);
-    return command_release(command, name, error);
+    forget_peer(peer_slot(context, pid));
 }
 
 int main(int argc, char **argv)
 {
+    (void)argc;
     static struct comparison comparison;
-    static const struct capture_settings settings = {
-        .frequency = 3000, .stack_size = 32 * KIB, .ring_memory = 128 * MIB};
-    static struct target target;
-    static struct events events;
-    struct command command;
-    struct error error = {"usage: compare COMMAND..."};
-    sigset_t no_signals;
-    sigemptyset(&no_signals);
-    int proc_fd = comparison.rights.proc_fd = argc > 1 ? open_proc(&error) : -1;
-    if (proc_fd < 0 || !command_fork(&command, argv + 1, &no_signals, true, &error) ||
-        !target_open(&target, &settings, command.pid, proc_fd, false, &error) ||
-        !events_open(&events, &settings, (struct pace){INT64_MAX, INT64_MAX}, &target, &error) ||
-        !start(&events, &command, argv[1], &error)) {
-        fprintf(stderr, "%s\n", error.text);
-        return 1;
-    }
-    compare_until_exit(&comparison, &events, command.pid);
+    uint64_t without_stack =
+        sample_command(argv + 1, (struct sample_visitor){&comparison, compare_sample, note_change});
+    comparison.verdicts[NOT_COMPARED] += without_stack;
     for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
         printf("%" PRIu64 " %s\n", comparison.verdicts[verdict], verdict_names[verdict]);
     return comparison.verdicts[DIFFERENT] != 0;

@@ -48,22 +48,23 @@ def test_wrong_registers_are_found_and_not_used(kernel, lost, warm_oldflame, pre
     profile, stderr = record(warm_oldflame, "--", program("based_on_r12"), 100)
     assert f"registers lost: {lost} in user mode, {lost} in the kernel" in stderr
     assert ("SP is stale" in stderr) == bool(kernel)
-    caller = "[truncated]" if kernel else "main"
-    assert profile.share(lambda sample: sample.has_chain("spin_on_r12", caller)) > 0.8
+    assert profile.share(lambda s: s.has_chain("spin_on_r12", "main") and
+                         ("stack" in s.labels) == bool(kernel)) > 0.8
     assert profile.where(lambda sample: "decoy" in sample.names).count == 0
 
 
 @needs_x86
 @pytest.mark.parametrize("mode, remedy", [("auto", "mount -t debugfs"),
                                           ("off", "--syscall-stacks on")])
-def test_a_stale_sp_costs_system_calls_their_callers(mode, remedy, oldflame, pretend, tmp_path):
+def test_with_a_stale_sp_the_caller_is_searched_for(mode, remedy, oldflame, pretend, tmp_path):
     pretend(oldflame, "junk-registers")
     places = build(tmp_path / "places", "places.c", "-D_GNU_SOURCE")
     profile, stderr = record(oldflame, "--syscall-stacks", mode, "--", places, "system_calls", 100)
     calls = profile.where(lambda sample: sample.frames[0].in_kernel and "read" in sample.names)
     assert calls.count > 50
-    assert calls.share(lambda sample: sample.names[-2:] == ["read", "[truncated]"]) == 1
-    assert len(notes(stderr, remedy)) == 1 and "stack pointer not saved" in stderr
+    assert calls.share(lambda s: s.whole and s.has_chain("system_calls", "outer", "main") and
+                       s.labels.get("stack") == "inferred") == 1
+    assert len(notes(stderr, remedy)) == 1
 
 
 def test_lockdown_leaves_user_mode_and_cron_hears_nothing(warm_oldflame, pretend, program):

@@ -133,5 +133,8 @@ def test_frame_pointers_alone_invent_no_callers(warm_oldflame, program):
 
 def test_dwarf_alone_follows_no_frame_pointer(warm_oldflame, tmp_path):
     places = build(tmp_path / "places", "places.c", "-D_GNU_SOURCE", *NO_CFI, *FRAME_POINTERS)
-    profile = warm_oldflame.record("--unwind", "dwarf", "--", places, "never_returns", 200)
-    assert profile.share(lambda s: s.has_chain("spin", "exits", "[truncated]")) >= 0.95
+    for unwind, inferred in (("dwarf", 1), ("auto", 0)):
+        profile = warm_oldflame.record("--unwind", unwind, "--", places, "never_returns", 200)
+        inside = profile.where(lambda sample: sample.has_chain("spin", "exits"))
+        assert inside.share(lambda s: s.has_chain("exits", "never_returns", "outer")) == 1
+        assert inside.share(lambda sample: "stack" in sample.labels) == inferred

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
@@ -175,6 +176,23 @@ def test_system_debug_folder(oldflame, tmp_path, place, whose):
     assert_chain(profile, FULL_CHAIN)
 
 
+@needs_root
+@pytest.mark.parametrize("layout", ["build-id", "link", "dwz"])
+def test_a_container_that_ends_before_the_window(oldflame, tmp_path, layout):
+    """Its files are in memory, and go with it."""
+    for folder in ("inside", "debug"):
+        (tmp_path / folder).mkdir()
+    inside = tmp_path / "inside"
+    program = build_with_dwz(inside) if layout == "dwz" else build_unique(inside)
+    split_off(program, by_build_id(tmp_path / "debug", program) if layout == "build-id"
+              else inside / "named.debug", link=True)
+    inside.rename(tmp_path / "image")
+    inside.mkdir()
+    script = f"""mount -t tmpfs none {inside}; mount -t tmpfs none /usr/lib/debug
+        cp -r image/. {inside}; cp -r debug/. /usr/lib/debug; rm -r image debug; exec {program} 600"""
+    assert_chain(oldflame.record("--", "unshare", "--mount", "sh", "-ec", script), FULL_CHAIN)
+
+
 def build_with_dwz(folder):
     program, twin = (build_unique(folder, name=name) for name in ("named", "twin"))
     run("dwz", "-m", folder / "shared.dwz", program, twin)
@@ -261,6 +279,40 @@ def test_plt_stubs_match_objdump(oldflame, tmp_path, flags):
 def test_kernel_frames(oldflame):
     profile = oldflame.record("--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=5000")
     assert profile.share(lambda sample: "vfs_read" in sample.names) > 0.5, profile.describe()
+
+
+def build_vmlinux(output, digits):
+    """Has the lines of one function, at its distance from _stext, as linked before KASLR."""
+    symbols = {row.split()[2]: int(row.split()[0], 16)
+               for row in Path("/proc/kallsyms").read_text().splitlines()}
+    source = output.with_suffix(".c")
+    source.write_text(f"""
+        __asm__(".globl _stext; _stext: .skip {symbols["vfs_read"] - symbols["_stext"]}");
+        static inline __attribute__((always_inline)) void inlined() {{ asm("nop; .skip 4000"); }}
+        void vfs_read(void) {{ inlined(); }}""")
+    build(output, source, "-O0", "-nostdlib", "-static", f"-Wl,--build-id=0x{digits}",
+          "-Wl,-e,vfs_read,-Ttext=0xffffffff80200000")
+
+
+@needs_root
+@needs_x86
+def test_kernel_lines_come_with_its_debug_file(oldflame, tmp_path):
+    notes = Path("/sys/kernel/notes").read_bytes()
+    digits = notes.split(struct.pack("3I4s", 4, 20, 3, b"GNU"))[1][:20].hex()
+    vmlinux = tmp_path / f"debug/lib/modules/{os.uname().release}/vmlinux"
+    vmlinux.parent.mkdir(parents=True)
+    mounted = ["unshare", "--mount", "sh", "-c", 'mount --bind debug /usr/lib/debug && "$@"', "-"]
+
+    def frames_in_vfs_read():
+        profile = oldflame.record("--state-dir", tmp_path / "names", "--", "dd", "if=/dev/zero",
+                                  "of=/dev/null", "bs=1M", "count=5000", under=mounted)
+        return {(frame.name, Path(frame.file).name, frame.line) for sample in profile.samples
+                if "vfs_read" in sample.names[1:] for frame in sample.frames
+                if frame.name in ("vfs_read", "inlined")}
+    build_vmlinux(vmlinux, "12" * 20)
+    assert frames_in_vfs_read() == {("vfs_read", "", 0)}
+    build_vmlinux(vmlinux, digits)
+    assert frames_in_vfs_read() == {("inlined", "vmlinux.c", 3), ("vfs_read", "vmlinux.c", 4)}
 
 
 @needs_root

@@ -98,10 +98,14 @@ def test_a_stale_stack_pointer_is_mended_or_gives_no_callers(out):
     def has_none(sample):
         return sum(not frame.in_kernel for frame in sample.frames) == 2 and not sample.whole
 
+    def has_them_or_none(sample):
+        return has_callers(sample) or has_none(sample)
+
     said = (out / "quick.log").read_text()
     is_stale = has_stale_sp(out)
     assert ("time in system calls has no callers" in said) == is_stale, said
-    for case, is_due in ("reading", has_callers), ("quick", has_none if is_stale else has_callers):
+    quick = has_them_or_none if is_stale else has_callers
+    for case, is_due in ("reading", has_callers), ("quick", quick):
         there = in_read(case)
         assert there.count >= LEAST_SAMPLES and there.share(is_due) == 1, there.describe()
 

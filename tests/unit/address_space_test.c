@@ -26,7 +26,7 @@ TEST(mappings_agree_with_a_table_of_pages)
                 offsets[page] = step * 1000 + page - start;
             const struct mapping *found = address_space_find(space, page);
             assert_int_equal(found ? found->offset + page - found->code.start : 0, offsets[page]);
-            assert_int_equal(address_space_overlaps(space, page, page + 1), found != NULL);
+            assert_ptr_equal(address_space_first_in(space, page, page + 1), found);
         }
         if (step % 20 == 0) {
             space->mappings.count = 0;

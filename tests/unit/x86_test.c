@@ -25,7 +25,7 @@ static Elf *open_c_library(void)
 }
 
 struct score {
-    unsigned functions, ended_right, compared, scanned, same;
+    unsigned functions, ended_right, compared, scanned, same, from_entry, same_from_entry;
 };
 
 static void score_function(struct rule_cache *cache, struct image *image, const GElf_Sym *symbol,
@@ -49,6 +49,14 @@ static void score_function(struct rule_cache *cache, struct image *image, const 
         score->scanned += found.kind == RULE_SCANNED;
         score->same += found.kind == RULE_SCANNED && found.cfa_register == told->cfa_register &&
                        found.cfa_offset == told->cfa_offset;
+        if (score->compared % 16)
+            continue;
+        struct scan_request request = {image->machine, code, address};
+        found = image->machine->read_prologue(&request, symbol->st_value, address + 1).layout.rule;
+        score->from_entry += found.kind == RULE_SCANNED;
+        score->same_from_entry += found.kind == RULE_SCANNED &&
+                                  found.cfa_register == told->cfa_register &&
+                                  found.cfa_offset == told->cfa_offset;
     }
     score->functions++;
     score->ended_right += cursor.left == 0 && !cursor.failed;
@@ -72,10 +80,14 @@ TEST(the_scan_agrees_with_cfi_all_over_the_c_library)
     print_message("%u of %u functions decoded to their end; of %u instructions %u got a rule, %u "
                   "the CFI's\n",
                   score.ended_right, score.functions, score.compared, score.scanned, score.same);
+    print_message("%u of %u rules from a prologue are the CFI's\n", score.same_from_entry,
+                  score.from_entry);
     assert_true(score.functions > 1000);
     assert_true(score.ended_right >= score.functions - score.functions / 200);
     assert_true(score.scanned >= score.compared / 100 * 95);
     assert_true(score.same >= score.scanned - score.scanned / 1000);
+    assert_true(score.from_entry >= score.compared / 16 / 100 * 90);
+    assert_true(score.same_from_entry >= score.from_entry - score.from_entry / 1000);
 }
 
 TEST(a_jump_through_a_register_is_a_tail_call_only_as_a_whole_function)

@@ -3,6 +3,7 @@
 
 #include <elf.h>
 
+#include "unwind/x86/prologue.h"
 #include "unwind/x86/scan.h"
 
 /* AX BX CX DX SI DI BP SP IP, then R8 to R15. */
@@ -40,6 +41,9 @@ static const struct machine x86_64 = {
     .tracked_mask = 1 << 6 | 1 << 3 | 0xf << 12,
     .code_address_mask = UINT64_MAX,
     .scan = x86_scan,
+    .read_epilogue = x86_read_epilogue,
+    .read_prologue = x86_read_prologue,
+    .moves_sp = x86_moves_sp,
     .call_before = x86_call_before,
     .restore_signal_context = restore_signal_context_64,
 };
@@ -55,6 +59,9 @@ static const struct machine x86_32 = {
     .tracked_mask = 1 << 5 | 1 << 3 | 1 << 6 | 1 << 7,
     .code_address_mask = UINT32_MAX,
     .scan = x86_scan,
+    .read_epilogue = x86_read_epilogue,
+    .read_prologue = x86_read_prologue,
+    .moves_sp = x86_moves_sp,
     .call_before = x86_call_before,
 };
 

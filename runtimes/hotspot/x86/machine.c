@@ -15,10 +15,8 @@ static struct instruction_flow flow_at(const struct memory *code, uint64_t pc)
 
 static bool follows_call(const struct memory *code, uint64_t pc)
 {
-    /* A direct call may lead into another blob, which call_before would not believe. */
     uint64_t target;
-    return code_starts_with(code, pc - 5, "\xe8") ||
-           machine_of_elf(EM_X86_64)->call_before(code, pc, &target) != NOT_A_CALL;
+    return machine_of_elf(EM_X86_64)->call_before(code, pc, &target) != NOT_A_CALL;
 }
 
 /* R13 may have been lost or reused, but only a compiled caller needs its exact SP. */

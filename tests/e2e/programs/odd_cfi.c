@@ -7,7 +7,8 @@ void calls_from_stub(void (*work)(long), long ms);
 
 static OWN_FRAME void loops(long ms)
 {
-    returns_to_itself(spin, ms);
+    __typeof__(returns_to_itself) *volatile unseen = returns_to_itself;
+    unseen(spin, ms);
 }
 
 static OWN_FRAME void hides(long ms)

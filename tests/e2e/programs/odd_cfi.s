@@ -1,7 +1,8 @@
 # Functions with misleading or unusual CFI, for: void NAME(void (*work)(long), long ms).
 	.text
 
-# Its rule leads back to itself, as musl's thread entry once did for libdw.
+# Its rule leads back to itself, as musl's thread entry once did for libdw. Its code does not
+# show the size of its frame either.
 	.globl	returns_to_itself
 	.type	returns_to_itself, @function
 returns_to_itself:
@@ -10,7 +11,10 @@ returns_to_itself:
 	.cfi_def_cfa_offset 0
 	mov	%rdi, %rax
 	mov	%rsi, %rdi
+	xor	%ebx, %ebx
+	sub	%rbx, %rsp
 	call	*%rax
+	add	%rbx, %rsp
 	pop	%rbx
 	ret
 	.cfi_endproc

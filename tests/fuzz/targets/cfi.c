@@ -55,6 +55,11 @@ static bool scan(const struct machine *machine, uint8_t mode, struct cursor *inp
     (is_x86 ? machine->call_before : aarch64_call_before)(&request.code, pc, &target);
     struct rule rule = (is_x86 ? machine->scan : aarch64_scan)(&request);
     REQUIRE(rule.kind != RULE_SCANNED || rule.cfa_register <= (is_x86 ? 16 : AARCH64_SP));
+    if (is_x86) {
+        REQUIRE(machine->read_epilogue(&request).rule.cfa_register <= 16);
+        REQUIRE(machine->read_prologue(&request, MEMORY_AT, pc + 1).layout.rule.cfa_register <= 16);
+        machine->moves_sp(&request, pc + 100);
+    }
     return rule.kind == RULE_SCANNED;
 }
 
