@@ -10,7 +10,7 @@
 static bool is_clone_suffix(const char *suffix)
 {
     static const char *const numbered[] = {
-        ".cold.",  ".part.",   ".isra.",     ".constprop.",   ".llvm.",
+        ".cold.",  ".__part.", ".part.",     ".isra.",        ".constprop.", ".llvm.",
         ".clone.", ".__uniq.", ".lto_priv.", ".specialized.", ".localalias."};
     for (size_t i = 0; i < COUNT_OF(numbered); i++) {
         const char *rest = text_after(suffix, numbered[i]);

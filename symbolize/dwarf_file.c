@@ -164,13 +164,18 @@ static bool read_unit(struct dwarf_file *file, size_t position, Dwarf_Die *unit,
     if (dwarf_tag(unit) == DW_TAG_partial_unit || dwarf_tag(unit) == DW_TAG_type_unit ||
         dwarf_srclang(unit) == DW_LANG_Go)
         return true;
+    Dwarf_Half version = 0;
+    dwarf_cu_info(unit->cu, &version, NULL, NULL, NULL, NULL, NULL, NULL);
+    /* Strict DWARF 2 cannot say that a unit's code lies in several places. */
+    if (!dwarf_hasattr(unit, DW_AT_ranges) &&
+        (version == 2 || !dwarf_hasattr(unit, DW_AT_high_pc))) {
+        read_rows(file, unit, ranges);
+        return true;
+    }
     Dwarf_Addr base;
     struct address_span span = {0};
     for (ptrdiff_t at = 0; (at = dwarf_ranges(unit, at, &base, &span.start, &span.end)) > 0;)
         dwarf_file_add_span(file, span, ranges);
-    /* Strict DWARF 2 cannot say that a unit's code lies in several places. */
-    if (!dwarf_hasattr(unit, DW_AT_ranges) && !dwarf_hasattr(unit, DW_AT_high_pc))
-        read_rows(file, unit, ranges);
     return true;
 }
 

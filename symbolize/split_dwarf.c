@@ -37,11 +37,11 @@ static void narrow_section(const struct elf_file *file, uint32_t kind, uint32_t 
 
 /* A package (.dwp) joins many .dwo files. Its sections are cut down to one unit's shares, so that
  * libdw, which reads packages only from 0.191, sees that unit's .dwo file. */
-static bool narrow_package(const struct elf_file *file, uint64_t id)
+static void narrow_package(const struct elf_file *file, uint64_t id)
 {
     struct elf_section section;
     if (!elf_file_find_section(file, ".debug_cu_index", &section))
-        return true;
+        return;
     elf_compress(section.handle, 0, 0);
     struct cursor index = cursor_from(elf_section_bytes(&section), 4);
     uint64_t columns = cursor_u32(&index), units = cursor_u32(&index), slots = cursor_u32(&index);
@@ -55,9 +55,15 @@ static bool narrow_package(const struct elf_file *file, uint64_t id)
     struct cursor sizes = cursor_from(offsets, 4 * columns * units);
     for (uint64_t i = 0; i < columns && !sizes.failed; i++)
         narrow_section(file, cursor_u32(&kinds), cursor_u32(&offsets), cursor_u32(&sizes));
-    /* libdw takes a file with these names in it for a plain one, and finds no DWARF there. */
-    while (elf_file_find_section(file, ".debug_cu_index", &section) ||
-           elf_file_find_section(file, ".debug_tu_index", &section)) {
+}
+
+/* libdw takes a file with any other debug section for a plain one, and finds no split unit. A
+ * package has its indexes, and the object file of -gsplit-dwarf=single has the skeleton. */
+static bool hide_other_sections(const struct elf_file *file)
+{
+    ELF_EACH_SECTION (section, file) {
+        if (!strstr(section.name, "debug_") || strstr(section.name, ".dwo"))
+            continue;
         section.header.sh_name = 0;
         section.header.sh_type = SHT_NOBITS;
         if (!gelf_update_shdr(section.handle, &section.header))
@@ -68,8 +74,11 @@ static bool narrow_package(const struct elf_file *file, uint64_t id)
 
 static bool try_file(struct split_unit *split, int fd, uint64_t wanted_id)
 {
-    if (elf_file_open(&split->file, fd) && narrow_package(&split->file, wanted_id))
-        split->dwarf = dwarf_open_for_naming(&split->file);
+    if (elf_file_open(&split->file, fd)) {
+        narrow_package(&split->file, wanted_id);
+        if (hide_other_sections(&split->file))
+            split->dwarf = dwarf_open_for_naming(&split->file);
+    }
     uint8_t type;
     uint64_t id;
     for (Dwarf_CU *unit = NULL;

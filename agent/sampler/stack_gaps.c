@@ -49,8 +49,12 @@ void stack_gaps_note(struct stack_gaps *gaps, struct task *task, uint64_t sp,
     const struct process *process = task->process;
     const uint64_t page = (uint64_t)getpagesize();
     const uint64_t end = sp + sample->stack_size;
+    /* The kernel shortens the largest copies by what else their records hold. */
+    const uint64_t room =
+        MIN(gaps->tracker->rings->attr.sample_stack_user, PERF_MAX_STACK_COPY - page);
     /* With no bytes, a thread in the kernel is most likely just touching that page. */
-    bool is_gap = sample->stack_size ? end % page == 0 : !sample->is_in_kernel;
+    bool is_gap =
+        sample->stack_size ? sample->stack_size < room && end % page == 0 : !sample->is_in_kernel;
     /* Each fill covers as much as a copy can hold. */
     if (!is_gap || end - task->stack_filled_at < MAX_READ_SIZE - page)
         return;

@@ -13,10 +13,10 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 
 import peers  # noqa: E402
 from harness import OLDFLAME, Oldflame, run  # noqa: E402
-from layouts import LAYOUTS  # noqa: E402
+from layouts import LAYOUTS, known_chain  # noqa: E402
 from loads import LOADS, Place  # noqa: E402
 from measuring import print_header, print_row  # noqa: E402
-from symbols import FULL_CHAIN, assert_chain  # noqa: E402
+from symbols import assert_chain  # noqa: E402
 
 WHOLE_IN_EACH, WHOLE_IN_ALL, MOST_WRONG = 0.995, 0.999, 0.001
 # As oldflame and perf show a frame that has no name.
@@ -105,7 +105,7 @@ def layouts(options):
             profile = Oldflame(Path(folder)).record("--state-dir", options.shared / "state", "--",
                                                     make(Path(folder)))
         try:
-            assert_chain(profile, FULL_CHAIN)
+            assert_chain(profile, known_chain(name))
         except AssertionError as difference:
             misses.append(f"{name}: {difference}")
     print(f"\n{len(LAYOUTS) - len(misses)} of {len(LAYOUTS)} layouts of debug information give the "

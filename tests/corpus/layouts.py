@@ -1,7 +1,7 @@
 """The layouts of debug information that gcc and clang can write."""
 
 from harness import build, run
-from symbols import split_off
+from symbols import FULL_CHAIN, split_off
 
 BOTH = ["-gdwarf-2", "-gdwarf-3", "-gdwarf-4", "-gdwarf-5", "-gdwarf-4 -gdwarf64",
         "-gdwarf-5 -gdwarf64", "-gdwarf-4 -gstrict-dwarf", "-g3", "-gz=zlib",
@@ -16,6 +16,12 @@ FLAGS = {
               "-fbasic-block-sections=all", "-fdebug-ranges-base-address", "-gdwarf-aranges",
               "-gpubnames", "-fdebug-info-for-profiling"],
 }
+
+
+def known_chain(layout):
+    """Strict DWARF 2 does not say where an inlined call is."""
+    lacks_call = "-gdwarf-2 -gstrict-dwarf" in layout
+    return [FULL_CHAIN[0], ("middle", "", 0), FULL_CHAIN[2]] if lacks_call else FULL_CHAIN
 
 
 def compiled(folder, compiler, flags):

@@ -46,6 +46,7 @@ def build_unique(folder, *flags, **options):
     ("gcc", "-gsplit-dwarf -gdwarf-5"),
     pytest.param("gcc", "-m32", marks=needs_x86),
     ("clang", "-gdwarf-5"),
+    ("clang", "-fbasic-block-sections=all"),
 ])
 def test_dwarf_from_the_compiler(oldflame, tmp_path, compiler, flags):
     program = build_unique(tmp_path, *flags.split(), compiler=compiler)
@@ -64,6 +65,12 @@ def test_split_dwarf_from_clang_in_a_debug_folder(oldflame, tmp_path):
     (tmp_path / "debug").mkdir()
     (tmp_path / "named.dwo").rename(tmp_path / "debug/named.dwo")
     assert_chain(oldflame.record("--debug-dir", "debug", "--", program), FULL_CHAIN)
+
+
+def test_split_dwarf_in_the_object_file(oldflame, tmp_path):
+    program = build_split(tmp_path, "clang", "-gsplit-dwarf=single")
+    assert not list(tmp_path.glob("*.dwo"))
+    assert_chain(oldflame.record("--", program), FULL_CHAIN)
 
 
 @pytest.mark.parametrize("compiler, version, packer", [("gcc", 4, "dwp"), ("clang", 5, "llvm-dwp")])

@@ -68,7 +68,7 @@ done &
 worker=$!
 echo $worker >/tmp/cgroup/chosen/tasks
 start plug-pid record -d 200 -p $worker -o plug-pid.pb.gz
-start plug-host record -d 200 -o plug-host.pb.gz
+start plug-host record -d 200 --include first --include second -o plug-host.pb.gz
 start plug-cgroup record -d 200 --cgroup /tmp/cgroup/chosen -o plug-cgroup.pb.gz
 start plug-run run -d 3 --include first --include second --backend dir=/out/plug-run
 # RHEL 6 records no switches.

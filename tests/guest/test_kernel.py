@@ -90,7 +90,8 @@ def test_time_in_system_calls_has_kernel_frames_with_names(out):
 def test_a_stale_stack_pointer_is_mended_or_gives_no_callers(out):
     def in_read(case):
         return profile_of(out, case).where(
-            lambda sample: any("zero" in name or "clear_user" in name for name in sample.names))
+            lambda sample: re.search("zero|clear_user", names := " ".join(sample.names)) and
+            "load_elf_binary" not in names)
 
     def has_callers(sample):
         return sample.whole and sample.has_chain("call_kernel_now_and_then", "spin", "reading")
