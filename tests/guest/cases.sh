@@ -38,7 +38,9 @@ record idle -d 1
 echo 2 >/sys/class/net/lo/queues/rx-0/rps_cpus
 ifconfig lo mtu 1500
 start_busy taskset 1 shapes sending
+taskset -p 1 $$
 record softirq -d 4
+taskset -p 3 $$
 record softirq-excluded -d 1 --include shapes
 kill "$busy"
 echo 0 >/sys/class/net/lo/queues/rx-0/rps_cpus

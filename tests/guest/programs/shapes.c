@@ -142,8 +142,9 @@ static void send_packets(void)
     static char packet[60000];
     fd = fd ? fd : socket(AF_INET, SOCK_DGRAM, 0);
     struct sockaddr_in discard = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}};
+    long before = thread_cpu_us();
     sendto(fd, packet, sizeof packet, 0, (struct sockaddr *)&discard, sizeof discard);
-    count_down(50000);
+    usleep((useconds_t)(6 * (thread_cpu_us() - before)));
 }
 
 static void sending(void)
