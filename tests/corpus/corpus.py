@@ -72,7 +72,8 @@ def programs(options):
         share = profile.share(lambda sample: sample.whole)
         inferred = profile.where(stack="inferred").count / profile.count
         perf = [] if options.without_perf else under(with_perf, name, options)
-        print_row(name, profile.count, *(f"{100 * it:.1f}" for it in (share, inferred, named, *perf)))
+        shares = (share, inferred, named, *perf)
+        print_row(name, profile.count, *(f"{100 * it:.1f}" for it in shares))
         total += profile.count
         whole += share * profile.count
         if share < WHOLE_IN_EACH:

@@ -119,7 +119,7 @@ while (Date.now() < stop) {
 interpreted("node", "/usr/bin/node", NODE)
 interpreted("node (conda-forge)", "{conda}/node", NODE)
 interpreted("pari, on GMP", "gp -q -s 64M <", """
-while(getabstime() < SECONDS * 1000, a = random(2^200000); gcd(a^2 + 1, a + 7); nextprime(random(2^900)))
+while(getabstime()<SECONDS*1000, a=random(2^200000); gcd(a^2+1, a+7); nextprime(random(2^900)))
 """)
 
 CIPHERS = ("sha512", "sha256", "sha1", "sha3-256", "aes-128-gcm", "aes-128-cbc", "aes-256-xts",
@@ -127,7 +127,8 @@ CIPHERS = ("sha512", "sha256", "sha1", "sha3-256", "aes-128-gcm", "aes-128-cbc",
 
 
 def openssl(program):
-    speeds = [*(f"-bytes 2048 -evp {name}" for name in CIPHERS), "rsa2048", "ecdsap256", "ecdhx25519"]
+    speeds = [f"-bytes 2048 -evp {name}" for name in CIPHERS]
+    speeds += ["rsa2048", "ecdsap256", "ecdhx25519"]
     return "; ".join(f"timeout 0.4 {program} speed {speed} 2>&1" for speed in speeds) + "; :"
 
 
@@ -165,7 +166,8 @@ SEARCH = r"-c '\w+_\w+\(.*\b[A-Z]{3}' /usr/include"
 again("ripgrep", lambda place: f"/usr/bin/rg {SEARCH}")
 again("ripgrep (conda-forge)", lambda place: f"{place.conda}/bin/rg {SEARCH}")
 again("Boost.Fiber", lambda place: place.made(
-    "fibers", f"g++ -O2 -o OUT {Path(__file__).parent}/boost_fibers.cc -lboost_fiber -lboost_context"))
+    "fibers", f"g++ -O2 -o OUT {Path(__file__).parent}/boost_fibers.cc "
+    "-lboost_fiber -lboost_context"))
 
 
 def served(server, is_ready, client, seconds):
@@ -187,7 +189,8 @@ def web(name, config, server, options="-k"):
         place.folder.chmod(0o755)
         url = f"http://127.0.0.1:{port}/page.html"
         return served(fill(server), f"curl -s --noproxy '*' {url}",
-                      f"ab -q {options} -H 'Accept-Encoding: gzip' -c 4 -n 2000 {url}", place.seconds)
+                      f"ab -q {options} -H 'Accept-Encoding: gzip' -c 4 -n 2000 {url}",
+                      place.seconds)
     load(name, command)
 
 

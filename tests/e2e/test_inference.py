@@ -47,7 +47,7 @@ def test_openblas(core, needs, warm_oldflame):
 
 
 def test_openssl_sha512(warm_oldflame):
-    profile = warm_oldflame.record("--", "openssl", "speed", "-seconds", 1, "-bytes", 4096, "sha512")
+    profile = warm_oldflame.record("--", *"openssl speed -seconds 1 -bytes 4096 sha512".split())
     assert profile.share(lambda sample: sample.whole) >= 0.99, profile.describe()
 
 

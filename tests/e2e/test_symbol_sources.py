@@ -196,7 +196,8 @@ def test_a_container_that_ends_before_the_window(oldflame, tmp_path, layout):
     inside.rename(tmp_path / "image")
     inside.mkdir()
     script = f"""mount -t tmpfs none {inside}; mount -t tmpfs none /usr/lib/debug
-        cp -r image/. {inside}; cp -r debug/. /usr/lib/debug; rm -r image debug; exec {program} 600"""
+        cp -r image/. {inside}; cp -r debug/. /usr/lib/debug; rm -r image debug
+        exec {program} 600"""
     assert_chain(oldflame.record("--", "unshare", "--mount", "sh", "-ec", script), FULL_CHAIN)
 
 
