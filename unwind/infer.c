@@ -102,15 +102,18 @@ static enum walk_end try_caller(const struct walker *walker, const struct memory
     return walk->end;
 }
 
+static bool frame_pointer_agrees(const struct walker *walker, const struct walk_position *caller)
+{
+    const struct walk_position *at = &walker->walk->position;
+    const uint8_t fp = at->machine->tracked[0];
+    return walker->unwinder->uses_frame_pointers && register_is_known(&at->registers, fp) &&
+           at->registers.value[fp] + 2 * (uint64_t)at->machine->word_size == sp_of(caller);
+}
+
 static bool accept(struct walker *walker, const struct walk_position *caller)
 {
-    struct walk_position *at = &walker->walk->position;
-    const uint8_t fp = at->machine->tracked[0];
-    bool frame_pointer_agrees =
-        walker->unwinder->uses_frame_pointers && register_is_known(&at->registers, fp) &&
-        at->registers.value[fp] + 2 * (uint64_t)at->machine->word_size == sp_of(caller);
-    walker->walk->is_inferred |= !frame_pointer_agrees;
-    *at = *caller;
+    walker->walk->is_inferred |= !frame_pointer_agrees(walker, caller);
+    walker->walk->position = *caller;
     return true;
 }
 
@@ -143,12 +146,14 @@ static bool try_layout(struct walker *walker, const struct memory *stack,
     struct walk_position caller;
     if (!step_by_layout(walker, stack, layout, &caller))
         return false;
-    if (!infer_rules_out(walker, caller.registers.pc)) {
-        enum walk_end end = try_caller(walker, stack, &caller, NULL);
-        if (end == WALK_ROOT || end == WALK_COPY_ENDED || end == WALK_NO_FILE)
-            return accept(walker, &caller);
-    }
-    return walker_stop(walker, WALK_NO_CFI);
+    if (infer_rules_out(walker, caller.registers.pc))
+        return walker_stop(walker, WALK_NO_CFI);
+    if (frame_pointer_agrees(walker, &caller))
+        return accept(walker, &caller);
+    enum walk_end end = try_caller(walker, stack, &caller, NULL);
+    return end == WALK_ROOT || end == WALK_COPY_ENDED || end == WALK_NO_FILE
+               ? accept(walker, &caller)
+               : walker_stop(walker, WALK_NO_CFI);
 }
 
 bool infer_from_code(struct walker *walker, const struct memory *stack)

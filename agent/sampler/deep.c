@@ -137,7 +137,8 @@ static uint64_t sp_at(const struct walk_position *position)
 static void count_truncated(struct deep *deep, const struct cut_sample *sample)
 {
     window_add(deep->window,
-               (struct stack_key){sample->node, sample->label_set, STACK_TRUNCATED,
+               (struct stack_key){sample->node, sample->label_set,
+                                  sample->is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED,
                                   .event = sample->event},
                1, sample->weight);
 }
@@ -213,10 +214,11 @@ static bool complete_by_entry(struct deep *deep, const struct deep_thread *threa
             uint32_t node =
                 window_extend(deep->window, ROOT_NODE, thread->entry + i + 1, ENTRY_FRAMES - i - 1);
             node = window_extend(deep->window, node, deep->frames, count);
-            window_add(
-                deep->window,
-                (struct stack_key){node, sample->label_set, STACK_WHOLE, .event = sample->event}, 1,
-                sample->weight);
+            window_add(deep->window,
+                       (struct stack_key){node, sample->label_set,
+                                          sample->is_inferred ? STACK_INFERRED : STACK_WHOLE,
+                                          .event = sample->event},
+                       1, sample->weight);
             return true;
         }
     }

@@ -24,6 +24,7 @@ struct cut_sample {
     uint32_t chained; /* how many of them lie beyond `position`, by frame pointers */
     uint32_t label_set;
     uint8_t event;
+    bool is_inferred; /* so far */
     uint64_t weight;
 };
 

@@ -222,6 +222,7 @@ static void count_sample(struct user_side *side, struct task *task, uint8_t even
                              .chained = (uint32_t)(walk->count - side->walked),
                              .label_set = key.label_set,
                              .event = event,
+                             .is_inferred = walk->is_inferred,
                              .weight = weight};
     stack_gaps_note(&intake->stack_gaps, task, cut.sp, side->sample);
     deep_take(intake->deep, task, &cut);

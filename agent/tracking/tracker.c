@@ -109,7 +109,10 @@ static struct module *find_origin(struct tracker *tracker, struct mapping *mappi
     if (!task_exists(tid))
         return NULL;
     hangs_take_in_hand(tracker->access->hangs, original.file->id);
+    /* It may be any file of data, which is no sign that programs are being deleted. */
+    const uint64_t vanished = tracker->modules.vanished;
     struct module *module = find_module(tracker, &original, tid);
+    tracker->modules.vanished = vanished;
     struct memory_reader reader = {tracker->access, tid, -1};
     if (module && module->is_usable && restore_origin(mapping, module, &reader)) {
         tracker->walked->process->space->files_mapped++;
