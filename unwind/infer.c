@@ -4,6 +4,8 @@
 
 enum {
     SEARCHED_WORDS = 2048,
+    /* As many as the largest copy of a stack has. */
+    MOST_WORDS = 8192,
     BARE_ENTRY_WORDS = 128,
     MAX_TRIAL_DEPTH = 3,
     MAX_TRIAL_STEPS = 4096,
@@ -13,7 +15,8 @@ enum {
 
 /* A bit for each word at the start of the stack's bytes. */
 struct word_set {
-    uint64_t bits[SEARCHED_WORDS / 64];
+    uint64_t bits[MOST_WORDS / 64];
+    uint64_t last; /* that was added, though it may have no bit */
 };
 
 static struct analysis_cache *analyses_of(const struct walker *walker)
@@ -48,12 +51,28 @@ static bool has_steps_left(const struct walker *walker)
     return walker->trial_depth < MAX_TRIAL_DEPTH && walker->walk->trial_steps < MAX_TRIAL_STEPS;
 }
 
-static void add_return_slot(struct word_set *slots, const struct memory *stack,
+static bool word_set_has(const struct word_set *set, uint64_t word)
+{
+    return word < MOST_WORDS && set->bits[word / 64] >> word % 64 & 1;
+}
+
+/* The words that a walk from a search's find returns by. */
+struct searched_walk {
+    struct word_set slots;
+    bool is_complete; /* then later walks add nothing, and end where they join this one */
+};
+
+/* Returns false if the frame is one of the complete walk's. */
+static bool add_return_slot(struct searched_walk *searched, const struct memory *stack,
                             const struct walk_position *at)
 {
     uint64_t word = (sp_of(at) - stack->address) / at->machine->word_size - 1;
-    if (word < SEARCHED_WORDS)
-        slots->bits[word / 64] |= UINT64_C(1) << word % 64;
+    if (searched->is_complete)
+        return !word_set_has(&searched->slots, word);
+    if (word < MOST_WORDS)
+        searched->slots.bits[word / 64] |= UINT64_C(1) << word % 64;
+    searched->slots.last = word;
+    return true;
 }
 
 /* A frame that is over has no frame pointer of its own any more, and the live one would lead from
@@ -69,11 +88,11 @@ static bool has_its_size(const struct walker *walker, struct code_place place,
            layout.is_indirect || (uint64_t)layout.rule.cfa_offset == size;
 }
 
-/* Says how a walk from a supposed caller ends, and leaves the walk as it was. A search gives
- * `slots`, for the words that the walk returns by. Each call must then fit its callee, since the
- * frames of calls that are over still lie there, and join the live ones further up. */
+/* Says how a walk from a supposed caller ends, and leaves the walk as it was. In a search each
+ * call must fit its callee, since the frames of calls that are over still lie there, and join the
+ * live ones further up. */
 static enum walk_end try_caller(const struct walker *walker, const struct memory *stack,
-                                const struct walk_position *caller, struct word_set *slots)
+                                const struct walk_position *caller, struct searched_walk *searched)
 {
     struct walk *walk = walker->walk;
     const struct walk_position callee = walk->position;
@@ -81,17 +100,17 @@ static enum walk_end try_caller(const struct walker *walker, const struct memory
     const bool was_inferred = walk->is_inferred;
     struct walker trial = *walker;
     trial.trial_depth++;
-    trial.is_searching |= slots != NULL;
+    trial.is_searching |= searched != NULL;
     walk->position = *caller;
     for (bool goes_on = walker_enter_position(&trial); goes_on;) {
         const struct code_place place = walker_place(&trial);
         const struct rule rule = trial.rule;
         const uint64_t sp = sp_of(&walk->position);
-        if (slots)
-            add_return_slot(slots, stack, &walk->position);
-        goes_on = ++walk->trial_steps < MAX_TRIAL_STEPS ? walker_advance(&trial, stack)
-                                                        : walker_stop(&trial, WALK_TOO_DEEP);
-        if (goes_on && slots && walk->position.is_return_address &&
+        goes_on = searched && !add_return_slot(searched, stack, &walk->position)
+                      ? walker_stop(&trial, WALK_ROOT)
+                  : ++walk->trial_steps < MAX_TRIAL_STEPS ? walker_advance(&trial, stack)
+                                                          : walker_stop(&trial, WALK_TOO_DEEP);
+        if (goes_on && searched && walk->position.is_return_address &&
             (call_to(&trial, walk->position.registers.pc, place).link < CALL_POSSIBLE ||
              !has_its_size(&trial, place, &rule, sp_of(&walk->position) - sp)))
             goes_on = walker_stop(&trial, WALK_NOT_IN_CODE);
@@ -175,7 +194,7 @@ struct stack_search {
     struct walker *walker;
     const struct memory *stack;
     size_t word, word_count;
-    uint64_t cfa, return_address;
+    uint64_t cfa;
     struct call_analysis call;
 };
 
@@ -185,10 +204,11 @@ static struct memory bytes_from_sp(const struct walker *walker, const struct mem
     return (struct memory){sp_of(&walker->walk->position), rest.at, rest.failed ? 0 : rest.left};
 }
 
-static struct stack_search begin_search(struct walker *walker, const struct memory *stack)
+static struct stack_search begin_search(struct walker *walker, const struct memory *stack,
+                                        size_t most_words)
 {
     size_t words = stack->size / walker->walk->position.machine->word_size;
-    return (struct stack_search){walker, stack, SIZE_MAX, MIN(words, SEARCHED_WORDS)};
+    return (struct stack_search){walker, stack, SIZE_MAX, MIN(words, most_words)};
 }
 
 static bool find_next_call(struct stack_search *search, enum call_link least)
@@ -199,9 +219,9 @@ static bool find_next_call(struct stack_search *search, enum call_link least)
         uint64_t word = 0;
         search->cfa = stack->address + (search->word + 1) * size;
         memory_read(stack, search->cfa - size, size, &word);
-        if (word < LOWEST_CODE || word - stack->address < stack->size)
+        if (word < LOWEST_CODE || word - stack->address < stack->size ||
+            !code_at(search->walker, word - 1))
             continue;
-        search->return_address = word;
         search->call = call_to(search->walker, word, walker_place(search->walker));
         if (search->call.link >= least)
             return true;
@@ -210,25 +230,27 @@ static bool find_next_call(struct stack_search *search, enum call_link least)
 }
 
 static bool leads_to_root(const struct stack_search *search, struct walk_position *caller,
-                          struct word_set *slots)
+                          struct searched_walk *searched)
 {
     *caller = search->walker->walk->position;
-    *slots = (struct word_set){{0}};
     return walker_step_from_cfa(search->walker, search->cfa, search->stack, caller) &&
-           try_caller(search->walker, search->stack, caller, slots) == WALK_ROOT;
+           try_caller(search->walker, search->stack, caller, searched) == WALK_ROOT;
 }
 
-/* Whether a call that is not among `slots` leads to the root too. Then one of the two is over. */
-static bool has_rival(struct stack_search search, const struct word_set *slots,
-                      enum call_link least)
+/* Whether some other call joins the walk. Then one of the two is over. */
+static bool has_rival(struct walker *walker, const struct memory *stack,
+                      struct searched_walk *searched, enum call_link least)
 {
+    struct stack_search search = begin_search(walker, stack, searched->slots.last);
     struct walk_position caller;
-    struct word_set others;
-    for (search.word = SIZE_MAX; find_next_call(&search, least);)
-        if (!(slots->bits[search.word / 64] >> search.word % 64 & 1) &&
-            leads_to_root(&search, &caller, &others))
+    searched->is_complete = true;
+    if (searched->slots.last >= MOST_WORDS)
+        return true;
+    while (find_next_call(&search, least))
+        if (!word_set_has(&searched->slots, search.word) &&
+            leads_to_root(&search, &caller, searched))
             return true;
-    return !has_steps_left(search.walker) || analysis_cache_is_spent(analyses_of(search.walker));
+    return !has_steps_left(walker) || analysis_cache_is_spent(analyses_of(walker));
 }
 
 /* Takes the innermost call that provably leads to this function, and from there to the root. */
@@ -239,16 +261,18 @@ static bool search_stack(struct walker *walker, const struct memory *stack, bool
     if (at->machine->has_link_register || walker->is_searching || !has_steps_left(walker))
         return false;
     const struct memory frames = bytes_from_sp(walker, stack);
-    struct stack_search search = begin_search(walker, &frames);
+    struct stack_search search =
+        begin_search(walker, &frames, has_sp ? SEARCHED_WORDS : MOST_WORDS);
     struct walk_position caller;
-    struct word_set slots;
     while (find_next_call(&search, CALL_PROVEN)) {
         /* The call shows where the function starts, and the prologue then where its frame does. */
         if (has_sp && try_layout(walker, &frames, search.call.layout))
             return true;
+        struct searched_walk searched = {.is_complete = false};
         /* Without SP the live frames may go on below our bytes, so any call at all is a rival. */
-        if (leads_to_root(&search, &caller, &slots))
-            return !has_rival(search, &slots, has_sp ? CALL_POSSIBLE : CALL_ELSEWHERE) &&
+        if (leads_to_root(&search, &caller, &searched))
+            return !has_rival(walker, &frames, &searched,
+                              has_sp ? CALL_POSSIBLE : CALL_ELSEWHERE) &&
                    accept(walker, &caller);
     }
     return false;
@@ -340,8 +364,7 @@ static bool is_bare_entry(struct walker *walker, const struct memory *stack)
         !epilogue_of(walker, walker_place(walker)).ends_at_once)
         return false;
     const struct memory frame = bytes_from_sp(walker, stack);
-    struct stack_search search = begin_search(walker, &frame);
-    search.word_count = MIN(search.word_count, BARE_ENTRY_WORDS);
+    struct stack_search search = begin_search(walker, &frame, BARE_ENTRY_WORDS);
     return !find_next_call(&search, CALL_UNLIKELY);
 }
 

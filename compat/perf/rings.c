@@ -151,6 +151,9 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
         else if (record.type != PERF_RECORD_LOST || !ring->may_overflow)
             handle(context, &record);
         rings->current = NULL;
+        /* It may hold the stack of any process, and would stay until the next one. */
+        if ((ring->tail & (ring->size - 1)) + header->size > ring->size)
+            memset(rings->joined, 0, header->size);
         set_tail(ring, ring->tail + header->size);
         if (!peek(rings, ring))
             rings->by_time.items[0] = rings->by_time.items[--rings->by_time.count];

@@ -97,7 +97,13 @@ def go_table(*arguments, unit="ns"):
                     f"-unit={unit}", *arguments)
     rows = re.findall(r"^ *(-?\d+)[a-zA-Z]* +\S+% +\S+% +(-?\d+)[a-zA-Z]* +\S+% +(.*?)"
                       r"(?: \((?:partial-)?inline\))?$", text, re.M)
-    return {name: (int(own), int(total)) for own, total, name in rows if (own, total) != ("0", "0")}
+    # Frames without a name, and those that are named after their file, are two rows of one name.
+    sums = {}
+    for own, total, name in rows:
+        if (own, total) != ("0", "0"):
+            before = sums.get(name, (0, 0))
+            sums[name] = (before[0] + int(own), before[1] + int(total))
+    return sums
 
 
 def folded(oldflame, *arguments, **options):

@@ -53,7 +53,8 @@ def test_periodic_work_is_weighed_rightly(mode, hz, period_us, rounds, percent, 
 @needs_user_events
 def test_periodic_work_of_an_ordinary_user(users_oldflame, program):
     jobs = shutil.copy(program("periodic"), users_oldflame.folder)
-    done = users_oldflame("record", "-F", 500, "-o", "out", "--", jobs, 2000, 2500,
+    # Each pre-emption shifts a thread's own timer, so many periods must pass between two.
+    done = users_oldflame("record", "-F", 2000, "-o", "out", "--", jobs, 500, 8000,
                           under=[*IN_TIME, *as_user()])
     assert_jobs_are_weighed_rightly(pprof.read(users_oldflame.folder / "out"), done.stdout)
 

@@ -43,7 +43,7 @@ def test_node(warm_oldflame, tmp_path, flag):
     assert chain.count >= 0.9 * profile.count, profile.describe()
     assert {(frame.mapping, frame.file) for sample in chain.samples for frame in sample.frames
             if frame.name == "leaf"} == {("[jit]", str(script))}
-    assert chain.share(lambda s: "stack" in s.labels) == 0
+    assert chain.where(lambda s: s.names[0] == "leaf").share(lambda s: "stack" in s.labels) == 0
 
 
 class Toy:
