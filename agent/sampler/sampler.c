@@ -203,7 +203,7 @@ static int64_t next_drain(struct sampler *sampler)
     const struct tracker *tracker = &sampler->intake->tracker;
     int64_t latency = tracker->opens_eagerly ? CHASE_LATENCY : sampler->job.drain_interval;
     /* Each sample is cut short until we have read the gap, and gaps come in company. */
-    int64_t since_gap = tracker->now - sampler->intake->stack_gaps.last_met;
+    int64_t since_gap = tracker->now - sampler->intake->stack_gaps.expected_until;
     if (sampler->job.drains_promptly)
         latency = MIN(latency, MAX(CHASE_LATENCY, since_gap / LATENCIES_SINCE_GAP));
     /* Early enough that a delay of twice the pause loses nothing. */

@@ -1,5 +1,9 @@
 #include "agent/sampler/stack_gaps.h"
 
+#include "compat/clock.h"
+
+#define NEXT_START_WITHIN (250 * NS_PER_MS)
+
 static uint64_t program_of(const struct process *process)
 {
     return hash_bytes(process->executable, strlen(process->executable));
@@ -31,14 +35,14 @@ static void on_map(void *context, struct task *task, const char *path)
         return;
     if (gaps->tracker->sees_bystanders && !process->is_target)
         return;
-    gaps->last_met = gaps->tracker->now;
+    gaps->expected_until = gaps->tracker->now + NEXT_START_WITHIN;
     process->has_filled_stack =
         !task_exists(task->tid) || access_fill_stack(gaps->tracker->access, task->tid, 0);
 }
 
 void stack_gaps_init(struct stack_gaps *gaps, struct tracker *tracker)
 {
-    *gaps = (struct stack_gaps){tracker, .last_met = tracker->now};
+    *gaps = (struct stack_gaps){tracker, .expected_until = tracker->now};
     tracker_add_observer(tracker,
                          (struct process_observer){gaps, .on_exec = on_exec, .on_map = on_map});
 }
@@ -61,9 +65,9 @@ void stack_gaps_note(struct stack_gaps *gaps, struct task *task, uint64_t sp,
     task->stack_filled_at = end - end % page;
     if (task_exists(task->tid)) {
         if (access_fill_stack(gaps->tracker->access, task->tid, task->stack_filled_at))
-            gaps->last_met = gaps->tracker->now;
+            gaps->expected_until = MAX(gaps->expected_until, gaps->tracker->now);
     } else if (task->tid == process->pid && process->executable && !has_gaps(gaps, process)) {
         gaps->programs[gaps->programs_seen++ % MAX_PROGRAMS_WITH_GAPS] = program_of(process);
-        gaps->last_met = gaps->tracker->now;
+        gaps->expected_until = gaps->tracker->now + NEXT_START_WITHIN;
     }
 }

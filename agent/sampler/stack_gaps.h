@@ -12,7 +12,7 @@ struct stack_gaps {
     const struct tracker *tracker;
     uint64_t programs[MAX_PROGRAMS_WITH_GAPS]; /* hashes of their paths */
     size_t programs_seen;
-    int64_t last_met; /* monotonic: a gap, or the start of such a program */
+    int64_t expected_until; /* monotonic; more gaps are likely until then, and less so after */
 };
 
 /* It must then stay where it is. */
