@@ -63,11 +63,9 @@ void stack_gaps_note(struct stack_gaps *gaps, struct task *task, uint64_t sp,
     if (!is_gap || end - task->stack_filled_at < MAX_READ_SIZE - page)
         return;
     task->stack_filled_at = end - end % page;
-    if (task_exists(task->tid)) {
-        if (access_fill_stack(gaps->tracker->access, task->tid, task->stack_filled_at))
-            gaps->expected_until = MAX(gaps->expected_until, gaps->tracker->now);
-    } else if (task->tid == process->pid && process->executable && !has_gaps(gaps, process)) {
+    if (task_exists(task->tid) &&
+        access_fill_stack(gaps->tracker->access, task->tid, task->stack_filled_at))
+        gaps->expected_until = MAX(gaps->expected_until, gaps->tracker->now);
+    if (task->tid == process->pid && process->executable && !has_gaps(gaps, process))
         gaps->programs[gaps->programs_seen++ % MAX_PROGRAMS_WITH_GAPS] = program_of(process);
-        gaps->expected_until = gaps->tracker->now + NEXT_START_WITHIN;
-    }
 }

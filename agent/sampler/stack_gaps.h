@@ -1,7 +1,7 @@
 /* The kernel's copy of a stack ends at the first page that was never touched, as in a large buffer.
  * Once such a page has been read from outside, copies go on through it. So we read the gap that a
- * sample shows. A short process has ended by then, so the later processes of its program have their
- * stacks read as they start. */
+ * sample shows. That is too late for a short process, so the later processes of its program have
+ * their stacks read as they start. */
 #pragma once
 
 #include "agent/tracking/tracker.h"
