@@ -59,8 +59,8 @@ static void shape(enum event_kind kind, struct perf_event_attr *attr)
         attr->sample_period = 1;
     } else if (kind == EVENT_PAGE_FAULTS) {
         /* Fixed: a period that the kernel varies follows the bursts, and weighs them wrongly. */
-        attr->sample_period = (uint64_t)choose_count_period((int64_t)attr->sample_period *
-                                                            BRISK_FAULT_RATE / NS_PER_SECOND);
+        attr->sample_period = (uint64_t)choose_count_period(
+            (int64_t)attr->sample_period * BRISK_FAULT_RATE / NS_PER_SECOND, random_seed());
     } else {
         /* The kernel finds the period that gives this rate, and tells it with each sample. A PMU
          * may be unable to leave out idle time, and counts none anyway. */

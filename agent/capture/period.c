@@ -54,10 +54,24 @@ static bool is_prime(int64_t number)
     return true;
 }
 
-int64_t choose_count_period(int64_t about)
+int64_t choose_count_period(int64_t about, uint64_t seed)
 {
-    int64_t period = about - about / 4 + (int64_t)random_below((uint64_t)about / 2);
-    while (period > 2 && !is_prime(period))
-        period--;
-    return MAX(period, 2);
+    /* Pages in a megabyte and its multiples, and round numbers of them. */
+    static const int64_t usual[] = {256,   1000,  1024,  2560,   4096,
+                                    10000, 16384, 25600, 100000, 262144};
+    int64_t best = 0;
+    double least = 0;
+    for (int i = 0; i < CANDIDATES; i++) {
+        int64_t period = about - about / 4 + (int64_t)random_next(&seed, (uint64_t)about / 2);
+        for (period = MAX(period, 2); !is_prime(period);)
+            period--;
+        double sum = 0;
+        for (size_t count = 0; count < COUNT_OF(usual); count++)
+            sum += resonance(period, usual[count]);
+        if (!best || sum < least) {
+            best = period;
+            least = sum;
+        }
+    }
+    return best;
 }

@@ -8,4 +8,4 @@
 int64_t choose_timer_period(int64_t period_ns, uint64_t seed);
 
 /* A prime within a quarter of `about`, for an event that is counted. */
-int64_t choose_count_period(int64_t about);
+int64_t choose_count_period(int64_t about, uint64_t seed);

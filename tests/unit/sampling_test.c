@@ -89,6 +89,20 @@ TEST(idling_is_told_from_interrupts_and_from_other_tasks)
     assert_int_equal(VERDICT(false, "ip_rcv"), IDLE_OTHER_TASK);
 }
 
-RUN_TESTS(cmocka_unit_test(no_rate_falls_into_step_with_a_usual_period),
+TEST(bursts_of_round_sizes_get_their_share_of_a_counted_event)
+{
+    const int64_t cycle = 10000, burst = 1000, rounds = 50;
+    for (uint64_t round = 1; round <= 400; round++) {
+        int64_t about = round % 2 ? 2020 : 10526;
+        int64_t period = choose_count_period(about, round << 32);
+        int64_t found = 0;
+        for (int64_t at = (int64_t)round * 37 % period; at < rounds * cycle; at += period)
+            found += at % cycle < burst ? period : 0;
+        assert_in_range(found, rounds * burst - 3 * about, rounds * burst + 3 * about);
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(bursts_of_round_sizes_get_their_share_of_a_counted_event),
+          cmocka_unit_test(no_rate_falls_into_step_with_a_usual_period),
           cmocka_unit_test(the_thinner_keeps_its_share_in_every_phase),
           cmocka_unit_test(idling_is_told_from_interrupts_and_from_other_tasks))
