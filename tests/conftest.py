@@ -4,6 +4,7 @@ oldflame outlives its workers, so its exit status does not tell. What it says do
 looked for wherever a test can send it: a pipe, the test's own stderr, or a file in its folder.
 """
 
+import os
 import re
 import subprocess
 
@@ -53,3 +54,10 @@ def pytest_runtest_makereport(item, call):
         report.longrepr = f"{report.longrepr or ''}\noldflame crashed:\n{crashes[0]}"
         report.outcome = "failed"
         vars(report).pop("wasxfail", None)
+
+
+def pytest_collection_modifyitems(items):
+    """For scripts/pytest."""
+    if part := os.environ.get("TEST_PART"):
+        items[:] = [item for item in items
+                    if bool(item.get_closest_marker("alone")) == (part == "alone")]

@@ -1,7 +1,10 @@
 """Captures of processes that a test steers while the capture runs."""
 
 import contextlib
+import ctypes
+import os
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -55,3 +58,16 @@ def release(process):
 def finish(process):
     release(process)
     assert process.wait(timeout=100) == 0
+
+
+@contextlib.contextmanager
+def task_clock(pid):
+    """Yields a function that gives the seconds that the thread has had a CPU since. Unlike its own
+    clock, and like samples, that includes interrupts and what a hypervisor took."""
+    software, task_clock, attr_size = 1, 1, 64
+    perf_event_open = {"x86_64": 298, "aarch64": 241}[os.uname().machine]
+    attr = struct.pack("IIQ48x", software, attr_size, task_clock)
+    fd = ctypes.CDLL(None).syscall(perf_event_open, attr, pid, -1, -1, ctypes.c_long(0))
+    assert fd >= 0
+    with open(fd, "rb", buffering=0) as counter:
+        yield lambda: struct.unpack("Q", counter.read(8))[0] / 1e9

@@ -51,6 +51,7 @@ def test_periodic_work_is_weighed_rightly(mode, hz, period_us, rounds, percent, 
 
 @needs_root
 @needs_user_events
+@pytest.mark.alone
 def test_periodic_work_of_an_ordinary_user(users_oldflame, program):
     jobs = shutil.copy(program("periodic"), users_oldflame.folder)
     # Each pre-emption shifts a thread's own timer, so many periods must pass between two.

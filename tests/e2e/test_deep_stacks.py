@@ -56,6 +56,7 @@ def test_fast_turns_get_no_wrong_caller(shape, turn_ms, second_turn_ms, warm_old
 
 
 @pytest.mark.parametrize("shape, kib", [("every_level", 100), ("one_frame", 128), ("one_frame", 1)])
+@pytest.mark.alone
 def test_other_shapes_are_inferred(shape, kib, warm_oldflame, program):
     profile = record(warm_oldflame, program("deep"), shape, kib, 2500, 1, 0)
     assert profile.share(lambda sample: sample.whole and "first" in sample.names) >= 0.9

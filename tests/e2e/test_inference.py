@@ -100,11 +100,10 @@ def test_other_code_in_the_place_of_text_gets_none_of_its_names(attaches, warm_o
 
 @needs_root
 @pytest.mark.parametrize("processes, ms", [(1, 2000), (40, 60)])
+@pytest.mark.alone
 def test_untouched_pages_in_a_stack(processes, ms, warm_oldflame, program):
-    """oldflame has to read them in time, however busy other tests keep the machine."""
     script = f"for i in $(seq {processes}); do {program('large_buffer')} {ms}; done"
-    profile = warm_oldflame.record("--", "nice", "-n", 15, "sh", "-c", script,
-                                   under=["nice", "-n", -15])
+    profile = warm_oldflame.record("--", "sh", "-c", script)
     for caller in ("first", "second"):
         inside = profile.where(lambda sample: f"under_{caller}" in sample.names)
         assert inside.count > 500

@@ -19,6 +19,7 @@ from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, n
 from stack_cases import CHAIN, LIBRARY
 
 
+@pytest.mark.alone
 def test_shares_and_total_are_true(warm_oldflame, program, tmp_path):
     # The shell's `times` gives its children's CPU time as the kernel counted it.
     profile = warm_oldflame.record("--", "sh", "-c", f"{program('split')} 20; times >times")
@@ -174,6 +175,7 @@ def losses(profile):
 
 
 @pytest.mark.parametrize("goes_on", [True, False])
+@pytest.mark.alone
 def test_losses_are_counted_and_mappings_repaired(goes_on, warm_oldflame, program, tmp_path):
     library = build(tmp_path / "plugin.so", "plugin.c", *LIBRARY)
     with steered(program("lives"), "waits_then_loads", 500, library) as target:

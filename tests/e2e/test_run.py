@@ -9,7 +9,7 @@ import time
 import pytest
 
 import pprof
-from attach import await_sampling, finish, release, steered
+from attach import await_sampling, finish, release, steered, task_clock
 from harness import OLDFLAME, build, free_port, started, wait_until
 from stack_cases import CHAIN, DEBUG_FRAME, LIBRARY
 
@@ -35,18 +35,21 @@ def assert_back_to_back(paths):
     assert [start + length for start, length in spans[:-1]] == [start for start, _ in spans[1:]]
 
 
+@pytest.mark.alone
 def test_windows_have_no_gap_and_no_double_count(oldflame, program):
     # Each time that the target makes way for another process adds chance to its count.
     with steered("nice", "-n", -20, program("lives"), "waits_then_spins", 2000) as target:
         with oldflame.start("run", "-d", "300ms", "-F", 499, "-p", target.pid,
                             "--symbolize", "remote") as agent:
             await_sampling(agent)
-            finish(target)
+            with task_clock(target.pid) as seconds:
+                finish(target)
+                spent = seconds()
             assert agent.wait(timeout=60) == 0, "it ends when its target does"
     history = profiles_in(oldflame.state / "history")
     assert len(history) >= 3
     assert_back_to_back(history)
-    assert pprof.read(*history).cpu_seconds == pytest.approx(2.0, rel=0.02)
+    assert pprof.read(*history).cpu_seconds == pytest.approx(spent, rel=0.02)
 
 
 @pytest.mark.parametrize("compression", ["zlib", "zlib-gnu"])
@@ -76,6 +79,7 @@ def test_sigterm_writes_the_partial_window(warm_oldflame, program):
     assert profile.where(lambda sample: sample.has_chain(*CHAIN)).count > 0
 
 
+@pytest.mark.alone
 def test_sighup_takes_a_good_config_and_refuses_a_bad_one(warm_oldflame, program, tmp_path):
     config, log, out = tmp_path / "conf", tmp_path / "log", tmp_path / "out"
     out.mkdir()

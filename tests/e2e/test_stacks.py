@@ -97,6 +97,7 @@ def test_thousands_of_short_processes(warm_oldflame, tmp_path):
     assert right_share(busy, Case("", None, CHAIN)) >= 0.95, busy.describe()
 
 
+@pytest.mark.alone
 def test_short_programs_that_are_deleted_after_each_run(warm_oldflame, program, tmp_path):
     profile = warm_oldflame.record("--", "sh", "-c", f"""i=0; while [ $((i+=1)) -le 300 ]; do
         cp {program("chain")} {tmp_path}/short; {tmp_path}/short 8; rm {tmp_path}/short; done""")
