@@ -383,9 +383,12 @@ def test_a_sign_in_page_does_not_have_our_symbols(cold_oldflame):
 
 
 @pytest.mark.parametrize("line", [
-    "http = URL tenant = ops bearer-token-file = token", "http=URL tenant=ops bearer-token-file =token",
-    "HTTP='URL'  Tenant=\"ops\"\tbearer_token_file='token'", "http=URL tenant=ops --bearer-token-file=token",
-    "http=URL, tenant=ops, bearer-token-file=token;", "http=URL; tenant='ops'; bearer-token-file=token",
+    "http = URL tenant = ops bearer-token-file = token",
+    "http=URL tenant=ops bearer-token-file =token",
+    "HTTP='URL'  Tenant=\"ops\"\tbearer_token_file='token'",
+    "http=URL tenant=ops --bearer-token-file=token",
+    "http=URL, tenant=ops, bearer-token-file=token;",
+    "http=URL; tenant='ops'; bearer-token-file=token",
     "http=URL tenant=ops bearer-token-file=token ; rotated weekly",
     "\"http=URL tenant=ops bearer-token-file=token\"  # it's rotated",
     "http=URL tenant=\u201cops\u201d header = Authorization: Bearer abc="])

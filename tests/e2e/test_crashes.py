@@ -80,9 +80,11 @@ def test_a_crash_fails_its_test_wherever_stderr_goes(warm_oldflame, program, tmp
     for name in ("conftest.py", "pytest.ini"):
         shutil.copy(ROOT / "tests" / name, suite)
     command = [str(program("chain")), "50"]
-    (suite / "test_it.py").write_text(f"COMMAND = {command}\nSTATE = '{warm_oldflame.state}'{SUITE}")
+    (suite / "test_it.py").write_text(
+        f"COMMAND = {command}\nSTATE = '{warm_oldflame.state}'{SUITE}")
     env = {**os.environ, "PYTHONPATH": str(ROOT / "tests/e2e"), "TEST_OLDFLAME": str(OLDFLAME)}
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q", "-rA", "--basetemp", suite / "tmp"],
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", "-rA",
+                           "--basetemp", suite / "tmp"],
                           cwd=suite, env=env, capture_output=True, text=True)
     assert "4 failed, 1 passed" in done.stdout, done.stdout
     assert "PASSED test_it.py::test_sound" in done.stdout

@@ -64,7 +64,8 @@ def b64(text):
 
 ECHOES = {
     "as it is": str, "decoded": unquote, "percent-encoded": lambda text: quote(text, safe=""),
-    "twice": lambda text: quote(quote(text, safe="")), "HTML": lambda text: html.escape(unquote(text)),
+    "twice": lambda text: quote(quote(text, safe="")),
+    "HTML": lambda text: html.escape(unquote(text)),
     "JSON": lambda text: json.dumps(unquote(text)).replace("/", "\\/").replace("&", "\\u0026"),
     "base64": b64, "shifted base64": lambda text: "x=y" + b64("1" + text),
     "upper case": str.upper, "cut short": lambda text: text[:-1] + "..." * (len(text) > 16)}
@@ -109,7 +110,7 @@ class Tunnel(socketserver.BaseRequestHandler):
         self.server.heads.append(head.decode())
         with socket.create_connection(("127.0.0.1", self.server.port_behind)) as behind:
             self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            while data := (ready := select.select([behind, self.request], [], [])[0][0]).recv(65536):
+            while data := (ready := select.select([behind, self.request], [], [])[0][0]).recv(4096):
                 (self.request if ready is behind else behind).sendall(data)
 
 

@@ -106,7 +106,8 @@ def test_the_agents_settings_leave_a_command_alone(name, value, source, warm_old
         warm_oldflame.env["OLDFLAME_" + name.upper().replace("-", "_")] = value
     pause = 1 if name == "deadline" else 0.2
     profile = warm_oldflame.record("--", "sh", "-c",
-                                   f"sleep {pause}; {program('chain')} 50; touch finished", timeout=30)
+                                   f"sleep {pause}; {program('chain')} 50; touch finished",
+                                   timeout=30)
     assert (tmp_path / "finished").exists() and profile.where(comm="chain").count > 25
 
 

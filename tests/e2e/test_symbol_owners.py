@@ -45,7 +45,8 @@ def open_folder(public, tmp_path):
 @pytest.mark.parametrize("owner, mode", [(USER, 0o755), (0, 0o777)], ids=["other", "writable"])
 def test_cache_keeps_a_lookalike_apart(oldflame, tmp_path, owner, mode):
     program = build_named(tmp_path)
-    assert "fake" in names_in(oldflame.record("--", lookalike(program, tmp_path / "f", owner, mode)))
+    fake = lookalike(program, tmp_path / "f", owner, mode)
+    assert "fake" in names_in(oldflame.record("--", fake))
     assert_chain(oldflame.record("--", program), FULL_CHAIN)
 
 

@@ -119,7 +119,8 @@ def test_only_a_backends_shipper_has_its_credentials(source, oldflame, hold, tmp
 def test_a_commands_arguments_and_environment_stay_with_it(oldflame, hold, tmp_path):
     victim = build(tmp_path / "victim", "chain.c")
     oldflame.env["TOKEN"] = secret("variable")
-    with oldflame.start("record", "-F", 999, "--", "sh", "-c", f'echo "$TOKEN $0" >seen; {victim} 100',
+    with oldflame.start("record", "-F", 999, "--", "sh", "-c",
+                        f'echo "$TOKEN $0" >seen; {victim} 100',
                         secret("argument")) as agent:
         hold.wait()
         assert [secrets_in(pid) for pid in workers(agent)] == [set()] * len(workers(agent))

@@ -31,8 +31,8 @@ def make_load(folder, seconds):
     began = time.monotonic()
     programs = int(seconds * PROCESSES_A_SECOND / RUNS_OF_A_PROGRAM)
     for number, program in zip(range(programs), with_own_build_ids(folder, "chain.c")):
-        for run in range(RUNS_OF_A_PROGRAM):
-            due = began + (number * RUNS_OF_A_PROGRAM + run) / PROCESSES_A_SECOND
+        for turn in range(RUNS_OF_A_PROGRAM):
+            due = began + (number * RUNS_OF_A_PROGRAM + turn) / PROCESSES_A_SECOND
             time.sleep(max(due - time.monotonic(), 0))
             assert os.waitpid(os.posix_spawn(program, [program, "1"], {}), 0)[1] == 0
         # Late enough that the sampler has met it.

@@ -50,8 +50,8 @@ def test_waits_have_stacks_on_a_cpu_that_came_online_or_came_back(out):
         pytest.skip("RHEL 6 records no context switches")
     profile, log = result_of(out, "plug-waits")
     for name in ("first-waits", "second-waits"):
-        asleep = profile.where(lambda s: s.has_chain("sleeps", "blocks") and "stack" not in s.labels,
-                               comm=name)
+        asleep = profile.where(
+            lambda s: s.has_chain("sleeps", "blocks") and "stack" not in s.labels, comm=name)
         assert asleep.cpu_seconds > 0.15, profile.describe()
 
 
