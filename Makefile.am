@@ -1,4 +1,5 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -include config.h -I$(top_srcdir)
+AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -include config.h -I$(top_srcdir) \
+	-DLIBDIR='"$(libdir)"'
 AM_CFLAGS = -std=gnu11 $(CHECKED_CFLAGS)
 ARFLAGS = cr
 
@@ -24,12 +25,19 @@ SUFFIXES = .proto .pb-c.c .pb-c.h
 .pb-c.c.pb-c.h:
 	@touch $@
 
+# Other programs load these, so they get neither the agent's libraries nor its sanitizers. They are
+# called as threads end and fork, so dlclose must leave them loaded.
+LINK_LIBRARY = $(AM_V_CCLD)$(CC) -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(top_srcdir) $(CPPFLAGS) \
+	$(filter-out -fsanitize=% -fno-sanitize%,$(AM_CFLAGS)) $(CFLAGS) -fPIC -shared $(LDFLAGS) \
+	-Wl,-soname,$@,-z,nodelete,-z,defs -o $@
+
 include compat/local.mk
 include export/local.mk
 include symbolize/local.mk
 include unwind/local.mk
 include runtimes/local.mk
 include agent/local.mk
+include libheap/local.mk
 include libspan/local.mk
 include docs/local.mk
 include packaging/local.mk

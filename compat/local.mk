@@ -17,6 +17,10 @@ liboldflame_a_SOURCES += \
 	compat/perf/probe.c compat/perf/probe.h \
 	compat/perf/record.c compat/perf/record.h \
 	compat/perf/rings.c compat/perf/rings.h \
+	compat/log_file.h \
+	compat/namespaces.h \
+	compat/pagemap.c compat/pagemap.h \
+	compat/proc_wait.c \
 	compat/proc.c compat/proc.h \
 	compat/quantity.c compat/quantity.h \
 	compat/quotes.c compat/quotes.h \

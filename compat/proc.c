@@ -83,7 +83,8 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
         THREADS = 20,
         STARTED_AT = 22,
         RESIDENT = 24,
-        STACK_START = 28
+        STACK_START = 28,
+        STACK_POINTER = 29
     };
     AUTO_BUFFER struct buffer text = {0};
     if (!read_file(proc_fd, path, 4 * KIB, &text))
@@ -96,9 +97,9 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
     *at = '\0';
     text_copy(stat->name, sizeof stat->name, name + 1);
     stat->state = at[2];
-    int64_t fields[STACK_START + 1];
+    int64_t fields[STACK_POINTER + 1];
     at += 3;
-    for (int number = PARENT; number <= STACK_START; number++)
+    for (int number = PARENT; number <= STACK_POINTER; number++)
         fields[number] = strtoll(at, &at, 10);
     stat->parent = (pid_t)fields[PARENT];
     stat->threads = fields[THREADS];
@@ -108,6 +109,7 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
     stat->children_cpu_ns =
         (int64_t)(((uint64_t)fields[CHILDREN_USER] + (uint64_t)fields[CHILDREN_SYSTEM]) * tick);
     stat->stack_start = (uint64_t)fields[STACK_START];
+    stat->stack_pointer = (uint64_t)fields[STACK_POINTER];
     stat->started_at = fields[STARTED_AT];
     stat->resident_bytes = (int64_t)((uint64_t)fields[RESIDENT] * getpagesize());
     return true;

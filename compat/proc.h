@@ -26,13 +26,23 @@ struct task_stat {
     int64_t cpu_ns, children_cpu_ns; /* the second is of those that it has reaped */
     int64_t started_at;              /* in clock ticks since boot */
     int64_t resident_bytes;
-    uint64_t stack_start; /* 0 during exec, and to those who may not trace it */
+    uint64_t stack_start;   /* 0 during exec, and to those who may not trace it */
+    uint64_t stack_pointer; /* at its last system call; 0 from Linux 4.9 on */
 };
 
 /* Of one thread. */
 bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat);
 /* Adds up all threads, which takes longer. */
 bool proc_read_process_stat(int proc_fd, pid_t pid, struct task_stat *stat);
+
+/* Where a blocked thread stands, as far as we may know. */
+struct task_wait {
+    uint64_t sp, pc;             /* in user mode, or 0 */
+    char kernel_functions[2048]; /* innermost first, each ended by a newline */
+};
+
+/* False if it is running, could run, or has exited. */
+bool proc_read_wait(int proc_fd, pid_t tid, struct task_wait *wait);
 
 struct task_status {
     pid_t tgid;

@@ -1,6 +1,8 @@
 /* System calls that glibc 2.12 and the headers of Linux 2.6.32 do not know. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -40,4 +42,22 @@ static inline ssize_t sys_process_vm_read(pid_t pid, unsigned long address, void
         done += pages[count].iov_len;
     }
     return syscall(NR_PROCESS_VM_READV, pid, &local, 1UL, pages, count, 0UL);
+}
+
+/* Since Linux 6.12 a task that asks for short turns gets the CPU sooner when it wakes, though no
+ * more of it. Earlier kernels favour any task that has slept, and ignore or refuse this. */
+static inline void ask_for_short_slice(bool is_wanted)
+{
+    const uint64_t shortest_slice_ns = 100000;
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attr;
+    if (syscall(NR_SCHED_GETATTR, 0, &attr, sizeof attr, 0) == 0 && attr.policy == 0) {
+        attr.runtime = is_wanted ? shortest_slice_ns : 0;
+        syscall(NR_SCHED_SETATTR, 0, &attr, 0);
+    }
 }

@@ -1,7 +1,9 @@
 liboldflame_a_SOURCES += \
 	export/frame_kind.c export/frame_kind.h \
 	export/profile.c export/profile.h \
+	export/seconds.c export/seconds.h \
 	export/store.c export/store.h \
+	export/value_groups.c export/value_groups.h \
 	export/formats/gzip.c export/formats/gzip.h \
 	export/formats/metrics.c export/formats/metrics.h \
 	export/formats/otlp_encode.c export/formats/otlp_encode.h \

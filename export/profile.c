@@ -15,6 +15,7 @@ void profile_free(struct profile *profile)
     ARRAY_FREE(profile->frames);
     ARRAY_FREE(profile->samples);
     ARRAY_FREE(profile->values);
+    seconds_free(&profile->seconds);
     index_free(&profile->function_index);
     index_free(&profile->label_set_index);
     *profile = (struct profile){0};
@@ -116,6 +117,26 @@ void profile_add_sample(struct profile *profile, const uint32_t *locations, size
         profile->frames.items[profile->frames.count++] = locations[i];
     for (size_t i = 0; i < profile->value_type_count; i++)
         ARRAY_PUSH(profile->values, values[i]);
+}
+
+size_t profile_find_column(const struct profile *profile, const char *type)
+{
+    for (size_t i = 0; i < profile->value_type_count; i++)
+        if (strcmp(profile_text(profile, profile->value_types[i].type), type) == 0)
+            return i;
+    return NO_COLUMN;
+}
+
+size_t profile_default_column(const struct profile *profile)
+{
+    size_t column =
+        profile_find_column(profile, profile_text(profile, profile->default_value_type));
+    return column == NO_COLUMN ? profile->value_type_count - 1 : column;
+}
+
+bool type_is_level(const char *type)
+{
+    return text_after(type, "inuse_") != NULL;
 }
 
 uint32_t profile_label_text(const struct profile *profile, uint32_t label_set, const char *key)

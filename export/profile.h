@@ -3,9 +3,10 @@
 #pragma once
 
 #include "compat/string_table.h"
+#include "export/seconds.h"
 
 #define PROFILE_NONE UINT32_MAX
-#define PROFILE_MAX_VALUE_TYPES 8
+#define PROFILE_MAX_VALUE_TYPES 16
 
 /* File names of mappings that are not files. */
 #define MAPPING_KERNEL "[kernel.kallsyms]"
@@ -25,10 +26,15 @@
 #define LABEL_PID "pid"
 #define LABEL_STACK "stack"
 #define LABEL_STATE "state" /* of a wait */
+#define LABEL_WAIT "waits_for"
+#define LABEL_TRIGGER "trigger"
 #define LABEL_TRACE "trace_id"
 #define LABEL_SPAN "span_id"
 #define LABEL_TID "tid"
 #define LABEL_TIME "timestamp"
+
+#define TYPE_SAMPLES "samples"
+#define NO_COLUMN SIZE_MAX
 
 /* Frames that stand for no code. Their locations have no mapping and no address. */
 #define FRAME_TRUNCATED "[truncated]"
@@ -101,7 +107,8 @@ struct profile {
     ARRAY(struct profile_label_set) label_sets;
     ARRAY(uint32_t) frames; /* positions in `locations` */
     ARRAY(struct profile_sample) samples;
-    ARRAY(int64_t) values; /* value_type_count for each sample */
+    ARRAY(int64_t) values;  /* value_type_count for each sample */
+    struct seconds seconds; /* of all samples, or of none */
 
     struct index function_index, label_set_index;
 };
@@ -123,6 +130,13 @@ void profile_set_lines(struct profile *profile, uint32_t location, const struct 
 void profile_set_name(struct profile *profile, uint32_t location, const char *name);
 void profile_add_sample(struct profile *profile, const uint32_t *locations, size_t count,
                         uint32_t label_set, const int64_t *values);
+
+/* The position of the values of this type, or NO_COLUMN. */
+size_t profile_find_column(const struct profile *profile, const char *type);
+/* Of the values that pprof shows unless told otherwise. */
+size_t profile_default_column(const struct profile *profile);
+/* Whether values of this type are a state at the profile's end, which does not add up over time. */
+bool type_is_level(const char *type);
 
 /* The text of a set's label, or 0. */
 uint32_t profile_label_text(const struct profile *profile, uint32_t label_set, const char *key);

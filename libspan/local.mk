@@ -1,4 +1,3 @@
-# Other programs load the library, so it gets neither the agent's libraries nor its sanitizers.
 SPAN_LIBRARY = liboldflame-span.so
 SPAN_SONAME = $(SPAN_LIBRARY).1
 spanlibdir = $(libdir)
@@ -10,11 +9,8 @@ include_HEADERS = libspan/oldflame_span.h
 EXTRA_DIST += libspan/layout.h libspan/span.c libspan/oldflame-span.pc.in
 CLEANFILES += $(SPAN_SONAME) $(SPAN_LIBRARY) oldflame-span.pc
 
-# Threads call into it as they end, so dlclose must leave it loaded.
-$(SPAN_SONAME): libspan/span.c libspan/layout.h $(include_HEADERS)
-	$(AM_V_CCLD)$(CC) -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(top_srcdir) $(CPPFLAGS) \
-	    $(filter-out -fsanitize=% -fno-sanitize%,$(AM_CFLAGS)) $(CFLAGS) -fPIC -shared $(LDFLAGS) \
-	    -Wl,-soname,$@,-z,nodelete,-z,defs -o $@ $< -pthread -lrt
+$(SPAN_SONAME): libspan/span.c libspan/layout.h compat/log_file.h $(include_HEADERS)
+	$(LINK_LIBRARY) $< -pthread -lrt
 
 $(SPAN_LIBRARY): $(SPAN_SONAME)
 	$(AM_V_GEN)ln -sf $< $@

@@ -6,11 +6,10 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "compat/base.h"
 #include "compat/clock.h"
-#include "compat/syscalls.h"
+#include "compat/log_file.h"
 #include "libspan/layout.h"
 
 /* A ring grows rather than lose a switch this young. The agent is at most 600 ms behind. */
@@ -38,8 +37,7 @@ static pthread_key_t exit_key;
 
 static struct {
     struct span_log *log; /* NULL if there is none */
-    int fd;               /* the agent's way in, where it may not use map_files */
-    struct stat file;
+    struct log_file file;
     uint32_t used;                    /* bytes of the log that have been given out */
     int64_t freed_at[SPAN_MAX_SLOTS]; /* 0 if never used, or IN_USE */
 } process;
@@ -53,27 +51,8 @@ static bool take_page(void *spare_bytes)
     return true;
 }
 
-static int open_log_file(void)
-{
-    int fd = sys_memfd_create(SPAN_LOG_NAME);
-    char path[] = "/dev/shm/" SPAN_LOG_NAME "-XXXXXX";
-    if (fd < 0 && (fd = mkostemp(path, O_CLOEXEC)) >= 0)
-        unlink(path);
-    if (fd < 0 || fd > STDERR_FILENO)
-        return fd;
-    /* A program that lacks a standard stream must not print into the log. */
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    return moved;
-}
-
 static struct span_log *map_log(int fd)
 {
-    /* Passing the limit on file size raises a signal. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < SPAN_LOG_SIZE ||
-        ftruncate(fd, SPAN_LOG_SIZE) != 0 || fstat(fd, &process.file) != 0)
-        return NULL;
     void *log = mmap(NULL, SPAN_LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (log == MAP_FAILED)
         return NULL;
@@ -85,10 +64,11 @@ static struct span_log *map_log(int fd)
 
 static void create_log(void)
 {
-    process.fd = open_log_file();
-    process.log = process.fd < 0 ? NULL : map_log(process.fd);
+    process.log = log_file_create(&process.file, SPAN_LOG_NAME, SPAN_LOG_SIZE)
+                      ? map_log(process.file.fd)
+                      : NULL;
     if (!process.log) {
-        close_fd(&process.fd);
+        close_fd(&process.file.fd);
         return;
     }
     process.used = sizeof *process.log;
@@ -277,11 +257,7 @@ static void start_child(void)
     if (!process.log)
         return;
     int saved_errno = errno;
-    /* The program may have closed our descriptor, and used the number again. */
-    struct stat file;
-    if (fstat(process.fd, &file) == 0 && file.st_ino == process.file.st_ino &&
-        file.st_dev == process.file.st_dev)
-        close(process.fd);
+    log_file_close(&process.file);
     memset(process.freed_at, 0, sizeof process.freed_at);
     munmap(process.log, SPAN_LOG_SIZE);
     this_thread.slot = NULL;

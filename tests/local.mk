@@ -15,6 +15,7 @@ check_PROGRAMS += \
 	tests/unit/rings_test \
 	tests/unit/runtimes_test \
 	tests/unit/sampling_test \
+	tests/unit/seconds_test \
 	tests/unit/spans_test \
 	tests/unit/symbols_test \
 	tests/unit/times_test \

@@ -126,6 +126,12 @@ const struct machine *machine_of_sample(bool is_32_bit, const uint64_t *sampled,
                                         struct registers *registers);
 const struct machine *machine_of_elf(unsigned elf_machine);
 
+static inline const struct machine *machine_of_process(bool is_32_bit)
+{
+    static const uint64_t none_sampled[64];
+    return machine_of_sample(is_32_bit, none_sampled, &(struct registers){0});
+}
+
 /* Written for little-endian machines, which all of ours are. */
 static inline bool memory_read(const struct memory *memory, uint64_t address, size_t size,
                                uint64_t *value)

@@ -65,7 +65,7 @@ static bool lower_rate(struct budget *budget, const struct window_cost *cost, do
 static bool shrink_rings(struct budget *budget, const struct window_cost *cost, int64_t room,
                          int64_t least_each)
 {
-    int64_t least = least_each * cost->cpus;
+    int64_t least = least_each * cost->rings;
     if (cost->pace.ring_memory <= least)
         return false;
     budget->limit.ring_memory = MAX(MIN(cost->pace.ring_memory / 2, room), least);

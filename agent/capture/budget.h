@@ -18,7 +18,7 @@ struct pace {
 
 struct window_cost {
     struct pace pace, full_pace; /* as it was, and as it would be with no budget */
-    int64_t cpus;
+    int64_t rings;
     double cpu_share;
     int64_t other_memory; /* beside the rings */
 };

@@ -6,9 +6,17 @@
 
 #include "agent/options/exit_status.h"
 #include "compat/channel.h"
+#include "compat/memory.h"
+
+static void add_preload(const char *library)
+{
+    const char *others = getenv("LD_PRELOAD");
+    AUTO_FREE char *all = format_string("%s%s%s", library, others ? ":" : "", others ? others : "");
+    setenv("LD_PRELOAD", all, true);
+}
 
 bool command_fork(struct command *command, char *const *arguments, const sigset_t *mask,
-                  bool spares_stdout, struct error *error)
+                  bool spares_stdout, const char *preload, struct error *error)
 {
     int ends[2] = {-1, -1};
     pid_t child = channel_create(ends) ? fork() : -1;
@@ -19,6 +27,8 @@ bool command_fork(struct command *command, char *const *arguments, const sigset_
             sigprocmask(SIG_SETMASK, mask, NULL);
             if (spares_stdout)
                 dup2(STDERR_FILENO, STDOUT_FILENO);
+            if (preload)
+                add_preload(preload);
             execvp(arguments[0], arguments);
             cause = errno;
             channel_send(ends[1], &cause, sizeof cause, -1);

@@ -12,9 +12,10 @@ struct command {
     int wait_status;
 };
 
-/* The command gets this signal mask. With `spares_stdout`, what it prints goes to stderr. */
+/* The command gets this signal mask. With `spares_stdout`, what it prints goes to stderr. `preload`
+ * is a library to go first in its LD_PRELOAD, or NULL. */
 bool command_fork(struct command *command, char *const *arguments, const sigset_t *mask,
-                  bool spares_stdout, struct error *error);
+                  bool spares_stdout, const char *preload, struct error *error);
 /* Lets it exec. */
 bool command_release(struct command *command, const char *name, struct error *error);
 /* One that was never released exits without running. */

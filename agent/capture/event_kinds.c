@@ -7,55 +7,111 @@
 #include "compat/perf/probe.h"
 #include "compat/random.h"
 
-/* Long enough that the clock under an off-CPU capture never takes a sample. */
+/* Long enough that a clock which is there only for other records never takes a sample. */
 #define ENDLESS_PERIOD (UINT64_C(1) << 60)
 
 /* At this many page faults a second, a CPU gives -F samples. None can take ten times as many. */
 #define BRISK_FAULT_RATE 200000
 
-const char *const event_names[] = {"cpu",          "off-cpu",      "page-faults", "cycles",
-                                   "instructions", "cache-misses", NULL};
+const char *const event_names[] = {
+    [EVENT_CPU] = "cpu",
+    [EVENT_PAGE_FAULTS] = "page-faults",
+    [EVENT_MEMORY] = "memory",
+    [EVENT_HEAP] = "heap",
+    [EVENT_OFF_CPU] = "off-cpu",
+    [EVENT_CYCLES] = "cycles",
+    [EVENT_INSTRUCTIONS] = "instructions",
+    [EVENT_CACHE_MISSES] = "cache-misses",
+    [EVENT_WALL] = "wall",
+    [MAX_EVENTS] = NULL,
+};
+
+#define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 
 static const struct {
     uint32_t type;
     uint64_t config;
-    struct event_value value;
+    struct event_value values[MAX_MEASURES + 1];
 } kinds[] = {
-    [EVENT_CPU] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, {"cpu", "nanoseconds"}},
-    [EVENT_OFF_CPU] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, {"off_cpu", "nanoseconds"}},
-    [EVENT_PAGE_FAULTS] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, {"page_faults", "count"}},
-    [EVENT_CYCLES] = {PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, {"cycles", "count"}},
-    [EVENT_INSTRUCTIONS] = {PERF_TYPE_HARDWARE,
-                            PERF_COUNT_HW_INSTRUCTIONS,
-                            {"instructions", "count"}},
-    [EVENT_CACHE_MISSES] = {PERF_TYPE_HARDWARE,
-                            PERF_COUNT_HW_CACHE_MISSES,
-                            {"cache_misses", "count"}},
-    [EVENT_SWITCH_STACKS] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES},
-    [EVENT_FAST_CLOCK] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK},
-    [EVENT_EACH_PAGE_FAULT] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS},
+    [EVENT_CPU] = {SOFTWARE(CPU_CLOCK), {{"cpu", "nanoseconds"}}},
+    [EVENT_PAGE_FAULTS] = {SOFTWARE(PAGE_FAULTS), {{"page_faults", "count"}}},
+    [EVENT_MEMORY] = {SOFTWARE(PAGE_FAULTS), {{"memory_growth", "bytes"}}},
+    [EVENT_HEAP] = {SOFTWARE(CPU_CLOCK),
+                    {[MEASURE_ALLOC_OBJECTS] = {"alloc_objects", "count"},
+                     [MEASURE_ALLOC_SPACE] = {"alloc_space", "bytes"},
+                     [MEASURE_INUSE_OBJECTS] = {"inuse_objects", "count"},
+                     [MEASURE_INUSE_SPACE] = {"inuse_space", "bytes"}}},
+    [EVENT_OFF_CPU] = {SOFTWARE(CPU_CLOCK), {{"off_cpu", "nanoseconds"}}},
+    [EVENT_CYCLES] = {HARDWARE(CPU_CYCLES), {{"cycles", "count"}}},
+    [EVENT_INSTRUCTIONS] = {HARDWARE(INSTRUCTIONS), {{"instructions", "count"}}},
+    [EVENT_CACHE_MISSES] = {HARDWARE(CACHE_MISSES), {{"cache_misses", "count"}}},
+    [EVENT_WALL] = {.values = {{"wall", "nanoseconds"}}},
+    [EVENT_SWITCH_STACKS] = {SOFTWARE(CONTEXT_SWITCHES)},
+    [EVENT_FAST_CLOCK] = {SOFTWARE(CPU_CLOCK)},
+    [EVENT_EACH_PAGE_FAULT] = {SOFTWARE(PAGE_FAULTS)},
+    [EVENT_FAULT_STACKS] = {SOFTWARE(PAGE_FAULTS)},
 };
 
-struct event_value event_value_of(enum event_kind kind)
+const struct event_value *event_values_of(enum event_kind kind)
 {
-    return kinds[kind].value;
+    return kinds[kind].values;
+}
+
+bool event_list_has(const struct event_list *list, enum event_kind kind)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i] == kind)
+            return true;
+    return false;
+}
+
+void event_list_add(struct event_list *list, enum event_kind kind)
+{
+    if (!event_list_has(list, kind))
+        list->items[list->count++] = kind;
+}
+
+bool event_list_needs(const struct event_list *list, enum event_kind kind)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (kind != EVENT_WALL && event_feeds(kind, list->items[i]))
+            return true;
+    return false;
+}
+
+static bool accepts(const struct perf_event_attr *attr)
+{
+    AUTO_CLOSE int fd = perf_open(attr, 0, -1, 0);
+    return fd >= 0;
+}
+
+/* The event fires before the fault is handled, so a page that has a size was there already. Linux
+ * 5.11 and later can tell. */
+static void shape_for_addresses(struct perf_event_attr *attr)
+{
+    attr->sample_period = 1;
+    attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR |
+                        PERF_SAMPLE_DATA_PAGE_SIZE;
+    if (!accepts(attr))
+        attr->sample_type &= ~(uint64_t)PERF_SAMPLE_DATA_PAGE_SIZE;
 }
 
 static void shape(enum event_kind kind, struct perf_event_attr *attr)
 {
     attr->type = kinds[kind].type;
     attr->config = kinds[kind].config;
-    if (event_is_dense(kind))
-        attr->flags &= ~(uint64_t)ATTR_SIDE_BAND;
-    if (kind == EVENT_PAGE_FAULTS || kind == EVENT_EACH_PAGE_FAULT)
+    if (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_PAGE_FAULTS)
         attr->sample_type |= PERF_SAMPLE_ADDR;
     if (kind == EVENT_CPU || kind == EVENT_FAST_CLOCK) {
         attr->sample_period =
             (uint64_t)choose_timer_period((int64_t)attr->sample_period, random_seed());
-    } else if (kind == EVENT_OFF_CPU) {
-        attr->flags |= ATTR_CONTEXT_SWITCH;
+    } else if (kind == EVENT_OFF_CPU || kind == EVENT_HEAP) {
+        attr->flags |= kind == EVENT_OFF_CPU ? ATTR_CONTEXT_SWITCH : 0;
         attr->sample_period = ENDLESS_PERIOD;
-    } else if (event_is_dense(kind)) {
+    } else if (kind == EVENT_MEMORY) {
+        shape_for_addresses(attr);
+    } else if (kind == EVENT_SWITCH_STACKS || kind == EVENT_EACH_PAGE_FAULT) {
         attr->sample_period = 1;
     } else if (kind == EVENT_PAGE_FAULTS) {
         /* Fixed: a period that the kernel varies follows the bursts, and weighs them wrongly. */

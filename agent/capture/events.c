@@ -72,19 +72,21 @@ static bool probe(struct events *events, const struct capture_settings *settings
     events->attr = best_attr(settings->unwind, allowed_frequency(frequency));
     if (!perf_probe(perf_open, &events->attr, error))
         return false;
-    if (!event_is_dense(events->kind))
+    if (events->is_first)
         events->quirks = quirks_find(&events->attr);
+    else
+        events->attr.flags &= ~(uint64_t)ATTR_SIDE_BAND;
     events->period_ns = (int64_t)events->attr.sample_period;
+    if (events->attr.sample_type & PERF_SAMPLE_STACK_USER)
+        events->wanted_copy =
+            settings->stack_size ? (size_t)settings->stack_size : PERF_MAX_STACK_COPY;
     if (!event_adapt(events->kind, &events->attr, error))
         return false;
-    if (!event_is_dense(events->kind))
+    if (events->is_first)
         log_detail("registers lost: %#x in user mode, %#x in the kernel%s%s",
                    events->quirks.lost[0], events->quirks.lost[1],
                    events->quirks.has_bp_in_bx ? "; BP comes in BX" : "",
                    events->quirks.has_stale_sp ? "; SP is stale in system calls" : "");
-    if (events->attr.sample_type & PERF_SAMPLE_STACK_USER)
-        events->wanted_copy =
-            settings->stack_size ? (size_t)settings->stack_size : PERF_MAX_STACK_COPY;
     return events->wanted_copy || settings->unwind != UNWIND_DWARF ||
            FAIL(error, "this kernel cannot copy stacks; use --unwind auto or fp");
 }
@@ -123,7 +125,7 @@ static int open_witness(const struct events *events, int cpu)
     const struct perf_event_attr counter = {.type = PERF_TYPE_SOFTWARE,
                                             .config = PERF_COUNT_SW_CPU_CLOCK,
                                             .flags = events->attr.flags & ATTR_EXCLUDE_KERNEL};
-    bool is_clock = events->kind == EVENT_CPU || events->kind == EVENT_OFF_CPU;
+    bool is_clock = events->attr.type == counter.type && events->attr.config == counter.config;
     return events->scope == SCOPE_CGROUP || (events->scope == SCOPE_CPU && !is_clock)
                ? perf_open(&counter, -1, cpu, 0)
                : -1;
@@ -206,7 +208,8 @@ static bool open_on_threads(struct events *events, const struct plan *plan, stru
  */
 static bool prefers_cpus(const struct events *events)
 {
-    return events->kind == EVENT_CPU || events->kind == EVENT_PAGE_FAULTS;
+    return events->kind == EVENT_CPU || events->kind == EVENT_PAGE_FAULTS ||
+           events->kind == EVENT_MEMORY;
 }
 
 static enum opening open_on_cpus(struct events *events, const struct plan *plan,
@@ -249,7 +252,6 @@ bool events_lose_syscall_stacks(const struct events *events)
            events->wanted_copy && !(events->attr.flags & ATTR_EXCLUDE_KERNEL);
 }
 
-/* `events` has its kind, and for a dense one its quirks. */
 static bool open_kind(struct events *events, const struct capture_settings *settings,
                       struct pace pace, struct target *target, struct error *error)
 {
@@ -259,7 +261,7 @@ static bool open_kind(struct events *events, const struct capture_settings *sett
     list_online_cpus(&plan.cpus);
     bool is_open =
         probe(events, settings, pace.frequency, error) && open_for_target(events, &plan, error);
-    if (is_open && !event_is_dense(events->kind) && events_lose_syscall_stacks(events) &&
+    if (is_open && events->is_first && events_lose_syscall_stacks(events) &&
         capture_wants_syscall_stacks(settings))
         events->slow_syscalls_fd = quirks_slow_syscalls(&events->quirks);
     ARRAY_FREE(plan.cpus);
@@ -270,7 +272,7 @@ static void close_kind(struct events *events)
 {
     ARRAY_EACH (fd, events->task_fds)
         close(*fd);
-    if (events->quirks.has_slow_syscalls && !event_is_dense(events->kind))
+    if (events->quirks.has_slow_syscalls && events->is_first)
         close(events->slow_syscalls_fd);
     events->quirks.has_slow_syscalls = false;
     close_rings(events);
@@ -280,10 +282,12 @@ static void close_kind(struct events *events)
 
 static void close_dense(struct events *events)
 {
-    if (events->dense)
-        close_kind(events->dense);
-    free(events->dense);
-    events->dense = NULL;
+    while (events->dense) {
+        struct events *dense = events->dense;
+        events->dense = dense->dense;
+        close_kind(dense);
+        free(dense);
+    }
 }
 
 static bool open_dense(struct events *events, enum event_kind kind,
@@ -331,29 +335,35 @@ static bool open_cpu_clock(struct events *events, const struct capture_settings 
         return true;
     /* The first rings took all the memory that may be locked. */
     close_kind(events);
-    *events = (struct events){.kind = EVENT_CPU};
+    *events = (struct events){.kind = EVENT_CPU, .is_first = true};
     if (!open_kind(events, settings, halved, target, error))
         return false;
     try_fast_clock(events, settings, pace, target);
     return true;
 }
 
-bool events_open(struct events *events, const struct capture_settings *settings, struct pace limit,
+bool events_open(struct events *events, const struct capture_settings *settings, struct pace pace,
                  struct target *target, struct error *error)
 {
-    *events = (struct events){.kind = settings->event};
-    struct pace pace = {MIN(settings->frequency, limit.frequency),
-                        MIN(settings->ring_memory, limit.ring_memory)};
+    static const enum event_kind dense_kinds[MAX_EVENTS] = {
+        [EVENT_PAGE_FAULTS] = EVENT_EACH_PAGE_FAULT,
+        [EVENT_MEMORY] = EVENT_EACH_PAGE_FAULT,
+        [EVENT_OFF_CPU] = EVENT_SWITCH_STACKS,
+    };
     if (events->kind == EVENT_CPU)
         return open_cpu_clock(events, settings, pace, target, error);
-    if (events->kind != EVENT_OFF_CPU && events->kind != EVENT_PAGE_FAULTS)
+    enum event_kind dense = dense_kinds[events->kind];
+    if (!event_is_dense(dense))
         return open_kind(events, settings, pace, target, error);
     /* Dense samples fill a ring a thousand times faster, and must not crowd out the others. */
-    pace.ring_memory /= 2;
-    enum event_kind dense =
-        events->kind == EVENT_OFF_CPU ? EVENT_SWITCH_STACKS : EVENT_EACH_PAGE_FAULT;
+    pace.ring_memory /= events->kind == EVENT_MEMORY ? 3 : 2;
     if (!open_kind(events, settings, pace, target, error))
         return false;
+    if (events->kind == EVENT_MEMORY) {
+        pace.frequency = (pace.frequency + 1) / 2;
+        return open_dense(events, dense, settings, pace, target, error) &&
+               open_dense(events->dense, EVENT_FAULT_STACKS, settings, pace, target, error);
+    }
     /* Page faults are weighed rightly without, though less finely. */
     return open_dense(events, dense, settings, pace, target, error) ||
            events->kind == EVENT_PAGE_FAULTS;
@@ -494,7 +504,7 @@ static void follow_cpu(struct events *events, struct target *target, int cpu)
     size_t ring_count = events->rings.count;
     if (!(known ? revive(events, target, known, &error) : take_on(events, target, cpu, &error)))
         log_warning("CPU %d came online, but goes unsampled: %s", cpu, error.text);
-    else if (!event_is_dense(events->kind) && (known || events->rings.count > ring_count))
+    else if (events->is_first && (known || events->rings.count > ring_count))
         log_note("CPU %d came online, and is sampled from now on", cpu);
     events_switch(events, events->is_on);
 }

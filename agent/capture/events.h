@@ -1,4 +1,4 @@
-/* The perf events of one capture, and a ring for each CPU. The supervisor holds them. */
+/* The perf events of one kind, and a ring for each CPU. The supervisor holds them. */
 #pragma once
 
 #include "agent/capture/budget.h"
@@ -20,7 +20,8 @@ struct event_ring {
 
 struct events {
     enum event_kind kind;
-    int64_t period_ns;    /* 1 / -F. A timer runs a little faster: see choose_timer_period */
+    bool is_first;     /* of its capture: it brings the side-band records, and finds the quirks */
+    int64_t period_ns; /* 1 / -F. A timer runs a little faster: see choose_timer_period */
     struct events *dense; /* NULL, or those of the dense kind that goes with this one */
     struct perf_event_attr attr;
     struct register_quirks quirks;
@@ -36,8 +37,9 @@ struct events {
 };
 
 /* They begin disabled, or for a command, enabled by its exec. A host or cgroup that we may not
- * sample is narrowed to our user's processes. Close them even on failure. */
-bool events_open(struct events *events, const struct capture_settings *settings, struct pace limit,
+ * sample is narrowed to our user's processes. Set `kind`, and `is_first` or `quirks`. Close them
+ * even on failure. */
+bool events_open(struct events *events, const struct capture_settings *settings, struct pace pace,
                  struct target *target, struct error *error);
 void events_close(struct events *events);
 /* Leaves the dense events as they are. */

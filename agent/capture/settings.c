@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "compat/clock.h"
+#include "compat/memory.h"
 #include "compat/perf/abi.h"
 
 #define YEAR (365 * 86400 * NS_PER_SECOND)
+#define MAX_IMPLIED_STACK_BUDGET 999
 #define FIELD(name) offsetof(struct capture_settings, name)
 
 static bool parse_pids(const struct option_row *row, const char *text, void *field,
@@ -26,6 +28,26 @@ static bool parse_pids(const struct option_row *row, const char *text, void *fie
             return FAIL(error, "more than %d processes; use --cgroup or --include", MAX_PIDS);
         pids->items[pids->count++] = (pid_t)pid;
         at = end + strspn(end, separators);
+    } while (*at);
+    return true;
+}
+
+static bool parse_events(const struct option_row *row, const char *text, void *field,
+                         struct error *error)
+{
+    static const char separators[] = ", \t";
+    const char *at = text + strspn(text, separators);
+    do {
+        int length = (int)strcspn(at, separators);
+        AUTO_FREE char *name = format_string("%.*s", length, at);
+        for (char *mark = name; (mark = strchr(mark, '_'));)
+            *mark = '-'; /* as a profile's types are written */
+        enum event_kind kind;
+        if (!parse_choice(row, name, &kind, error))
+            return false;
+        event_list_add(field, kind);
+        at += length;
+        at += strspn(at, separators);
     } while (*at);
     return true;
 }
@@ -51,8 +73,8 @@ static const struct option_row rows[] = {
      .offset = FIELD(frequency),
      .least = 1,
      .most = 20000,
-     .help = "samples a second on each busy CPU (99 for record, 19 for run); for off-cpu, the most "
-             "stacks to take (999, 199)"},
+     .help = "samples a second on each busy CPU (99 for record, 19 for run); for off-cpu or memory "
+             "alone, the most stacks to take (999, 199)"},
     {.name = "pid",
      .letter = 'p',
      .value_name = "PID[,PID]",
@@ -69,14 +91,15 @@ static const struct option_row rows[] = {
      .help = "profile this cgroup and those below it: its folder, or a name such as "
              "system.slice/nginx.service"},
     {.name = "event",
-     .value_name = "NAME",
+     .value_name = "LIST",
      .fallback = "cpu",
      .commands = FOR_CAPTURES,
-     .parse = parse_choice,
-     .offset = FIELD(event),
+     .repeats = OPTION_LIST,
+     .parse = parse_events,
+     .offset = FIELD(events),
      .choices = event_names,
-     .help = "what to sample: cpu, off-cpu, page-faults, or with a PMU cycles, instructions or "
-             "cache-misses"},
+     .help = "what to sample, with commas between: cpu, off-cpu, wall, memory, heap, page-faults, "
+             "and with a PMU cycles, instructions and cache-misses"},
     {.name = "unwind",
      .value_name = "auto|dwarf|fp",
      .fallback = "auto",
@@ -159,17 +182,46 @@ static bool finish(void *settings, struct error *error)
 
 const struct option_group capture_options = {"Sampling", rows, COUNT_OF(rows), finish};
 
+static bool has_only_stack_budgets(const struct event_list *events)
+{
+    for (size_t i = 0; i < events->count; i++)
+        if (!event_has_stack_budget(events->items[i]))
+            return false;
+    return true;
+}
+
+static int64_t stack_budget_beside(int64_t frequency)
+{
+    return MIN(10 * frequency + 9, MAX(frequency, MAX_IMPLIED_STACK_BUDGET));
+}
+
+int64_t capture_rate_of(const struct capture_settings *capture, enum event_kind kind,
+                        int64_t frequency)
+{
+    return event_has_stack_budget(kind) && !has_only_stack_budgets(&capture->events)
+               ? stack_budget_beside(frequency)
+               : frequency;
+}
+
+int64_t capture_default_frequency(const struct capture_settings *capture, int64_t usual)
+{
+    return has_only_stack_budgets(&capture->events) ? stack_budget_beside(usual) : usual;
+}
+
 /* Nearly all waiting is in system calls. */
 bool capture_wants_syscall_stacks(const struct capture_settings *capture)
 {
     return capture->syscall_stacks == SYSCALL_STACKS_AUTO
-               ? capture->event == EVENT_OFF_CPU
+               ? event_list_needs(&capture->events, EVENT_OFF_CPU)
                : capture->syscall_stacks == SYSCALL_STACKS_ON;
 }
 
 bool capture_samples_alike(const struct capture_settings *a, const struct capture_settings *b)
 {
-    return a->event == b->event && a->frequency == b->frequency && a->unwind == b->unwind &&
+    return a->events.count == b->events.count &&
+           memcmp(a->events.items, b->events.items, a->events.count * sizeof *a->events.items) ==
+               0 &&
+           a->frequency == b->frequency && a->unwind == b->unwind &&
            a->stack_size == b->stack_size && a->ring_memory == b->ring_memory &&
            a->syscall_stacks == b->syscall_stacks && a->pids.count == b->pids.count &&
            memcmp(a->pids.items, b->pids.items, a->pids.count * sizeof(pid_t)) == 0 &&

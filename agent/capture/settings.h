@@ -29,7 +29,7 @@ struct pid_list {
 struct capture_settings {
     struct pid_list pids;
     const char *cgroup;
-    enum event_kind event;
+    struct event_list events;
     int64_t frequency;
     enum unwind_mode unwind;
     enum syscall_stacks syscall_stacks;
@@ -39,6 +39,13 @@ struct capture_settings {
 };
 
 extern const struct option_group capture_options;
+
+/* The rate of one of its events when -F is `frequency`. A budget of stacks is spent only while the
+ * target is that busy, so beside other events it is ten times their rate. */
+int64_t capture_rate_of(const struct capture_settings *capture, enum event_kind kind,
+                        int64_t frequency);
+/* -F where the user gave none, and `usual` is the default for CPU time. */
+int64_t capture_default_frequency(const struct capture_settings *capture, int64_t usual);
 
 bool capture_wants_syscall_stacks(const struct capture_settings *capture);
 

@@ -7,6 +7,7 @@
 #include "agent/closer/convert.h"
 #include "agent/closer/interrupts.h"
 #include "agent/closer/messages.h"
+#include "agent/closer/seconds.h"
 #include "agent/closer/summary.h"
 #include "compat/channel.h"
 #include "compat/file.h"
@@ -77,8 +78,9 @@ void close_window(const struct closer_job *job)
     struct window_message message = {.kind = WINDOW_STORED, .tally = job->window->tally};
 
     struct profile profile = {.time_ns = job->time_ns, .duration_ns = job->duration_ns};
-    set_value_types(&profile, job->events, job->event_count);
-    convert_window(job->window, job->modules, job->names, &profile, &module_files.numbers);
+    struct columns columns = set_value_types(&profile, job->events);
+    convert_window(job->window, job->modules, job->names, &columns, &profile,
+                   &module_files.numbers);
     AUTO_BUFFER struct buffer walk_ends = {0};
     if (log_shows(LOG_DETAILS))
         describe_walk_ends(job->window, job->modules, &walk_ends);
@@ -90,7 +92,8 @@ void close_window(const struct closer_job *job)
     symbolizer_name_profile(storage->symbolizer, &profile, &files, job->symbolizer_deadline,
                             &message.symbolizer);
     job->on_named(job->context, &profile);
-    labels_finish(job->describer->labels, &profile);
+    labels_finish(job->describer->labels, job->trigger, &profile);
+    bound_seconds(&profile);
     note_tally(&profile, &message.tally);
     if (job->shows_summary)
         print_summary(&profile, &message.tally, &walk_ends);

@@ -1,7 +1,7 @@
 /* Turns a window into a named profile, and stores it. */
 #pragma once
 
-#include "agent/capture/events.h"
+#include "agent/capture/event_set.h"
 #include "agent/closer/storage.h"
 #include "agent/tracking/describe.h"
 #include "agent/window/window.h"
@@ -12,9 +12,9 @@ struct closer_job {
     const struct modules *modules;
     const struct frame_names *names;
     const struct describer *describer;
-    const struct events *events; /* an array; each has a value in the profile */
-    size_t event_count;
+    const struct event_set *events;
     int64_t time_ns, duration_ns;
+    const char *trigger; /* the rule that called for this window, or NULL */
 
     const struct storage *storage;
     struct hangs *hangs;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/closer/seconds.h"
 #include "compat/buffer.h"
 
 /* The numbers in these tables are one more than they stand for, so that 0 means "not yet". */
@@ -9,6 +10,7 @@ struct converter {
     const struct window *window;
     const struct modules *modules;
     const struct frame_names *names;
+    const struct columns *columns;
     struct profile *profile;
     file_list *files;
     uint32_t *mapping_of_file, *location_of_node, *labels_of_set;
@@ -29,10 +31,10 @@ static uint32_t mapping_of(struct converter *converter, uint32_t file)
         return PROFILE_NONE;
     if (!converter->mapping_of_file[file]) {
         const struct module *module = modules_get(converter->modules, file);
-        const char *name = module                ? module->path
-                           : named_mapping(file) ? named_mapping(file)
-                           : file == FILE_KERNEL ? MAPPING_KERNEL
-                                                 : MAPPING_ANONYMOUS;
+        const char *name = module                                            ? module->path
+                           : named_mapping(file)                             ? named_mapping(file)
+                           : file == FILE_KERNEL || file == FILE_KERNEL_NAME ? MAPPING_KERNEL
+                                                                             : MAPPING_ANONYMOUS;
         converter->mapping_of_file[file] =
             1 + profile_add_mapping(converter->profile, name, module ? module->build_id : "");
         ARRAY_PUSH(*converter->files, file);
@@ -75,7 +77,7 @@ static uint32_t find_location(struct converter *converter, const struct stack_no
             return match.id;
     }
     uint32_t location = profile_add_location(profile, mapping, node->address);
-    if (named_mapping(node->file))
+    if (is_named_frame(node->file))
         name_location(converter, node->address, location);
     index_insert(&converter->location_index, hash, location);
     return location;
@@ -110,33 +112,15 @@ static uint32_t add_labels(struct converter *converter, const struct label_set *
     if (label_set->pid)
         labels[count++] = (struct profile_label){.key = profile_string(profile, LABEL_PID),
                                                  .number = label_set->pid};
-    if (label_set->tid) {
+    if (label_set->tid)
         labels[count++] =
             (struct profile_label){label_set->tid, profile_string(profile, LABEL_TID)};
+    if (label_set->time) {
         labels[count] =
             (struct profile_label){label_set->time, profile_string(profile, LABEL_TIME)};
         labels[count++].unit = profile_string(profile, "nanoseconds");
     }
     return profile_label_set(profile, labels, count);
-}
-
-static struct value_type value_type(struct profile *profile, const char *type, const char *unit)
-{
-    uint32_t type_string = profile_string(profile, type);
-    return (struct value_type){type_string, profile_string(profile, unit)};
-}
-
-void set_value_types(struct profile *profile, const struct events *events, size_t count)
-{
-    profile->value_types[0] = value_type(profile, "samples", "count");
-    for (size_t i = 0; i < count; i++) {
-        struct event_value value = event_value_of(events[i].kind);
-        profile->value_types[1 + i] = value_type(profile, value.type, value.unit);
-    }
-    profile->value_type_count = 1 + count;
-    profile->period_type = profile->value_types[1];
-    /* The other events' samples have no common weight. */
-    profile->period = events->kind == EVENT_CPU ? events->period_ns : 1;
 }
 
 /* pprof takes the first mapping for the main program. */
@@ -167,15 +151,21 @@ static void add_samples(struct converter *converter)
         }
         bool is_inferred = count->key.completeness == STACK_INFERRED ||
                            count->key.completeness == STACK_INFERRED_IN_PART;
+        /* CPU time is always the first event. */
+        enum off_cpu_state state = converter->columns->has_wall && count->key.event == 0
+                                       ? ON_CPU
+                                       : count->key.off_cpu_state;
         uint32_t *labels =
             &converter
                  ->labels_of_set[(2 * count->key.label_set + is_inferred) * OFF_CPU_STATE_COUNT +
-                                 count->key.off_cpu_state];
+                                 state];
         if (!*labels)
             *labels = 1 + add_labels(converter, &window->label_sets.items[count->key.label_set],
-                                     is_inferred, count->key.off_cpu_state);
+                                     is_inferred, state);
         int64_t values[PROFILE_MAX_VALUE_TYPES] = {count->count};
-        values[1 + count->key.event] = (int64_t)count->weight;
+        for (uint32_t fed = converter->columns->fed[count->key.event][count->key.measure]; fed;
+             fed &= fed - 1)
+            values[__builtin_ctz(fed)] = (int64_t)count->weight;
         profile_add_sample(converter->profile, locations.items, locations.count, *labels - 1,
                            values);
     }
@@ -183,12 +173,14 @@ static void add_samples(struct converter *converter)
 }
 
 void convert_window(const struct window *window, const struct modules *modules,
-                    const struct frame_names *names, struct profile *profile, file_list *files)
+                    const struct frame_names *names, const struct columns *columns,
+                    struct profile *profile, file_list *files)
 {
     struct converter converter = {
         .window = window,
         .modules = modules,
         .names = names,
+        .columns = columns,
         .profile = profile,
         .files = files,
         .mapping_of_file = allocate(FIRST_MODULE + modules->by_number.count, sizeof(uint32_t)),
@@ -198,6 +190,7 @@ void convert_window(const struct window *window, const struct modules *modules,
     };
     put_busiest_program_first(&converter);
     add_samples(&converter);
+    convert_seconds(window, profile);
     /* A named frame's address is a number of this window's, which would keep profiles from merging.
      */
     ARRAY_EACH (location, profile->locations)

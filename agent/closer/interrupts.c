@@ -62,24 +62,25 @@ static void list_names(const struct profile *profile, const struct profile_sampl
     }
 }
 
-static void count_again(const struct closer_job *job, struct stack_count count,
+static void count_again(const struct closer_job *job, struct stack_count *count,
                         enum idle_verdict verdict)
 {
     struct window *window = job->window;
     struct process idle = {0};
     if (verdict == IDLE_IDLING) {
-        window->tally.surplus += count.count;
+        window->tally.surplus += count->count;
     } else if (verdict == IDLE_OTHER_TASK) {
         struct stack_key key = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE,
-                                .event = count.key.event};
+                                .event = count->key.event};
         key.label_set = window_label_set_of(window, 0, NULL);
-        window_add(window, key, count.count, count.weight);
+        window_recount(window, count, key);
     } else if (describe_idle_task(job->describer, &idle)) {
-        count.key.label_set = window_label_set_of(window, 1, &(struct task){.process = &idle});
-        count.key.completeness = STACK_WHOLE;
-        window_add(window, count.key, count.count, count.weight);
+        struct stack_key key = count->key;
+        key.label_set = window_label_set_of(window, 1, &(struct task){.process = &idle});
+        key.completeness = STACK_WHOLE;
+        window_recount(window, count, key);
     } else {
-        window->tally.excluded += count.count;
+        window->tally.excluded += count->count;
     }
 }
 
@@ -92,8 +93,8 @@ void count_interrupts(const struct closer_job *job, const struct symbolizer_file
                                 &(struct symbolizer_tally){0});
     name_list names = {0};
     for (size_t i = 0, judged = 0; judged < profile.samples.count; i++) {
-        struct stack_count count = job->window->counts.items[i];
-        if (count.key.completeness != STACK_MAYBE_IDLE)
+        struct stack_count *count = &job->window->counts.items[i];
+        if (count->key.completeness != STACK_MAYBE_IDLE)
             continue;
         list_names(&profile, &profile.samples.items[judged++], &names);
         count_again(job, count, judge_idle_stack(names.items, names.count, job->sees_whole_host));

@@ -103,8 +103,10 @@ static uint32_t leaf_name(const struct profile *profile, const struct profile_sa
     const uint32_t *frame = &profile->frames.items[sample->first_frame];
     const uint32_t *outermost = frame + sample->frame_count - 1;
     /* Every wait ends in the scheduler, so tell where the program was. */
-    bool is_wait = strcmp(profile_text(profile, profile->period_type.type),
-                          event_value_of(EVENT_OFF_CPU).type) == 0;
+    const char *type =
+        profile_text(profile, profile->value_types[profile_default_column(profile)].type);
+    bool is_wait = strcmp(type, event_values_of(EVENT_OFF_CPU)->type) == 0 ||
+                   strcmp(type, event_values_of(EVENT_WALL)->type) == 0;
     while (is_wait && frame < outermost && is_in_kernel(profile, *frame))
         frame++;
     const struct profile_location *leaf = &profile->locations.items[*frame];
@@ -116,13 +118,14 @@ static uint32_t leaf_name(const struct profile *profile, const struct profile_sa
 static void append_hottest(struct buffer *out, const struct profile *profile)
 {
     uint64_t total = 0;
+    size_t column = profile_default_column(profile);
     size_t count = string_table_count(&profile->strings);
     AUTO_FREE struct summary_row *rows = allocate(count, sizeof *rows);
     ARRAY_EACH (sample, profile->samples) {
         uint32_t name = leaf_name(profile, sample);
         rows[name].name = profile_text(profile, name);
-        rows[name].count += (uint64_t)profile_values(profile, sample)[1];
-        total += (uint64_t)profile_values(profile, sample)[1];
+        rows[name].count += (uint64_t)profile_values(profile, sample)[column];
+        total += (uint64_t)profile_values(profile, sample)[column];
     }
     qsort(rows, count, sizeof *rows, most_first);
     buffer_printf(out, "\nHottest functions:\n");
@@ -163,6 +166,9 @@ void print_summary(const struct profile *profile, const struct tally *tally,
     append_losses(&out, tally);
     if (profile->samples.count)
         append_hottest(&out, profile);
+    else if (profile_find_column(profile, event_values_of(EVENT_HEAP)->type) != NO_COLUMN)
+        buffer_printf(&out, "No allocation was sampled; the target must be dynamically linked, and "
+                            "have liboldflame-heap.so in LD_PRELOAD\n");
     else
         buffer_printf(&out, "The target used next to no CPU; capture for longer, or raise -F\n");
     buffer_append(&out, details->data, details->size);

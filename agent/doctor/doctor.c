@@ -11,7 +11,7 @@
 #include "compat/perf/probe.h"
 
 static examination *const examinations[] = {
-    examine_target,   examine_sampling, examine_workers,
+    examine_target,   examine_sampling, examine_other_events, examine_workers,
     examine_runtimes, examine_storage,  examine_backends,
 };
 

@@ -9,6 +9,7 @@ typedef void examination(const struct settings *settings, finding_list *findings
 
 examination examine_target;
 examination examine_sampling;
+examination examine_other_events;
 examination examine_workers;
 examination examine_runtimes;
 examination examine_storage;

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "agent/capture/event_set.h"
 #include "agent/capture/shortfalls.h"
 #include "agent/doctor/examinations.h"
 #include "agent/privilege/capabilities.h"
@@ -43,15 +44,15 @@ void examine_target(const struct settings *settings, finding_list *findings)
 {
     const struct capture_settings *capture = &settings->capture;
     struct target target = {.cgroup.fd = -1};
-    struct events events = {0};
+    struct event_set events = {0};
     struct error error;
     AUTO_CLOSE int proc_fd = open_proc(&error);
     if (proc_fd >= 0 && target_open(&target, capture, 0, proc_fd, false, &error) &&
-        events_open(&events, capture, budget_start(&settings->budget).limit, &target, &error))
-        describe_events(&(struct survey){capture, &target, &events}, findings);
+        event_set_open(&events, capture, budget_start(&settings->budget).limit, &target, &error))
+        describe_events(&(struct survey){capture, &target, events.items}, findings);
     else
         findings_add(findings, "events", VERDICT_FAILED, "%s", error.text);
-    events_close(&events);
+    event_set_close(&events);
     target_close(&target);
 }
 
@@ -77,6 +78,7 @@ static struct settings *trial_settings(const struct settings *settings, pid_t ch
     if (!trial)
         return NULL;
     trial->capture = (struct capture_settings){.pids = {{child}, 1},
+                                               .events = {{EVENT_CPU}, 1},
                                                .frequency = TRIAL_FREQUENCY,
                                                .ring_memory = settings->capture.ring_memory};
     trial->labels.included.count = trial->labels.excluded.count = 0;

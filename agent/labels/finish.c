@@ -103,11 +103,15 @@ static size_t make_host_labels(const struct label_settings *settings, struct pro
 }
 
 /* Replaces the profile's label sets with the table's, each followed by the host's labels. */
-static void rewrite_sets(const struct label_settings *settings, const struct table *table,
-                         struct profile *profile)
+static void rewrite_sets(const struct label_settings *settings, const char *trigger,
+                         const struct table *table, struct profile *profile)
 {
-    struct profile_label host[MAX_HOST_LABELS + 1] = {{0}};
+    struct profile_label host[MAX_HOST_LABELS + 2] = {{0}};
     size_t host_count = make_host_labels(settings, profile, host);
+    if (trigger) {
+        host[host_count].key = profile_string(profile, LABEL_TRIGGER);
+        host[host_count++].text = profile_string(profile, trigger);
+    }
     AUTO_FREE struct profile_label *old_labels = profile->labels.items;
     AUTO_FREE struct profile_label_set *old_sets = profile->label_sets.items;
     memset(&profile->labels, 0, sizeof profile->labels);
@@ -134,7 +138,8 @@ static void rewrite_sets(const struct label_settings *settings, const struct tab
         sample->label_set = new_set[sample->label_set];
 }
 
-void labels_finish(const struct label_settings *settings, struct profile *profile)
+void labels_finish(const struct label_settings *settings, const char *trigger,
+                   struct profile *profile)
 {
     AUTO_FREE struct row *rows = allocate(profile->label_sets.count, sizeof *rows);
     struct table table = {rows, profile->label_sets.count, profile_string(profile, LABEL_OTHER)};
@@ -144,5 +149,5 @@ void labels_finish(const struct label_settings *settings, struct profile *profil
     ARRAY_EACH (sample, profile->samples)
         rows[sample->label_set].weight += profile_values(profile, sample)[0];
     fold_rare(settings, &table);
-    rewrite_sets(settings, &table, profile);
+    rewrite_sets(settings, trigger, &table, profile);
 }

@@ -67,5 +67,7 @@ struct process_labels {
 bool labels_admit(const struct label_settings *settings, const struct process_facts *facts);
 void labels_describe(const struct label_settings *settings, const struct process_facts *facts,
                      struct process_labels *out);
-/* Adds the host's labels to every sample, and folds rare values into "[other]". */
-void labels_finish(const struct label_settings *settings, struct profile *profile);
+/* Adds the host's labels to every sample, and folds rare values into "[other]". `trigger` is
+ * one more, or NULL. */
+void labels_finish(const struct label_settings *settings, const char *trigger,
+                   struct profile *profile);

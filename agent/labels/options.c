@@ -17,9 +17,10 @@ static const char *const kind_names[] = {
 
 static bool check_key(const char *key, struct error *error)
 {
-    static const char *const ours[] = {LABEL_UNIT, LABEL_CONTAINER, LABEL_COMM,  LABEL_THREAD,
-                                       LABEL_PID,  LABEL_STACK,     LABEL_TRACE, LABEL_SPAN,
-                                       LABEL_TID,  LABEL_TIME,      LABEL_STATE};
+    static const char *const ours[] = {LABEL_UNIT,   LABEL_CONTAINER, LABEL_COMM,  LABEL_THREAD,
+                                       LABEL_PID,    LABEL_STACK,     LABEL_TRACE, LABEL_SPAN,
+                                       LABEL_TID,    LABEL_TIME,      LABEL_STATE, LABEL_WAIT,
+                                       LABEL_TRIGGER};
     if (key[strspn(key, KEY_CHARACTERS)] || isdigit((unsigned char)key[0]) || text_after(key, "__"))
         return FAIL(
             error, "'%s' cannot name a label; use letters, digits and '_', and start with a letter",

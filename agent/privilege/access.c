@@ -151,6 +151,40 @@ bool access_fill_stack(struct access *access, pid_t tid, uint64_t address)
         access, &(struct call){.kind = REQUEST_STACK_FILLED, .tid = tid, .file.start = address});
 }
 
+void access_list(struct access *access, pid_t pid, number_list *tids)
+{
+    for (uint64_t last = 0;; last = (uint64_t)tids->items[tids->count - 1]) {
+        ARRAY_RESERVE(*tids, MAX_LISTED);
+        struct call call = {.kind = REQUEST_LIST,
+                            .tid = pid,
+                            .file.start = last,
+                            .body = tids->items + tids->count,
+                            .body_size = MAX_READ_SIZE};
+        if (!make_call(access, &call))
+            return;
+        tids->count += call.body_size / sizeof(pid_t);
+        if (call.body_size < MAX_READ_SIZE)
+            return;
+    }
+}
+
+bool access_wait(struct access *access, pid_t tid, struct task_wait *wait)
+{
+    struct call call = {.kind = REQUEST_WAIT, .tid = tid, .body = wait, .body_size = sizeof *wait};
+    return make_call(access, &call);
+}
+
+bool access_residency(struct access *access, pid_t tid, uint64_t address, size_t count,
+                      struct residency *blocks)
+{
+    struct call call = {.kind = REQUEST_RESIDENCY,
+                        .tid = tid,
+                        .file = {.start = address, .end = address + count * pagemap_block_size()},
+                        .body = blocks,
+                        .body_size = count * sizeof *blocks};
+    return make_call(access, &call);
+}
+
 int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
                   const char *path)
 {

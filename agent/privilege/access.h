@@ -29,6 +29,12 @@ uint64_t access_robust_list(struct access *access, pid_t tid);
 bool access_has_own_root(struct access *access, pid_t tid);
 /* Maps the untouched pages from an address on, or for 0 those at the top of the first stack. */
 bool access_fill_stack(struct access *access, pid_t tid, uint64_t address);
+/* Appends the threads of a process, or for 0 all processes, in ascending order. */
+void access_list(struct access *access, pid_t pid, number_list *tids);
+bool access_wait(struct access *access, pid_t tid, struct task_wait *wait);
+/* Of up to MAX_BLOCKS_AT_ONCE blocks in a row. */
+bool access_residency(struct access *access, pid_t tid, uint64_t address, size_t count,
+                      struct residency *blocks);
 int access_mapped(struct access *access, pid_t tid, const struct mapped_file *file,
                   const char *path);
 int access_near(struct access *access, pid_t tid, int near_fd, const char *path);

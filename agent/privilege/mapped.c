@@ -15,6 +15,8 @@
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/syscalls.h"
+#include "compat/text.h"
+#include "libheap/layout.h"
 #include "libspan/layout.h"
 
 #define MAX_REBUILT_SIZE (64 * MIB)
@@ -213,12 +215,13 @@ static int from_memory(const struct mapped_search *search)
 }
 
 /* Only in memory, where no read can hang. */
-static bool is_span_log(int fd)
+static bool is_log(int fd)
 {
     struct statfs kind;
-    char magic[sizeof SPAN_LOG_MAGIC] = "";
+    char magic[sizeof SPAN_LOG_MAGIC + sizeof HEAP_LOG_MAGIC] = "";
     return fstatfs(fd, &kind) == 0 && kind.f_type == TMPFS_MAGIC &&
-           pread(fd, magic, sizeof magic - 1, 0) > 0 && strcmp(magic, SPAN_LOG_MAGIC) == 0;
+           pread(fd, magic, sizeof magic - 1, 0) > 0 &&
+           (text_after(magic, SPAN_LOG_MAGIC) || text_after(magic, HEAP_LOG_MAGIC));
 }
 
 int open_mapped_file(int proc_fd, pid_t tid, const struct mapped_file *file, const char *path)
@@ -239,7 +242,7 @@ int open_mapped_file(int proc_fd, pid_t tid, const struct mapped_file *file, con
     for (size_t i = 0; i < COUNT_OF(ways); i++) {
         int fd = ways[i](&search);
         if (fd >= 0)
-            return is_span_log(fd) ? fd : only_elf(fd);
+            return is_log(fd) ? fd : only_elf(fd);
     }
     errno = ENOENT;
     return -1;

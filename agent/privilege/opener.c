@@ -25,6 +25,9 @@ struct opener_answer {
     union {
         struct task_stat stat;
         struct task_facts facts;
+        struct task_wait wait;
+        struct residency blocks[MAX_BLOCKS_AT_ONCE];
+        pid_t tids[MAX_LISTED];
         uint64_t address;
         char bytes[MAX_READ_SIZE];
     };
@@ -170,6 +173,33 @@ static bool fill_stack(const struct opener_rights *rights, const struct request 
     return start && sys_process_vm_read(request->tid, start, bytes, MAX_READ_SIZE) > 0;
 }
 
+static ssize_t list_tasks(const struct opener_rights *rights, const struct request *request,
+                          pid_t tids[MAX_LISTED])
+{
+    number_list all = {0};
+    if (request->tid)
+        proc_list_threads(rights->proc_fd, request->tid, &all);
+    else
+        proc_list_processes(rights->proc_fd, &all);
+    size_t count = 0;
+    ARRAY_EACH (tid, all)
+        if ((uint64_t)*tid > request->file.start && count < MAX_LISTED)
+            tids[count++] = *tid;
+    ARRAY_FREE(all);
+    return (ssize_t)(count * sizeof *tids);
+}
+
+static ssize_t read_residency(const struct opener_rights *rights, const struct request *request,
+                              struct residency blocks[MAX_BLOCKS_AT_ONCE])
+{
+    AUTO_CLOSE int fd = open_of_task(rights, request->tid, "pagemap");
+    uint64_t size = pagemap_block_size();
+    size_t count = MIN((request->file.end - request->file.start) / size, MAX_BLOCKS_AT_ONCE);
+    for (size_t i = 0; i < count; i++)
+        pagemap_read_block(fd, request->file.start + i * size, &blocks[i]);
+    return pagemap_is_live(fd) ? (ssize_t)(count * sizeof *blocks) : -1;
+}
+
 static int open_requested(const struct opener_rights *rights, const struct request *request,
                           int attached)
 {
@@ -200,7 +230,8 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
 {
     if (!rights->reads_memory &&
         (request->kind == REQUEST_MEMORY || request->kind == REQUEST_READ ||
-         request->kind == REQUEST_STACK_FILLED)) {
+         request->kind == REQUEST_STACK_FILLED || request->kind == REQUEST_WAIT ||
+         request->kind == REQUEST_RESIDENCY)) {
         errno = EPERM;
         return -1;
     }
@@ -208,7 +239,8 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
     case REQUEST_NAME:
         if (!proc_read_stat(rights->proc_fd, request->tid, &answer->stat))
             return -1;
-        answer->stat.stack_start = 0; /* which the kernel hides from other users too */
+        /* The kernel hides these from other users too. */
+        answer->stat.stack_start = answer->stat.stack_pointer = 0;
         return sizeof answer->stat;
     case REQUEST_FACTS:
         return read_facts(rights, request->tid, &answer->facts) ? (ssize_t)sizeof answer->facts
@@ -224,6 +256,14 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
                    : 0;
     case REQUEST_STACK_FILLED:
         return fill_stack(rights, request, answer->bytes) ? 0 : -1;
+    case REQUEST_LIST:
+        return list_tasks(rights, request, answer->tids);
+    case REQUEST_WAIT:
+        return proc_read_wait(rights->proc_fd, request->tid, &answer->wait)
+                   ? (ssize_t)sizeof answer->wait
+                   : -1;
+    case REQUEST_RESIDENCY:
+        return read_residency(rights, request, answer->blocks);
     case REQUEST_READ:
         return sys_process_vm_read(request->tid, request->file.start, answer->bytes,
                                    MIN(request->file.end - request->file.start, MAX_READ_SIZE));
@@ -266,7 +306,8 @@ static int run_opener(void *context)
     const struct opener *opener = context;
     /* Root's groups would count when we act as a file's owner. Others may not drop theirs. */
     setgroups(0, NULL);
-    signal(SIGCHLD, SIG_IGN); /* nobody waits for a relay */
+    signal(SIGCHLD, SIG_IGN);  /* nobody waits for a relay */
+    ask_for_short_slice(true); /* a worker stands still until it has its answer */
     opener_serve(opener->channel, opener->rights);
     return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "compat/pagemap.h"
 #include "compat/proc.h"
 
 enum request_kind {
@@ -10,7 +11,7 @@ enum request_kind {
     REQUEST_MAPS_RELAYED, /* -> a pipe that carries the same */
     REQUEST_NAME,         /* -> struct task_stat */
     REQUEST_FACTS,        /* -> struct task_facts */
-    REQUEST_MAPPED,       /* -> the ELF file or span log that a mapping shows */
+    REQUEST_MAPPED,       /* -> the ELF file, span log or heap log that a mapping shows */
     REQUEST_NEAR,         /* -> an ELF file by path, with the rights of the attached file's owner */
     REQUEST_HOST,         /* -> the kernel's symbols, or an ELF file in a debug folder */
     REQUEST_MEMORY,       /* -> /proc/TID/mem, for reading */
@@ -19,9 +20,14 @@ enum request_kind {
     REQUEST_JIT,          /* -> the jitdump at a path, or without one the perf map */
     REQUEST_OWN_ROOT,     /* -> success, if the task sees other files than we do */
     REQUEST_STACK_FILLED, /* -> nothing; a part of the thread's stack has been read */
+    REQUEST_LIST,         /* -> the process's threads, or for 0 the processes, above `start` */
+    REQUEST_WAIT,         /* -> struct task_wait, if the thread is blocked */
+    REQUEST_RESIDENCY,    /* -> a struct residency for each block from `start` to `end` */
 };
 
 #define MAX_READ_SIZE (64 * KIB)
+#define MAX_LISTED (MAX_READ_SIZE / sizeof(pid_t))
+#define MAX_BLOCKS_AT_ONCE 64
 
 /* A mapping of a file, and what tells that file from others at its path. */
 struct mapped_file {

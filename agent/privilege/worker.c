@@ -128,7 +128,7 @@ static pid_t fork_worker(const char *title, enum worker_kind kind, const char *c
         memset(*argument, 0, strlen(*argument));
     secrets_wipe_stack();
     prctl(PR_SET_NAME, title);
-    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
     sigset_t none;

@@ -12,11 +12,15 @@
 
 struct reader {
     const struct reader_job *job;
+    const char *value_type; /* or NULL for the profiles' default */
     struct merge merge;
     enum site_view view;
     struct buffer bytes;
-    bool *is_skipped; /* by input */
-    size_t skipped_count;
+    bool *is_skipped;          /* by input; borrowed */
+    struct string_table types; /* of all that were added */
+    /* Only each host's newest profile counts, and so the inputs are read backwards. */
+    bool shows_level;
+    struct string_table hosts[SIDE_COUNT];
     struct inventory inventories[SIDE_COUNT];
 };
 
@@ -31,9 +35,12 @@ static void plan(struct reader *reader)
                   : reader->job->format == FORMAT_HTML ? KEEP_TIMELINE
                                                        : KEEP_STACKS,
         .group_key = reader->view == VIEW_GROUP ? settings->by : LABEL_SERVICE,
-        .value_type = settings->value_type,
+        .value_type = reader->value_type,
         .normalization = settings->normalization,
     };
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        reader->merge.plan.clips[side] =
+            (struct clip){settings->ranges[side].since, settings->ranges[side].until};
     struct filter *filter = &reader->merge.filter;
     for (size_t i = 0; i < settings->where.count; i++)
         filter_add_condition(filter, settings->where.items[i]);
@@ -56,7 +63,6 @@ static bool fetch(struct reader *reader, size_t position)
 static void skip(struct reader *reader, size_t position, const char *reason)
 {
     reader->is_skipped[position] = true;
-    reader->skipped_count++;
     /* Warnings of one kind stop after a few. */
     (log_shows(LOG_DETAILS) ? log_detail : log_warning)(
         "skipped %s: %s", reader->job->inputs->files.items[position].path, reason);
@@ -88,9 +94,29 @@ static bool is_on_side(const struct inputs *inputs, size_t position, enum side s
     return position >= inputs->first[side] && position < inputs->end[side];
 }
 
-static bool is_in_range(const struct reader *reader, enum side side, const struct time_span *span)
+static bool touches_range(const struct reader *reader, enum side side, const struct time_span *span)
 {
-    return time_range_takes(reader->job->settings->ranges[side], span->start, span->end);
+    struct time_range range = reader->job->settings->ranges[side];
+    return span->start < range.until && span->end > range.since;
+}
+
+static bool is_in_range(const struct reader *reader, enum side side, const struct time_span *span,
+                        const struct profile *profile)
+{
+    struct time_span exact = span_of(profile);
+    return has_seconds(profile)
+               ? touches_range(reader, side, &exact)
+               : time_range_takes(reader->job->settings->ranges[side], span->start, span->end);
+}
+
+static bool is_outdated(struct reader *reader, enum side side, const struct profile *profile)
+{
+    if (!reader->shows_level || !has_seconds(profile))
+        return false;
+    struct string_table *hosts = &reader->hosts[side];
+    size_t known = string_table_count(hosts);
+    return string_table_add(
+               hosts, profile_text(profile, profile_label_text(profile, 0, LABEL_HOST))) < known;
 }
 
 /* False if the report cannot go on. */
@@ -105,6 +131,8 @@ static bool add(struct reader *reader, size_t position, const struct profile *pr
     }
     if (!merge_add(&reader->merge, profile, side, &error))
         skip(reader, position, error.text);
+    for (size_t i = 0; i < profile->value_type_count; i++)
+        string_table_add(&reader->types, profile_text(profile, profile->value_types[i].type));
     return true;
 }
 
@@ -128,7 +156,9 @@ static bool read_input(struct reader *reader, size_t position)
     struct time_span span = inputs->files.items[position].span;
     bool is_wanted = !span.start;
     for (enum side side = 0; side < SIDE_COUNT; side++)
-        is_wanted |= is_on_side(inputs, position, side) && is_in_range(reader, side, &span);
+        is_wanted |= is_on_side(inputs, position, side) &&
+                     (touches_range(reader, side, &span) ||
+                      time_range_takes(reader->job->settings->ranges[side], span.start, span.end));
     struct profile profile = {0};
     if (is_wanted && !load(reader, position, &profile))
         return true;
@@ -138,7 +168,8 @@ static bool read_input(struct reader *reader, size_t position)
         if (!is_on_side(inputs, position, side))
             continue;
         span_add(&reader->inventories[side].times, &span);
-        if (is_in_range(reader, side, &span) && merge_wants(&reader->merge, &profile))
+        if (is_in_range(reader, side, &span, &profile) && merge_wants(&reader->merge, &profile) &&
+            !is_outdated(reader, side, &profile))
             goes_on = add(reader, position, &profile, side);
         if (!reader->merge.sides[side].total || lacks_label(reader))
             inventory_add(&reader->inventories[side], &profile);
@@ -193,12 +224,33 @@ static bool check_side(struct reader *reader, enum side side)
     return false;
 }
 
+static bool shows_level(struct reader *reader)
+{
+    size_t count = reader->job->inputs->files.count;
+    if (reader->value_type)
+        return type_is_level(reader->value_type);
+    struct profile newest = {0};
+    bool is_level = count > 1 && load(reader, count - 1, &newest) && newest.value_type_count &&
+                    type_is_level(profile_text(
+                        &newest, newest.value_types[profile_default_column(&newest)].type));
+    profile_free(&newest);
+    return is_level;
+}
+
 static bool read_inputs(struct reader *reader)
 {
-    const struct report_settings *settings = reader->job->settings;
-    for (size_t i = 0; i < reader->job->inputs->files.count; i++)
-        if (!read_input(reader, i))
+    size_t count = reader->job->inputs->files.count;
+    plan(reader);
+    reader->shows_level = shows_level(reader);
+    for (size_t i = 0; i < count; i++)
+        if (!read_input(reader, reader->shows_level ? count - 1 - i : i))
             return false;
+    return true;
+}
+
+static bool check_result(struct reader *reader)
+{
+    const struct report_settings *settings = reader->job->settings;
     if (!check_side(reader, SIDE_MAIN) || (settings->base.count && !check_side(reader, SIDE_BASE)))
         return false;
     if (!lacks_label(reader))
@@ -210,6 +262,42 @@ static bool read_inputs(struct reader *reader)
     return false;
 }
 
+static void free_reader(struct reader *reader)
+{
+    merge_free(&reader->merge);
+    buffer_free(&reader->bytes);
+    string_table_free(&reader->types);
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        inventory_free(&reader->inventories[side]);
+        string_table_free(&reader->hosts[side]);
+    }
+}
+
+/* The inputs are read again for each further type, unless the user has chosen one. */
+static void format_page(struct reader *reader, struct buffer *out)
+{
+    ARRAY(struct merge) merges = {0};
+    ARRAY_PUSH(merges, reader->merge);
+    reader->merge = (struct merge){.column = 0};
+    for (uint32_t i = 1; !reader->value_type && i < string_table_count(&reader->types) &&
+                         merges.count < PROFILE_MAX_VALUE_TYPES;
+         i++) {
+        const char *type = string_table_get(&reader->types, i);
+        if (strcmp(type, TYPE_SAMPLES) == 0 || strcmp(type, shown_type(merges.items)) == 0)
+            continue;
+        struct reader other = {reader->job, type, .is_skipped = reader->is_skipped};
+        if (read_inputs(&other) && other.merge.sides[SIDE_MAIN].total) {
+            ARRAY_PUSH(merges, other.merge);
+            other.merge = (struct merge){.column = 0};
+        }
+        free_reader(&other);
+    }
+    format_html(merges.items, merges.count, out);
+    ARRAY_EACH (merge, merges)
+        merge_free(merge);
+    ARRAY_FREE(merges);
+}
+
 static bool write_report(struct reader *reader)
 {
     const struct reader_job *job = reader->job;
@@ -219,7 +307,7 @@ static bool write_report(struct reader *reader)
     if (job->format == FORMAT_FOLDED)
         format_folded(&reader->merge, reader->view, &out);
     else if (job->format == FORMAT_HTML)
-        format_html(&reader->merge, &out);
+        format_page(reader, &out);
     else if (job->format == FORMAT_PPROF)
         format_pprof(&reader->merge, &out);
     else
@@ -233,16 +321,14 @@ static bool write_report(struct reader *reader)
 
 enum reader_result reader_run(const struct reader_job *job)
 {
-    struct reader reader = {.job = job,
-                            .is_skipped = allocate(job->inputs->files.count, sizeof(bool))};
-    plan(&reader);
-    bool is_done = read_inputs(&reader) && write_report(&reader);
-    if (is_done && reader.skipped_count > 1)
-        log_warning("the report lacks %zu files that were skipped", reader.skipped_count);
-    merge_free(&reader.merge);
-    buffer_free(&reader.bytes);
-    free(reader.is_skipped);
-    for (enum side side = 0; side < SIDE_COUNT; side++)
-        inventory_free(&reader.inventories[side]);
-    return !is_done ? READER_FAILED : reader.skipped_count ? READER_SKIPPED_SOME : READER_DONE;
+    AUTO_FREE bool *is_skipped = allocate(job->inputs->files.count, sizeof(bool));
+    struct reader reader = {job, job->settings->value_type, .is_skipped = is_skipped};
+    bool is_done = read_inputs(&reader) && check_result(&reader) && write_report(&reader);
+    free_reader(&reader);
+    size_t skipped = 0;
+    for (size_t i = 0; i < job->inputs->files.count; i++)
+        skipped += is_skipped[i];
+    if (is_done && skipped > 1)
+        log_warning("the report lacks %zu files that were skipped", skipped);
+    return !is_done ? READER_FAILED : skipped ? READER_SKIPPED_SOME : READER_DONE;
 }

@@ -59,7 +59,7 @@ struct pending_sample {
 /* A sample with its outer stack found. The end of its streak, and then of the window, decides which
  * of its two nodes is counted. */
 struct candidate {
-    uint32_t truncated, inferred, label_set;
+    uint32_t truncated, inferred, label_set, second;
     uint8_t event;
     uint64_t weight;
 };
@@ -139,7 +139,7 @@ static void count_truncated(struct deep *deep, const struct cut_sample *sample)
     window_add(deep->window,
                (struct stack_key){sample->node, sample->label_set,
                                   sample->is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED,
-                                  .event = sample->event},
+                                  .event = sample->event, .second = sample->second},
                1, sample->weight);
 }
 
@@ -151,7 +151,7 @@ static void count_candidates(struct deep *deep, struct deep_thread *thread, size
         const struct candidate *candidate = &thread->candidates.items[i];
         struct stack_key key = {is_trusted ? candidate->inferred : candidate->truncated,
                                 candidate->label_set, is_trusted ? STACK_INFERRED : STACK_TRUNCATED,
-                                .event = candidate->event};
+                                .event = candidate->event, .second = candidate->second};
         window_add(deep->window, key, 1, candidate->weight);
     }
     thread->candidates.count = first;
@@ -217,7 +217,7 @@ static bool complete_by_entry(struct deep *deep, const struct deep_thread *threa
             window_add(deep->window,
                        (struct stack_key){node, sample->label_set,
                                           sample->is_inferred ? STACK_INFERRED : STACK_WHOLE,
-                                          .event = sample->event},
+                                          .event = sample->event, .second = sample->second},
                        1, sample->weight);
             return true;
         }
@@ -382,8 +382,9 @@ static bool infer(struct deep *deep, struct deep_thread *thread, const struct cu
          !frames_match(deep->frames + inner + 1, deep->walk.frames + 1, sample->chained)))
         return false;
     uint32_t node = window_extend(deep->window, cached->outer, deep->frames, inner);
-    ARRAY_PUSH(thread->candidates, (struct candidate){sample->node, node, sample->label_set,
-                                                      sample->event, sample->weight});
+    ARRAY_PUSH(thread->candidates,
+               (struct candidate){sample->node, node, sample->label_set, sample->second,
+                                  sample->event, sample->weight});
     return true;
 }
 

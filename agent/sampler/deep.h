@@ -22,7 +22,7 @@ struct cut_sample {
     uint64_t sp;      /* of its leaf */
     uint32_t node;    /* of its frames under [truncated] */
     uint32_t chained; /* how many of them lie beyond `position`, by frame pointers */
-    uint32_t label_set;
+    uint32_t label_set, second;
     uint8_t event;
     bool is_inferred; /* so far */
     uint64_t weight;

@@ -9,26 +9,36 @@
 #define CENSUS_INTERVAL (30 * NS_PER_SECOND)
 #define MAX_KERNEL_FRAMES 512
 
+static void begin_window(struct intake *intake, int64_t time)
+{
+    intake->window_began = time;
+    intake->unix_offset = intake->tracker.unix_now - intake->tracker.now;
+}
+
 struct intake *intake_create(const struct sampler_job *job, struct access *access)
 {
     const struct settings *settings = job->settings;
+    const struct events *first = job->events->items;
+    bool needs_filter = event_set_needs_filter(job->events);
     struct intake *intake = NEW(struct intake);
-    rings_init(&intake->rings, &job->events->attr);
+    rings_init(&intake->rings, &first->attr);
     tracker_init(&intake->tracker, access, debug_files_of(job->storage->symbolizer),
                  &intake->rings);
     intake->tracker.unwinder.uses_frame_pointers = settings->capture.unwind != UNWIND_DWARF;
     if (!settings->capture.skips_runtimes)
         runtime_host_init(&intake->runtimes, &intake->tracker);
-    intake->describer = (struct describer){access, &settings->labels,
-                                           job->events->needs_filter ? job->target : NULL};
-    intake->deep = deep_create(&intake->tracker, &intake->window, job->events->period_ns);
+    intake->describer =
+        (struct describer){access, &settings->labels, needs_filter ? job->target : NULL};
+    intake->deep = deep_create(&intake->tracker, &intake->window, first->period_ns);
     stack_gaps_init(&intake->stack_gaps, &intake->tracker);
+    begin_window(intake, job->started_at);
+    intake->window.keeps_tids = event_list_has(&job->events->chosen, EVENT_WALL);
     intake->target = job->target;
-    intake->tracker.sees_bystanders = job->events->needs_filter && job->target->pids.count;
+    intake->tracker.sees_bystanders = needs_filter && job->target->pids.count;
     intake->describer.has_missed_forks = job->progress->has_had_sampler;
     job->progress->has_had_sampler = true;
     intake->progress = job->progress;
-    intake->quirks = job->events->quirks;
+    intake->quirks = first->quirks;
     intake->sees_whole_host = is_in_first_pid_namespace();
     intake->next_census = intake->tracker.now + CENSUS_INTERVAL;
     ARRAY_EACH (pid, job->target->pids) {
@@ -46,8 +56,7 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
         if (job->target->kind == TARGET_PROCESSES)
             intake_admits(intake, &intake->first_task);
     }
-    assert(job->event_count <= MAX_EVENTS);
-    for (size_t event = 0; event < job->event_count; event++)
+    for (size_t event = 0; event < job->events->count; event++)
         ARRAY_PUSH(intake->recorders, recorder_create(intake, job, (uint8_t)event));
     return intake;
 }
@@ -59,8 +68,9 @@ void intake_add_ring(struct intake *intake, const struct events *events, int cpu
     ring->cpu = cpu;
     ring->may_overflow = event_is_dense(events->kind);
     ARRAY_EACH (recorder, intake->recorders)
-        if (events == (*recorder)->events || events == (*recorder)->events->dense)
-            ARRAY_PUSH(intake->recorder_of_ring, *recorder);
+        for (const struct events *own = (*recorder)->events; own; own = own->dense)
+            if (own == events)
+                ARRAY_PUSH(intake->recorder_of_ring, *recorder);
     assert(intake->recorder_of_ring.count == intake->rings.all.count);
 }
 
@@ -109,9 +119,10 @@ static void walk_copy(struct user_side *side, const struct memory *stack)
     struct unwinder *unwinder = &intake->tracker.unwinder;
     struct walk *walk = &intake->walk;
     const struct walk_position *start = &side->start;
-    if (quirks_doubt_pc(&intake->quirks, side->sample)) {
+    bool is_kernels = side->sample->registers != NULL;
+    if (is_kernels && quirks_doubt_pc(&intake->quirks, side->sample)) {
         walk->end = WALK_NO_SP;
-    } else if (intake->quirks.has_stale_sp &&
+    } else if (is_kernels && intake->quirks.has_stale_sp &&
                quirks_doubt_sp(&intake->quirks, side->sample,
                                unwinder->find_code(unwinder->context, start->registers.pc))) {
         walk_without_sp(unwinder, start, stack, walk);
@@ -153,10 +164,10 @@ static uint64_t find_user_side(const struct perf_sample *sample, struct user_sid
     if (sample->registers)
         side->start.machine = machine_of_sample(sample->register_abi == PERF_SAMPLE_REGS_ABI_32,
                                                 sample->registers, &side->start.registers);
-    if (side->start.machine) {
+    if (sample->registers && side->start.machine)
         quirks_apply(&side->intake->quirks, sample, &side->start.registers);
+    if (side->start.machine)
         return side->start.registers.pc;
-    }
     if (side->chain.count == 0 && !sample->is_in_kernel)
         side->chain = (struct pointer_chain){&sample->ip, 1};
     return side->chain.count ? side->chain.addresses[0] : 0;
@@ -205,12 +216,27 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     return (struct stack_key){node, label_set, walk->end == WALK_ROOT ? whole : cut};
 }
 
-static void count_sample(struct user_side *side, struct task *task, uint8_t event, uint64_t weight)
+uint32_t intake_second_at(const struct intake *intake, int64_t time)
+{
+    return (uint32_t)((time + intake->unix_offset) / NS_PER_SECOND);
+}
+
+int64_t intake_time_of(const struct intake *intake, const struct perf_record *record)
+{
+    const struct tracker *tracker = &intake->tracker;
+    return intake->rings.attr.flags & ATTR_USE_CLOCKID
+               ? (int64_t)record->time
+               : tracker->last_drain + (tracker->now - tracker->last_drain) / 2;
+}
+
+static void count_sample(struct user_side *side, struct task *task, uint8_t event, uint32_t second,
+                         uint64_t weight)
 {
     struct intake *intake = side->intake;
     const struct walk *walk = &intake->walk;
     struct stack_key key = find_stack(side, task);
     key.event = event;
+    key.second = second;
     key.label_set = spans_refine(&intake->spans, &intake->window, key.label_set, task, side->time);
     if (walk->end != WALK_COPY_ENDED || !side->start.machine || side->is_inferred) {
         window_add(&intake->window, key, 1, weight);
@@ -221,6 +247,7 @@ static void count_sample(struct user_side *side, struct task *task, uint8_t even
                              .node = key.node,
                              .chained = (uint32_t)(walk->count - side->walked),
                              .label_set = key.label_set,
+                             .second = second,
                              .event = event,
                              .is_inferred = walk->is_inferred,
                              .weight = weight};
@@ -254,6 +281,34 @@ struct stack_key intake_stack_of(struct intake *intake, struct task *task,
     return find_stack(&side, task);
 }
 
+struct stack_key intake_stack_at(struct intake *intake, struct task *task,
+                                 const struct walk_position *start, const uint8_t *stack,
+                                 size_t stack_size, int64_t time)
+{
+    const struct perf_sample sample = {.stack = stack, .stack_size = stack_size};
+    struct user_side side = {intake, &sample, *start, .time = (uint64_t)time};
+    return find_stack(&side, task);
+}
+
+void intake_carry_over(struct intake *intake, const struct window *last, bool keeps_named_frames,
+                       struct stack_key *stack)
+{
+    struct modules *modules = &intake->tracker.modules;
+    static struct frame frames[MAX_WINDOW_FRAMES];
+    stack->label_set = window_copy_label_set(&intake->window, last, stack->label_set);
+    if (stack->node == NO_NODE)
+        return;
+    size_t count = window_frames(last, stack->node, frames);
+    for (struct frame *frame = frames; frame < frames + count; frame++) {
+        struct module *module = modules_get(modules, frame->file);
+        if (module)
+            module->last_window = modules->window;
+        if (!keeps_named_frames && is_named_frame(frame->file))
+            frame->address = 0; /* no function */
+    }
+    stack->node = window_extend(&intake->window, ROOT_NODE, frames, count);
+}
+
 void intake_count_sample(struct intake *intake, uint8_t event, const struct perf_record *record,
                          uint64_t weight)
 {
@@ -268,11 +323,12 @@ void intake_count_sample(struct intake *intake, uint8_t event, const struct perf
         }
         return;
     }
+    uint32_t second = intake_second_at(intake, intake_time_of(intake, record));
     if (task || intake->sees_whole_host) {
-        count_sample(&side, task, event, weight);
+        count_sample(&side, task, event, second, weight);
     } else {
         struct stack_key outside = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE,
-                                    .event = event};
+                                    .event = event, .second = second};
         outside.label_set = window_label_set_of(window, 0, NULL);
         window_add(window, outside, 1, weight);
     }
@@ -288,6 +344,7 @@ void intake_count_maybe_idle(struct intake *intake, uint8_t event, const struct 
     struct window *window = &intake->window;
     struct stack_key key = {add_kernel_frames(window, ROOT_NODE, &record->sample), 0,
                             STACK_MAYBE_IDLE, .event = event};
+    key.second = intake_second_at(intake, intake_time_of(intake, record));
     window_add(window, key, 1, weight);
     intake->progress->held.surplus++;
 }
@@ -309,14 +366,19 @@ static void take_record(void *context, const struct perf_record *record)
     struct intake *intake = context;
     const struct ring *ring = intake->rings.current;
     struct recorder *recorder = intake->recorder_of_ring.items[ring - intake->rings.all.items];
-    recorder->ops->take(recorder, ring, record);
-    if (record->type == PERF_RECORD_SAMPLE || record->type == PERF_RECORD_SWITCH)
-        return;
+    if (recorder->ops->take)
+        recorder->ops->take(recorder, ring, record);
     if (record->type == PERF_RECORD_LOST) {
         count_losses(intake, LOSS_RING_FULL, record->lost);
         intake->progress->ring_losses += record->lost;
-        intake->describer.has_missed_forks = true;
     }
+    if (record->type == PERF_RECORD_SAMPLE || record->type == PERF_RECORD_SWITCH ||
+        !recorder->events->is_first)
+        return;
+    intake->describer.has_missed_forks |= record->type == PERF_RECORD_LOST;
+    ARRAY_EACH (each, intake->recorders)
+        if ((*each)->ops->take_side_band)
+            (*each)->ops->take_side_band(*each, record);
     if (awaits_exec(intake))
         intake->progress->has_seen_exec =
             record->type == PERF_RECORD_LOST ||
@@ -372,7 +434,8 @@ void intake_next_window(struct intake *intake)
     runtime_host_next_window(&intake->runtimes);
     modules_next_window(&intake->tracker.modules);
     struct window last = intake->window;
-    intake->window = (struct window){0};
+    intake->window = (struct window){.keeps_tids = last.keeps_tids};
+    begin_window(intake, intake->tracker.now);
     ARRAY_EACH (recorder, intake->recorders)
         if ((*recorder)->ops->carry_over)
             (*recorder)->ops->carry_over(*recorder, &last,

@@ -23,8 +23,9 @@ struct intake {
     struct progress *progress;
     struct register_quirks quirks;
     bool sees_whole_host;
-    int64_t next_census; /* monotonic */
-    size_t swept_at;     /* how many files were left by the last sweep */
+    int64_t window_began, next_census; /* monotonic */
+    int64_t unix_offset;               /* from monotonic time, as it was when the window began */
+    size_t swept_at;                   /* how many files were left by the last sweep */
     struct walk walk;
 };
 
@@ -50,6 +51,17 @@ bool intake_admits(struct intake *intake, struct task *task);
 /* Unwinds a sample and enters its frames in the window, without counting it. */
 struct stack_key intake_stack_of(struct intake *intake, struct task *task,
                                  const struct perf_record *record);
+/* The same for a stack that did not come from the kernel. `time` is monotonic. */
+struct stack_key intake_stack_at(struct intake *intake, struct task *task,
+                                 const struct walk_position *start, const uint8_t *stack,
+                                 size_t stack_size, int64_t time);
+/* Enters a stack and its labels, which are of the last window, in the new one. */
+void intake_carry_over(struct intake *intake, const struct window *last, bool keeps_named_frames,
+                       struct stack_key *stack);
+/* The Unix second of a monotonic time. */
+uint32_t intake_second_at(const struct intake *intake, int64_t time);
+/* A record's time as a monotonic one. On RHEL 6 it is only as close as the drains are. */
+int64_t intake_time_of(const struct intake *intake, const struct perf_record *record);
 /* Unwinds and counts a sample, if its task belongs in the profile. */
 void intake_count_sample(struct intake *intake, uint8_t event, const struct perf_record *record,
                          uint64_t weight);

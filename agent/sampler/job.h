@@ -1,13 +1,10 @@
 /* What the supervisor gives a sampler, and the messages between them. */
 #pragma once
 
-#include "agent/capture/events.h"
+#include "agent/capture/event_set.h"
 #include "agent/closer/storage.h"
 #include "agent/privilege/hangs.h"
 #include "agent/settings/settings.h"
-
-/* A profile has one value for each, after samples/count. */
-#define MAX_EVENTS (PROFILE_MAX_VALUE_TYPES - 1)
 
 /* Shared memory, so that it outlives a sampler that dies. */
 struct progress {
@@ -21,6 +18,7 @@ struct progress {
         uint64_t last_total; /* of the last cut_order */
     } weights[MAX_EVENTS];
     bool has_had_sampler, has_seen_exec;
+    bool is_sampling; /* the supervisor has switched the events on */
 };
 
 #define MAX_CLOSERS 16
@@ -30,14 +28,15 @@ struct sampler_job {
     const struct settings *settings;
     const struct storage *storage;
     const struct target *target;
-    const struct events *events; /* an array */
-    size_t event_count;
+    const struct event_set *events;
     struct progress *progress;
     struct hangs *hangs;
     struct worker_user user;
     int channel;
+    int64_t started_at;     /* monotonic; the sampler itself may be slow to start */
     int64_t drain_interval; /* at the most */
     bool drains_promptly, shows_summary;
+    const char *trigger; /* the rule that called for this capture, or NULL */
 };
 
 struct cut_order {
@@ -58,7 +57,7 @@ struct sampler_order {
     struct cut_order cut;
     struct {
         uint8_t event;
-        bool is_dense;
+        enum event_kind kind; /* its own, or that of its dense events */
         int cpu;
     } ring;
 };

@@ -1,8 +1,14 @@
 liboldflame_a_SOURCES += \
+	agent/sampler/blocked.c agent/sampler/blocked.h \
 	agent/sampler/deep.c agent/sampler/deep.h \
+	agent/sampler/growth.c agent/sampler/growth.h \
+	agent/sampler/heap_reader.c agent/sampler/heap_reader.h \
 	agent/sampler/intake.c agent/sampler/intake.h \
 	agent/sampler/job.h \
+	agent/sampler/members.c agent/sampler/members.h \
 	agent/sampler/record_cpu.c \
+	agent/sampler/record_heap.c \
+	agent/sampler/record_memory.c \
 	agent/sampler/record_off_cpu.c \
 	agent/sampler/record_page_faults.c \
 	agent/sampler/record_pmu.c \
@@ -11,4 +17,5 @@ liboldflame_a_SOURCES += \
 	agent/sampler/sampler.c agent/sampler/sampler.h \
 	agent/sampler/stack_gaps.c agent/sampler/stack_gaps.h \
 	agent/sampler/thinner.h \
+	agent/sampler/wait_labels.c agent/sampler/wait_labels.h \
 	agent/sampler/wakeup.c agent/sampler/wakeup.h

@@ -1,22 +1,29 @@
 /* Time off the CPU. Every switch is recorded, so each wait's length is exact. Stacks cost far more,
  * and past a budget only some waits have one; the others share those of the same thread's waits of
- * about the same length, and are labelled as inferred. */
-#include "agent/sampler/intake.h"
-#include "compat/text.h"
+ * about the same length, and are labelled as inferred. Threads that do not switch, and long waits
+ * without a stack, are read from /proc. */
+#include "agent/sampler/blocked.h"
+#include "agent/sampler/wait_labels.h"
+#include "compat/clock.h"
+
+/* Reading /proc takes turns with the rings. */
+#define READING_TIME (5 * NS_PER_MS)
+#define READING_PAUSE (5 * NS_PER_MS)
+#define LONG_WAIT (200 * NS_PER_MS)
+#define LEAST_SEARCH_INTERVAL (10 * NS_PER_SECOND)
 
 enum {
     /* Each holds waits four times as long as the last, from 4 us on. */
     LENGTH_CLASSES = 10,
     SHORTEST_CLASS_BITS = 12,
     MAX_THREADS = 1 << 16,
-    MAX_STACK_FRAMES = MAX_FRAMES + 1024,
 };
 
 /* Waits of one thread that are alike in kind and length. */
 struct wait_class {
     struct stack_key latest; /* its node is NO_NODE until one of them had a stack */
     uint32_t owed_count;     /* of those without */
-    uint64_t owed_ns;
+    uint64_t owed_ns, owed_since, owed_until;
     uint64_t last_ended_at;
     uint64_t gap_before_owed; /* from the wait that `latest` is of, to the first without a stack */
 };
@@ -26,6 +33,8 @@ struct waiting_thread {
     struct stack_key next_stack, stack; /* of the coming and the present wait, or with NO_NODE */
     uint64_t left_at;                   /* 0 while it runs */
     uint64_t counted_until;
+    uint64_t read_at;  /* when /proc was asked of the present wait, or 0 */
+    bool has_switched; /* since `unseen_since` */
     struct wait_class classes[2][LENGTH_CLASSES]; /* blocked, then pre-empted */
 };
 
@@ -34,11 +43,22 @@ struct off_cpu_recorder {
     struct window *window;
     ARRAY(struct waiting_thread *) threads;
     struct index index;
+
+    /* A thread without a record since then has been running or blocked all along. 0 once the search
+     * for those is over. */
+    int64_t unseen_since;
+    struct thread_walk search;
+    bool is_searching;
+    int64_t next_search, next_reading;
 };
 
 static void init(struct recorder *base)
 {
-    ((struct off_cpu_recorder *)base)->window = &base->intake->window;
+    struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
+    const struct intake *intake = base->intake;
+    recorder->window = &base->intake->window;
+    if (intake->target->kind != TARGET_COMMAND || intake->progress->has_seen_exec)
+        recorder->unseen_since = intake->window_began;
 }
 
 static void free_recorder(struct recorder *base)
@@ -48,6 +68,7 @@ static void free_recorder(struct recorder *base)
         free(*thread);
     ARRAY_FREE(recorder->threads);
     index_free(&recorder->index);
+    thread_walk_free(&recorder->search);
 }
 
 static void forget_classes(struct waiting_thread *thread)
@@ -97,43 +118,83 @@ static void take_stack(struct off_cpu_recorder *recorder, const struct perf_reco
     recorder_spend_dense(&recorder->base);
 }
 
+static void start_waiting(struct off_cpu_recorder *recorder, struct waiting_thread *thread,
+                          struct task *task, uint64_t time)
+{
+    const struct intake *intake = recorder->base.intake;
+    thread->stack = thread->next_stack;
+    thread->next_stack.node = NO_NODE;
+    thread->stack.label_set =
+        window_label_set_of(recorder->window, intake->tracker.modules.window, task);
+    thread->stack.off_cpu_state = OFF_CPU_BLOCKED;
+    thread->stack.event = recorder->base.event;
+    thread->left_at = thread->counted_until = time;
+    thread->read_at = 0;
+}
+
+/* NULL unless the record's thread belongs in the profile. */
+static struct task *switching_task(struct intake *intake, const struct perf_record *record)
+{
+    struct task *task = record->tid > 0 ? intake_task_of(intake, record) : NULL;
+    /* An exited thread's last switch is for good. */
+    return task && !task->has_exited && intake_admits(intake, task) ? task : NULL;
+}
+
 static void begin_wait(struct off_cpu_recorder *recorder, const struct perf_record *record)
 {
     struct intake *intake = recorder->base.intake;
-    struct task *task = record->tid > 0 ? intake_task_of(intake, record) : NULL;
-    /* An exited thread's last switch is for good. */
-    if (!task || task->has_exited || !intake_admits(intake, task))
+    struct task *task = switching_task(intake, record);
+    if (!task)
         return;
     struct waiting_thread *thread = get_thread(recorder, task->tid);
     if (!thread) {
         recorder->window->tally.lost[LOSS_WINDOW_FULL]++;
         return;
     }
-    uint32_t label_set =
-        window_label_set_of(recorder->window, intake->tracker.modules.window, task);
-    thread->stack = thread->next_stack;
-    thread->next_stack.node = NO_NODE;
+    start_waiting(recorder, thread, task, record->time);
+    thread->has_switched = true;
     thread->stack.label_set =
-        spans_refine(&intake->spans, recorder->window, label_set, task, record->time);
-    thread->stack.off_cpu_state =
-        record->switched.is_preempted ? OFF_CPU_PREEMPTED : OFF_CPU_BLOCKED;
-    thread->stack.event = recorder->base.event;
-    thread->left_at = thread->counted_until = record->time;
+        spans_refine(&intake->spans, recorder->window, thread->stack.label_set, task, record->time);
+    if (record->switched.is_preempted)
+        thread->stack.off_cpu_state = OFF_CPU_PREEMPTED;
 }
 
-static void pay(struct window *window, struct wait_class *class)
+/* Returns the thread, if nothing is known of it since `unseen_since`. */
+static struct waiting_thread *unseen_thread(struct off_cpu_recorder *recorder,
+                                            const struct task *task)
+{
+    if (!task || (int64_t)task->forked_at >= recorder->unseen_since)
+        return NULL;
+    struct waiting_thread *thread = get_thread(recorder, task->tid);
+    return thread && !thread->has_switched && !thread->left_at ? thread : NULL;
+}
+
+static void add_waits(struct off_cpu_recorder *recorder, struct stack_key key, uint32_t count,
+                      uint64_t length, uint64_t from, uint64_t until)
+{
+    const struct intake *intake = recorder->base.intake;
+    key.second = 0;
+    if ((int64_t)from <= intake->window_began && (int64_t)until >= intake->tracker.now)
+        window_add(recorder->window, key, count, length);
+    else
+        window_add_between(recorder->window, key, count, length,
+                           (int64_t)from + intake->unix_offset,
+                           (int64_t)until + intake->unix_offset);
+}
+
+static void pay(struct off_cpu_recorder *recorder, struct wait_class *class)
 {
     if (!class->owed_count)
         return;
     struct stack_key key = class->latest;
     if (key.node == NO_NODE) {
-        key.node = window_marker(window, FILE_TRUNCATED);
+        key.node = window_marker(recorder->window, FILE_TRUNCATED);
         key.completeness = STACK_TRUNCATED;
     } else {
-        bool is_whole = key.completeness == STACK_WHOLE || key.completeness == STACK_INFERRED;
-        key.completeness = is_whole ? STACK_INFERRED : STACK_INFERRED_IN_PART;
+        key.completeness = completeness_if_borrowed(key.completeness);
     }
-    window_add(window, key, class->owed_count, class->owed_ns);
+    add_waits(recorder, key, class->owed_count, class->owed_ns, class->owed_since,
+              class->owed_until);
     class->owed_count = 0;
     class->owed_ns = 0;
 }
@@ -150,7 +211,7 @@ static void count_until(struct off_cpu_recorder *recorder, struct waiting_thread
     thread->counted_until = time;
     /* A wait may borrow another's stack, but not its span. */
     if (class->latest.label_set != thread->stack.label_set)
-        pay(recorder->window, class);
+        pay(recorder, class);
     /* Waits without a stack take that of their nearer neighbour in time. The budget tends to come
      * back only once a storm is over, when the thread is doing something else. */
     uint64_t gap = thread->left_at - MIN(class->last_ended_at, thread->left_at);
@@ -159,56 +220,152 @@ static void count_until(struct off_cpu_recorder *recorder, struct waiting_thread
         class->gap_before_owed = gap;
     else if (thread->stack.node != NO_NODE && class->latest.node != NO_NODE &&
              gap > class->gap_before_owed)
-        pay(recorder->window, class);
+        pay(recorder, class);
     class->latest.label_set = thread->stack.label_set;
     if (thread->stack.node != NO_NODE || class->latest.node == NO_NODE)
         class->latest = thread->stack;
     if (thread->stack.node == NO_NODE) {
-        class->owed_count++;
+        class->owed_since = class->owed_count++ ? class->owed_since : time - length;
+        class->owed_until = time;
         class->owed_ns += length;
     } else {
-        window_add(recorder->window, thread->stack, 1, length);
-        pay(recorder->window, class);
+        add_waits(recorder, thread->stack, 1, length, time - length, time);
+        pay(recorder, class);
     }
 }
 
 static void end_wait(struct off_cpu_recorder *recorder, const struct perf_record *record)
 {
+    struct intake *intake = recorder->base.intake;
     struct waiting_thread *thread = find_thread(recorder, record->tid);
+    if (recorder->unseen_since && !(thread && thread->left_at)) {
+        struct task *task = switching_task(intake, record);
+        if ((thread = unseen_thread(recorder, task)))
+            start_waiting(recorder, thread, task,
+                          (uint64_t)MAX(recorder->unseen_since, intake->window_began));
+    }
     if (!thread || !thread->left_at)
         return;
+    if (record->time < thread->read_at)
+        thread->stack.node = NO_NODE; /* it was read of a later wait */
     count_until(recorder, thread, record->time);
     thread->left_at = 0;
-    recorder->base.intake->progress->held.samples++;
+    thread->has_switched = true;
+    intake->progress->held.samples++;
 }
 
-static void forget_wait(struct waiting_thread *thread)
+static void forget_wait(struct waiting_thread *thread, bool has_switched)
 {
     if (thread) {
         thread->left_at = 0;
         thread->next_stack.node = NO_NODE;
+        thread->has_switched = has_switched;
     }
+}
+
+/* Any thread may have come and gone unseen. */
+static void take_loss(struct off_cpu_recorder *recorder, const struct perf_record *record)
+{
+    ARRAY_EACH (thread, recorder->threads)
+        forget_wait(*thread, false);
+    recorder->unseen_since = (int64_t)record->time;
+    recorder->is_searching = false;
 }
 
 static void take(struct recorder *base, const struct ring *ring, const struct perf_record *record)
 {
     (void)ring;
     struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
-    if (record->type == PERF_RECORD_SAMPLE) {
+    if (record->type == PERF_RECORD_SAMPLE)
         take_stack(recorder, record);
-    } else if (record->type == PERF_RECORD_SWITCH) {
+    else if (record->type == PERF_RECORD_SWITCH)
         (record->switched.is_out ? begin_wait : end_wait)(recorder, record);
-    } else if (record->type == PERF_RECORD_FORK) {
-        /* What is left under this number is of an earlier thread. */
-        forget_wait(find_thread(recorder, record->tid));
-    } else if (record->type == PERF_RECORD_EXIT && record->pid > 0) {
-        /* Makes it known to the tracker, which would take a stranger for one that lives. */
+    else if (record->type == PERF_RECORD_LOST)
+        take_loss(recorder, record);
+}
+
+static void take_side_band(struct recorder *base, const struct perf_record *record)
+{
+    /* What is left under this number is of an earlier thread. */
+    if (record->type == PERF_RECORD_FORK)
+        forget_wait(find_thread((struct off_cpu_recorder *)base, record->tid), true);
+    /* Makes it known to the tracker, which would take a stranger for one that lives. */
+    if (record->type == PERF_RECORD_EXIT && record->pid > 0)
         intake_task_of(base->intake, record);
-    } else if (record->type == PERF_RECORD_LOST) {
-        /* Any thread may have come and gone unseen. */
-        ARRAY_EACH (thread, recorder->threads)
-            forget_wait(*thread);
+}
+
+static void take_blocked_stack(struct waiting_thread *thread, struct stack_key stack)
+{
+    thread->stack.node = stack.node;
+    thread->stack.completeness = stack.completeness;
+    thread->read_at = (uint64_t)monotonic_ns();
+}
+
+static void search_on(struct off_cpu_recorder *recorder, int64_t deadline)
+{
+    struct intake *intake = recorder->base.intake;
+    /* It ends a drain late, once those that woke as it passed them have shown that. */
+    if (thread_walk_has_ended(&recorder->search)) {
+        recorder->is_searching = false;
+        recorder->unseen_since = 0;
     }
+    while (!thread_walk_has_ended(&recorder->search) && monotonic_ns() < deadline) {
+        struct task *task = thread_walk_step(&recorder->search, intake);
+        struct waiting_thread *thread = unseen_thread(recorder, task);
+        struct stack_key stack;
+        if (!thread || !read_blocked_stack(intake, task, &stack))
+            continue;
+        start_waiting(recorder, thread, task,
+                      (uint64_t)MAX(recorder->unseen_since, intake->window_began));
+        take_blocked_stack(thread, stack);
+    }
+}
+
+/* Returns whether it got through them all. */
+static bool read_long_waits(struct off_cpu_recorder *recorder, int64_t deadline)
+{
+    struct intake *intake = recorder->base.intake;
+    ARRAY_EACH (each, recorder->threads) {
+        struct waiting_thread *thread = *each;
+        if (!thread->left_at || thread->stack.node != NO_NODE || thread->read_at ||
+            intake->tracker.now - (int64_t)thread->left_at < LONG_WAIT)
+            continue;
+        if (monotonic_ns() >= deadline)
+            return false;
+        struct task *task = tasks_find(&intake->tracker.tasks, thread->tid);
+        struct stack_key stack = {NO_NODE};
+        if (task)
+            read_blocked_stack(intake, task, &stack);
+        take_blocked_stack(thread, stack);
+    }
+    return true;
+}
+
+static void after_drain(struct recorder *base)
+{
+    struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
+    struct intake *intake = base->intake;
+    int64_t now = intake->tracker.now;
+    recorder_pace_dense(base);
+    if (now < recorder->next_reading ||
+        !__atomic_load_n(&intake->progress->is_sampling, __ATOMIC_ACQUIRE))
+        return;
+    if (recorder->unseen_since && !recorder->is_searching && now >= recorder->next_search) {
+        thread_walk_begin(&recorder->search, intake);
+        recorder->is_searching = true;
+        recorder->next_search = now + LEAST_SEARCH_INTERVAL;
+    }
+    int64_t deadline = monotonic_ns() + READING_TIME;
+    if (recorder->is_searching)
+        search_on(recorder, deadline);
+    bool is_done = read_long_waits(recorder, deadline) && !recorder->is_searching;
+    recorder->next_reading = monotonic_ns() + (is_done ? LONG_WAIT : READING_PAUSE);
+}
+
+static int64_t next_drain(const struct recorder *base)
+{
+    const struct off_cpu_recorder *recorder = (const struct off_cpu_recorder *)base;
+    return MAX(recorder->next_reading, base->intake->tracker.now + READING_PAUSE);
 }
 
 static void settle(struct recorder *base)
@@ -221,31 +378,13 @@ static void settle(struct recorder *base)
         const struct task *task = tasks_find(tasks, thread->tid);
         if (!task || task->has_exited)
             thread->left_at = 0;
-        if (thread->left_at)
+        /* Of one that has only just been found, a record may be waiting in the rings. */
+        if (thread->left_at && (thread->has_switched || (int64_t)thread->read_at <= now))
             count_until(recorder, thread, (uint64_t)now);
         for (int kind = 0; kind < 2; kind++)
             for (int length = 0; length < LENGTH_CLASSES; length++)
-                pay(recorder->window, &thread->classes[kind][length]);
+                pay(recorder, &thread->classes[kind][length]);
     }
-}
-
-static void copy_stack(struct off_cpu_recorder *recorder, const struct window *old,
-                       struct stack_key *stack, bool keeps_named_frames)
-{
-    struct modules *modules = &recorder->base.intake->tracker.modules;
-    static struct frame frames[MAX_STACK_FRAMES];
-    stack->label_set = window_copy_label_set(recorder->window, old, stack->label_set);
-    if (stack->node == NO_NODE)
-        return;
-    size_t count = window_frames(old, stack->node, frames);
-    for (struct frame *frame = frames; frame < frames + count; frame++) {
-        struct module *module = modules_get(modules, frame->file);
-        if (module)
-            module->last_window = modules->window;
-        if (!keeps_named_frames && named_mapping(frame->file))
-            frame->address = 0; /* no function */
-    }
-    stack->node = window_extend(recorder->window, ROOT_NODE, frames, count);
 }
 
 /* Keeps the threads that are still waiting, with their stacks. */
@@ -261,64 +400,24 @@ static void carry_over(struct recorder *base, const struct window *last, bool ke
             free(thread);
             continue;
         }
-        copy_stack(recorder, last, &thread->stack, keeps_named_frames);
+        if (!keeps_named_frames && thread->read_at) {
+            thread->stack.node = NO_NODE; /* to be read again */
+            thread->read_at = 0;
+        }
+        intake_carry_over(base->intake, last, keeps_named_frames, &thread->stack);
         thread->next_stack.node = NO_NODE;
         forget_classes(thread);
         add_thread(recorder, thread);
     }
 }
 
-static bool means_preemption(const struct profile *profile, const struct profile_location *location)
-{
-    static const char *const ways[] = {"schedule_user",  "retint_careful",    "sysret_careful",
-                                       "int_careful",    "paranoid_schedule", "__cond_resched",
-                                       "_cond_resched",  "preempt_schedule",  "sys_sched_yield",
-                                       "SyS_sched_yield"};
-    if (!location->line_count || location->mapping == PROFILE_NONE ||
-        strcmp(profile_text(profile, profile->mappings.items[location->mapping].filename),
-               MAPPING_KERNEL) != 0)
-        return false;
-    uint32_t function = profile->lines.items[location->first_line].function;
-    const char *name = profile_text(profile, profile->functions.items[function].name);
-    for (size_t i = 0; i < COUNT_OF(ways); i++)
-        if (text_after(name, ways[i]))
-            return true;
-    return false;
-}
-
-/* RHEL 7 does not say why a thread left the CPU, but the names in its kernel stack do. */
-static void label_preemptions(const struct recorder *recorder, struct profile *profile)
-{
-    enum {
-        FRAMES_SEARCHED = 6
-    };
-    const uint32_t key = profile_string(profile, LABEL_STATE);
-    const uint32_t preempted = profile_string(profile, off_cpu_state_names[OFF_CPU_PREEMPTED]);
-    ARRAY(struct profile_label) labels = {0};
-    ARRAY_EACH (sample, profile->samples) {
-        bool is_preempted = false;
-        for (size_t i = 0; i < MIN(sample->frame_count, FRAMES_SEARCHED); i++)
-            is_preempted |= means_preemption(
-                profile, &profile->locations.items[profile->frames.items[sample->first_frame + i]]);
-        if (!is_preempted || !profile_values(profile, sample)[1 + recorder->event])
-            continue;
-        struct profile_label_set set = profile->label_sets.items[sample->label_set];
-        labels.count = 0;
-        for (size_t i = 0; i < set.label_count; i++) {
-            struct profile_label label = profile->labels.items[set.first_label + i];
-            label.text = label.key == key ? preempted : label.text;
-            ARRAY_PUSH(labels, label);
-        }
-        sample->label_set = profile_label_set(profile, labels.items, labels.count);
-    }
-    ARRAY_FREE(labels);
-}
-
 const struct recorder_ops off_cpu_recorder = {.size = sizeof(struct off_cpu_recorder),
                                               .init = init,
                                               .free = free_recorder,
                                               .take = take,
-                                              .after_drain = recorder_pace_dense,
+                                              .take_side_band = take_side_band,
+                                              .after_drain = after_drain,
+                                              .next_drain = next_drain,
                                               .settle = settle,
                                               .carry_over = carry_over,
-                                              .finish = label_preemptions};
+                                              .finish = label_waits};

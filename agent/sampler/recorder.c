@@ -9,12 +9,14 @@
 /* /proc counts in ticks of 10 ms. */
 #define LEAST_UNSAMPLED_TIME (20 * NS_PER_MS)
 /* Dense events come on again once this much of their allowance has come back. */
-#define RESTART_ALLOWANCE (NS_PER_SECOND / 8)
+#define RESTART_ALLOWANCE (NS_PER_SECOND / 16)
 
 static const struct recorder_ops *const recorders[] = {
     [EVENT_CPU] = &cpu_recorder,
     [EVENT_OFF_CPU] = &off_cpu_recorder,
     [EVENT_PAGE_FAULTS] = &page_fault_recorder,
+    [EVENT_MEMORY] = &memory_recorder,
+    [EVENT_HEAP] = &heap_recorder,
     [EVENT_CYCLES] = &pmu_recorder,
     [EVENT_INSTRUCTIONS] = &pmu_recorder,
     [EVENT_CACHE_MISSES] = &pmu_recorder,
@@ -23,7 +25,7 @@ static const struct recorder_ops *const recorders[] = {
 struct recorder *recorder_create(struct intake *intake, const struct sampler_job *job,
                                  uint8_t event)
 {
-    const struct events *events = &job->events[event];
+    const struct events *events = &job->events->items[event];
     assert(!event_is_dense(events->kind));
     const struct recorder_ops *ops = recorders[events->kind];
     struct recorder *recorder = allocate(1, ops->size);

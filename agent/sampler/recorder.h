@@ -19,7 +19,7 @@ struct recorder {
     int64_t dense_allowance, dense_paced_at;
 };
 
-/* Only `size` and `take` must be set. */
+/* Only `size` must be set. */
 struct recorder_ops {
     size_t size;
     void (*init)(struct recorder *recorder);
@@ -27,17 +27,22 @@ struct recorder_ops {
     /* A record of any type from one of its rings, before the tracker follows it. */
     void (*take)(struct recorder *recorder, const struct ring *ring,
                  const struct perf_record *record);
+    /* The same for the forks, exits, renames and mappings, which only the first event brings. */
+    void (*take_side_band)(struct recorder *recorder, const struct perf_record *record);
     void (*after_drain)(struct recorder *recorder);
+    /* The monotonic time by which it wants the next drain. */
+    int64_t (*next_drain)(const struct recorder *recorder);
     /* Counts what it holds back, before the window is cut. */
     void (*settle)(struct recorder *recorder);
     /* Copies what it still needs of the last window into the new one. */
     void (*carry_over)(struct recorder *recorder, const struct window *last,
                        bool keeps_named_frames);
     /* In the closer, once the profile has its names. */
-    void (*finish)(const struct recorder *recorder, struct profile *profile);
+    void (*finish)(struct profile *profile);
 };
 
-extern const struct recorder_ops cpu_recorder, off_cpu_recorder, page_fault_recorder, pmu_recorder;
+extern const struct recorder_ops cpu_recorder, off_cpu_recorder, page_fault_recorder,
+    memory_recorder, heap_recorder, pmu_recorder;
 
 struct recorder *recorder_create(struct intake *intake, const struct sampler_job *job,
                                  uint8_t event);

@@ -60,10 +60,9 @@ static void map_rings(struct sampler *sampler)
 {
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->job.channel, .events = POLLIN});
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->wakeup.fd, .events = POLLIN});
-    for (size_t i = 0; i < sampler->job.event_count; i++)
-        for (const struct events *events = &sampler->job.events[i]; events; events = events->dense)
-            ARRAY_EACH (ring, events->rings)
-                map_ring(sampler, events, ring->cpu, ring->fd);
+    EVENTS_EACH (events, sampler->job.events)
+        ARRAY_EACH (ring, events->rings)
+            map_ring(sampler, events, ring->cpu, ring->fd);
 }
 
 static void reap_closers(struct sampler *sampler, int options)
@@ -90,7 +89,7 @@ static void on_named(void *context, struct profile *profile)
     const struct intake *intake = context;
     ARRAY_EACH (recorder, intake->recorders)
         if ((*recorder)->ops->finish)
-            (*recorder)->ops->finish(*recorder, profile);
+            (*recorder)->ops->finish(profile);
 }
 
 static struct closer_job make_closer_job(const struct sampler *sampler,
@@ -103,7 +102,7 @@ static struct closer_job make_closer_job(const struct sampler *sampler,
         .names = &intake->runtimes.names,
         .describer = &intake->describer,
         .events = sampler->job.events,
-        .event_count = sampler->job.event_count,
+        .trigger = sampler->job.trigger,
         .time_ns = order->time_ns,
         .duration_ns = order->duration_ns,
         .storage = sampler->job.storage,
@@ -179,10 +178,11 @@ static bool obey(struct sampler *sampler)
     AUTO_CLOSE int channel = -1;
     if (channel_receive(sampler->job.channel, &order, sizeof order, &channel) != sizeof order)
         return false;
-    const struct events *events = &sampler->job.events[order.ring.event];
+    const struct events *events = &sampler->job.events->items[order.ring.event];
+    while (events->dense && events->kind != order.ring.kind)
+        events = events->dense;
     if (order.kind == ORDER_ADD_RING)
-        map_ring(sampler, order.ring.is_dense ? events->dense : events, order.ring.cpu,
-                 take_fd(&channel));
+        map_ring(sampler, events, order.ring.cpu, take_fd(&channel));
     else
         cut_window(sampler, &order.cut, channel);
     return !order.cut.is_last;
@@ -207,21 +207,24 @@ static int64_t next_drain(struct sampler *sampler)
     if (sampler->job.drains_promptly)
         latency = MIN(latency, MAX(CHASE_LATENCY, since_gap / LATENCIES_SINCE_GAP));
     /* Early enough that a delay of twice the pause loses nothing. */
-    latency = MIN(latency, events_time_to_fill(sampler->job.events) / 3);
+    if (sampler->job.events->items[0].kind != EVENT_HEAP)
+        latency = MIN(latency, events_time_to_fill(sampler->job.events->items) / 3);
     int64_t asked =
         wakeup_follow(&sampler->wakeup, runtime_host_max_delay(&sampler->intake->runtimes));
     wakeup_await(&sampler->wakeup, &sampler->intake->runtimes);
-    return MIN(tracker->now + MIN(latency, asked), deep_next_read(sampler->intake->deep));
+    int64_t due = MIN(tracker->now + MIN(latency, asked), deep_next_read(sampler->intake->deep));
+    ARRAY_EACH (recorder, sampler->intake->recorders)
+        if ((*recorder)->ops->next_drain)
+            due = MIN(due, (*recorder)->ops->next_drain(*recorder));
+    return due;
 }
 
 static bool has_known_pace(const struct intake *intake)
 {
-    ARRAY_EACH (recorder, intake->recorders) {
-        enum event_kind kind = (*recorder)->events->kind;
-        if (kind == EVENT_OFF_CPU || kind == EVENT_PAGE_FAULTS || (*recorder)->is_dense_on)
-            return false;
-    }
-    return true;
+    const struct recorder *only = intake->recorders.items[0];
+    enum event_kind kind = only->events->kind;
+    return intake->recorders.count == 1 && !only->is_dense_on &&
+           (kind == EVENT_CPU || kind >= EVENT_CYCLES);
 }
 
 static void sample(struct sampler *sampler)
@@ -234,7 +237,7 @@ static void sample(struct sampler *sampler)
         poll(watched, count, poll_timeout_until(next_drain(sampler)));
         if (watched[1].revents)
             wakeup_acknowledge(&sampler->wakeup);
-        is_busy = intake_drain(sampler->intake) > sampler->job.events->ring_size / 8 &&
+        is_busy = intake_drain(sampler->intake) > sampler->job.events->items[0].ring_size / 8 &&
                   has_known_pace(sampler->intake);
         consider_chase(sampler);
         reap_closers(sampler, WNOHANG);
@@ -246,7 +249,7 @@ static void sample(struct sampler *sampler)
 static void prepare(void *context)
 {
     struct sampler *sampler = context;
-    sample_clock_open(&sampler->clock, &sampler->job.events->attr);
+    sample_clock_open(&sampler->clock, &sampler->job.events->items[0].attr);
     wakeup_listen(&sampler->wakeup);
 }
 
@@ -273,10 +276,9 @@ static void list_descriptors(const struct sampler *sampler, number_list *fds)
     for (size_t i = storage_folders(job->storage, folders); i-- > 0;)
         ARRAY_PUSH(*fds, folders[i].fd);
     ARRAY_PUSH(*fds, job->channel);
-    for (size_t i = 0; i < job->event_count; i++)
-        for (const struct events *events = &job->events[i]; events; events = events->dense)
-            ARRAY_EACH (ring, events->rings)
-                ARRAY_PUSH(*fds, ring->fd);
+    EVENTS_EACH (events, job->events)
+        ARRAY_EACH (ring, events->rings)
+            ARRAY_PUSH(*fds, ring->fd);
     ARRAY_EACH (fd, sampler->wakeup.event_fds)
         ARRAY_PUSH(*fds, *fd);
 }
@@ -284,8 +286,8 @@ static void list_descriptors(const struct sampler *sampler, number_list *fds)
 pid_t sampler_start(const struct sampler_job *job)
 {
     struct sampler sampler = {.job = *job};
-    wakeup_init(&sampler.wakeup,
-                job->events->kind == EVENT_OFF_CPU ? job->events->dense : job->events);
+    const struct events *first = job->events->items;
+    wakeup_init(&sampler.wakeup, event_has_stack_budget(first->kind) ? first->dense : first);
     number_list fds = {0};
     list_descriptors(&sampler, &fds);
     const struct worker_job worker = {"oldflame-sample", WORKER_PARSER,      &job->user, fds.items,

@@ -10,7 +10,6 @@
 
 /* Events may take up this part of the limit on descriptors. */
 #define DESCRIPTOR_SHARE 4
-#define SHORTEST_SLICE (NS_PER_MS / 10)
 #define TIME_TO_MOVE (NS_PER_MS / 10)
 #define SHORTEST_PAUSE (2 * NS_PER_MS)
 #define STARVATION (200 * NS_PER_MS)
@@ -47,23 +46,6 @@ void wakeup_listen(struct wakeup *wakeup)
     wakeup_follow(wakeup, NEVER);
 }
 
-/* Since Linux 6.12 a task that asks for short turns gets the CPU sooner when it wakes, though no
- * more of it. Earlier kernels favour any task that has slept, and ignore or refuse this. */
-static void ask_for_slice(uint64_t slice)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } attr;
-    if (syscall(NR_SCHED_GETATTR, 0, &attr, sizeof attr, 0) == 0 && attr.policy == 0) {
-        attr.runtime = slice;
-        syscall(NR_SCHED_SETATTR, 0, &attr, 0);
-    }
-}
-
 static void move_to(struct wakeup *wakeup, int cpu)
 {
     if (cpu == wakeup->cpu)
@@ -83,7 +65,7 @@ void wakeup_close(struct wakeup *wakeup)
 {
     move_to(wakeup, -1);
     if (wakeup->is_on)
-        ask_for_slice(0);
+        ask_for_short_slice(false);
     ARRAY_EACH (fd, wakeup->event_fds)
         close(*fd);
     ARRAY_FREE(wakeup->event_fds);
@@ -104,7 +86,7 @@ int64_t wakeup_follow(struct wakeup *wakeup, int64_t max_delay)
             fcntl(*fd, F_SETOWN, getpid());
             fcntl(*fd, F_SETFL, is_wanted ? O_ASYNC : 0);
         }
-        ask_for_slice(is_wanted ? SHORTEST_SLICE : 0);
+        ask_for_short_slice(is_wanted);
     }
     /* A capture's first drains come early, to find out soon whether any process needs wake-ups. */
     if (!is_wanted)

@@ -75,11 +75,10 @@ static bool read_sources(struct settings *settings, struct error *error)
            read_environment(&settings->from_files, error);
 }
 
-/* For waits the rate is a budget of stacks, which is spent only while threads switch that often. */
 static void default_frequency(struct capture_settings *capture, int64_t usual)
 {
     if (!capture->frequency)
-        capture->frequency = capture->event == EVENT_OFF_CPU ? 10 * usual + 9 : usual;
+        capture->frequency = capture_default_frequency(capture, usual);
 }
 
 static bool finish_record(struct settings *settings, struct error *error)

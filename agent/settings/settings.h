@@ -3,6 +3,7 @@
 
 #include "agent/capture/budget.h"
 #include "agent/capture/settings.h"
+#include "agent/capture/trigger_rules.h"
 #include "agent/labels/labels.h"
 #include "agent/metrics/metrics.h"
 #include "agent/report/settings.h"
@@ -27,6 +28,7 @@ struct settings {
     struct general_settings general;
     struct capture_settings capture;
     struct budget_settings budget;
+    struct trigger_settings triggers;
     struct label_settings labels;
     struct symbolizer_settings symbolizer;
     struct shipping_settings shipping;

@@ -56,6 +56,7 @@ const struct table_section option_table[] = {
     {&general_options, offsetof(struct settings, general)},
     {&capture_options, offsetof(struct settings, capture)},
     {&budget_options, offsetof(struct settings, budget)},
+    {&trigger_options, offsetof(struct settings, triggers)},
     {&label_options, offsetof(struct settings, labels)},
     {&symbolizer_options, offsetof(struct settings, symbolizer)},
     {&shipping_options, offsetof(struct settings, shipping)},

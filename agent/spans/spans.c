@@ -6,6 +6,7 @@
 #include "agent/tracking/named_mappings.h"
 #include "agent/tracking/process_context.h"
 #include "compat/clock.h"
+#include "compat/log_file.h"
 #include "compat/text.h"
 
 /* The logs of further processes are read through the opener, which fails once they have exited. */
@@ -56,7 +57,7 @@ static bool is_library(const char *path)
 
 static bool is_log(const char *path)
 {
-    return text_after(path, "/memfd:" SPAN_LOG_NAME) || strstr(path, "/shm/" SPAN_LOG_NAME);
+    return log_file_is_at(path, SPAN_LOG_NAME);
 }
 
 static void notice_library(struct spans *spans, struct process *process)

@@ -34,7 +34,7 @@ struct capture *capture_open(struct shared *shared, const struct capture_setting
     *capture = (struct capture){.shared = shared, .channel = -1, .uevent_fd = -1};
     capture->progress = allocate_shared(sizeof *capture->progress);
     if (target_open(&capture->target, settings, command, shared->proc_fd, is_again, error) &&
-        events_open(&capture->events, settings, limit, &capture->target, error))
+        event_set_open(&capture->events, settings, limit, &capture->target, error))
         return capture;
     capture_close(capture);
     return NULL;
@@ -45,7 +45,7 @@ void capture_close(struct capture *capture)
     loop_forget(&capture->shared->loop, capture);
     close_fd(&capture->channel);
     close_fd(&capture->uevent_fd);
-    events_close(&capture->events);
+    event_set_close(&capture->events);
     cpu_time_free(&capture->cpu_time);
     target_close(&capture->target);
     munmap(capture->progress, sizeof *capture->progress);
@@ -55,10 +55,11 @@ void capture_close(struct capture *capture)
 static void on_message(void *context)
 {
     struct capture *capture = context;
-    struct events *events = &capture->events;
     struct sampler_message message = {0};
     AUTO_CLOSE int attached = -1;
-    if (channel_receive(capture->channel, &message, sizeof message, &attached) <= 0) {
+    ssize_t size = channel_receive(capture->channel, &message, sizeof message, &attached);
+    struct events *events = &capture->events.items[message.event % capture->events.count];
+    if (size <= 0) {
         loop_watch(&capture->shared->loop, -1, on_message, capture);
         close_fd(&capture->channel);
     } else if (message.kind == SAMPLER_WANTS_OPENER && attached >= 0) {
@@ -84,13 +85,14 @@ static void start_sampler(void *context)
         .user = shared->destinations->state.user,
         .target = &capture->target,
         .events = &capture->events,
-        .event_count = 1,
         .progress = capture->progress,
         .hangs = shared->hangs,
         .channel = ends[1],
+        .started_at = monotonic_ns(),
         .drain_interval = capture->request->drain_interval,
         .drains_promptly = capture->request->drains_promptly,
         .shows_summary = capture->request->shows_summary,
+        .trigger = capture->trigger,
     };
     pid_t sampler = has_channel ? sampler_start(&job) : -1;
     if (sampler < 0)
@@ -133,14 +135,14 @@ static void on_child_exit(void *context, const struct child_exit *child)
 
 static void follow_cpus(struct capture *capture)
 {
-    for (struct events *events = &capture->events; events; events = events->dense) {
+    EVENTS_EACH (events, &capture->events) {
         size_t known = events->rings.count;
         events_follow_cpus(events, &capture->target);
         /* A sampler that is started later finds them by itself. */
         for (; capture->sampler && known < events->rings.count; known++) {
             const struct event_ring *ring = &events->rings.items[known];
             const struct sampler_order order = {
-                ORDER_ADD_RING, .ring = {0, event_is_dense(events->kind), ring->cpu}};
+                ORDER_ADD_RING, .ring = {(uint8_t)events_event, events->kind, ring->cpu}};
             channel_send(capture->channel, &order, sizeof order, ring->fd);
         }
     }
@@ -159,14 +161,14 @@ static void check_cpus_and_target(void *context)
 static void on_uevent(void *context)
 {
     struct capture *capture = context;
-    if (uevent_tells_of_new_cpu(capture->uevent_fd) && capture->events.is_on)
+    if (uevent_tells_of_new_cpu(capture->uevent_fd) && capture->events.items[0].is_on)
         follow_cpus(capture);
 }
 
 static void restart_timers(void *context)
 {
     struct capture *capture = context;
-    int64_t pause = events_restart_timers(&capture->events);
+    int64_t pause = events_restart_timers(capture->events.items);
     if (pause != NEVER)
         loop_set_timer(&capture->shared->loop,
                        monotonic_ns() + MAX(pause, LEAST_TIMER_RESTART_PAUSE), restart_timers,
@@ -186,13 +188,14 @@ void capture_begin(struct capture *capture, const struct capture_request *reques
     loop_watch_children(loop, on_child_exit, capture);
     capture->uevent_fd = uevent_open();
     loop_watch(loop, capture->uevent_fd, on_uevent, capture);
-    cpu_time_begin(&capture->cpu_time, &capture->target, &capture->events);
+    cpu_time_begin(&capture->cpu_time, &capture->target, capture->events.items);
     capture->began = monotonic_ns();
     capture->began_unix = unix_ns();
     /* Those on a command's threads count as on, and are switched on by its exec. */
-    for (struct events *events = &capture->events; events; events = events->dense)
+    EVENTS_EACH (events, &capture->events)
         if (!events->is_on)
             events_switch(events, true);
+    __atomic_store_n(&capture->progress->is_sampling, true, __ATOMIC_RELEASE);
     restart_timers(capture);
 }
 
@@ -212,13 +215,15 @@ static struct cut_order end_window(struct capture *capture)
 
 static void read_totals(struct capture *capture, bool has_stopped, struct cut_order *order)
 {
-    const struct events *events = &capture->events;
-    if (has_stopped)
-        order->ring_losses = events_read(events).lost;
-    if (events->kind == EVENT_PAGE_FAULTS)
-        order->totals[0] = events_read(events).count;
-    if (events->kind == EVENT_CPU)
-        order->totals[0] = (uint64_t)cpu_time_read(&capture->cpu_time, events);
+    for (size_t i = 0; i < capture->events.count; i++) {
+        const struct events *events = &capture->events.items[i];
+        if (has_stopped)
+            order->ring_losses += events_read(events).lost;
+        if (events->kind == EVENT_PAGE_FAULTS)
+            order->totals[i] = events_read(events).count;
+        if (events->kind == EVENT_CPU)
+            order->totals[i] = (uint64_t)cpu_time_read(&capture->cpu_time, events);
+    }
 }
 
 /* Second by second, so that time in which we were stopped along with the sampler hardly counts.
@@ -273,7 +278,7 @@ void capture_cut(struct capture *capture, enum cut how, int64_t symbolizer_deadl
     if (how != CUT_AND_GO_ON)
         loop_set_timer(&capture->shared->loop, NEVER, check_cpus_and_target, capture);
     if (how == CUT_AND_STOP)
-        for (struct events *events = &capture->events; events; events = events->dense)
+        EVENTS_EACH (events, &capture->events)
             events_switch(events, false);
     struct cut_order order = end_window(capture);
     order.symbolizer_deadline = symbolizer_deadline;

@@ -10,8 +10,9 @@ struct capture {
     struct shared *shared;
     struct closings *closings;
     const struct capture_request *request;
+    const char *trigger; /* the rule that called for it, or NULL; set before it begins */
     struct target target;
-    struct events events;
+    struct event_set events;
     struct cpu_time cpu_time;
     struct progress *progress;
     pid_t sampler, opener;

@@ -9,4 +9,6 @@ liboldflame_a_SOURCES += \
 	agent/supervisor/request.h \
 	agent/supervisor/shared.c agent/supervisor/shared.h \
 	agent/supervisor/signals.c agent/supervisor/signals.h \
-	agent/supervisor/supervisor.c agent/supervisor/supervisor.h
+	agent/supervisor/supervisor.c agent/supervisor/supervisor.h \
+	agent/supervisor/triggers.c agent/supervisor/triggers.h \
+	agent/supervisor/watcher.c agent/supervisor/watcher.h

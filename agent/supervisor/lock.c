@@ -18,6 +18,15 @@ static unsigned long number_of_target(const struct capture_settings *capture)
     return 0;
 }
 
+/* The first that is opened, so that all who count CPU time exclude each other. */
+static const char *name_of_events(const struct capture_settings *capture)
+{
+    enum event_kind kind = 0;
+    while (kind < EVENT_WALL && !event_list_needs(&capture->events, kind))
+        kind++;
+    return event_names[kind];
+}
+
 bool lock_target(const struct destinations *destinations, const char *lock_name, int *fd,
                  struct error *error)
 {
@@ -26,7 +35,7 @@ bool lock_target(const struct destinations *destinations, const char *lock_name,
     if (destinations->state.fd < 0 || !lock_name)
         return true;
     char name[48];
-    snprintf(name, sizeof name, "%s-%s-%lu.lock", lock_name, event_names[settings->capture.event],
+    snprintf(name, sizeof name, "%s-%s-%lu.lock", lock_name, name_of_events(&settings->capture),
              number_of_target(&settings->capture));
     *fd = state_open_lock(&destinations->state, name);
     if (held >= 0 && (*fd < 0 || is_same_file(held, *fd))) {
@@ -47,6 +56,6 @@ bool lock_target(const struct destinations *destinations, const char *lock_name,
 bool shares_lock(const struct destinations *a, const struct destinations *b)
 {
     return strcmp(a->state.path, b->state.path) == 0 &&
-           a->settings->capture.event == b->settings->capture.event &&
+           name_of_events(&a->settings->capture) == name_of_events(&b->settings->capture) &&
            number_of_target(&a->settings->capture) == number_of_target(&b->settings->capture);
 }

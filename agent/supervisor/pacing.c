@@ -16,9 +16,9 @@ static int64_t cpu_of_living(int proc_fd, pid_t child)
     return clock_ns(clock) + stat.children_cpu_ns;
 }
 
-static int64_t cpu_of_all(const struct capture *capture)
+int64_t pacing_cpu_of(const struct capture *capture)
 {
-    return cpu_with_children_ns() + cpu_of_living(capture->shared->proc_fd, capture->sampler) +
+    return cpu_of_living(capture->shared->proc_fd, capture->sampler) +
            cpu_of_living(capture->shared->proc_fd, capture->opener);
 }
 
@@ -41,7 +41,7 @@ static int64_t memory_of(int proc_fd, pid_t pid)
 static bool measure_cpu(struct pacing *pacing, const struct capture *capture, double *share)
 {
     struct pacing before = *pacing;
-    pacing->cpu_ns = cpu_of_all(capture);
+    pacing->cpu_ns = cpu_with_children_ns() + pacing_cpu_of(capture);
     pacing->read_at = monotonic_ns();
     int64_t every = capture->request->every;
     *share = (double)(pacing->cpu_ns - before.cpu_ns) /
@@ -79,14 +79,14 @@ static void report(const struct pacing *pacing, struct agent_metrics *agent_metr
 static bool changes_pace(struct pacing *pacing, const struct capture *capture)
 {
     const struct settings *settings = capture->request->settings;
-    const struct events *events = &capture->events;
-    int64_t cpus = (int64_t)events->rings.count;
+    const struct event_set *events = &capture->events;
     struct window_cost cost = {
-        .pace = {events_frequency(events), cpus * (int64_t)events->ring_size},
+        .pace = {events->frequency, event_set_ring_memory(events)},
         .full_pace = {allowed_frequency(settings->capture.frequency),
-                      cpus * (int64_t)events->full_ring_size},
-        .cpus = cpus,
+                      event_set_full_ring_memory(events)},
     };
+    EVENTS_EACH (each, events)
+        cost.rings += (int64_t)each->rings.count;
     if ((!settings->budget.cpu_share && !settings->budget.memory) ||
         !measure_cpu(pacing, capture, &cost.cpu_share))
         return false;
@@ -103,8 +103,8 @@ bool pacing_review(struct pacing *pacing, const struct capture *capture)
 {
     const struct capture_settings *settings = &capture->request->settings->capture;
     int64_t wanted = MIN(settings->frequency, pacing->budget.limit.frequency);
-    bool has_changed = changes_pace(pacing, capture) ||
-                       NS_PER_SECOND / allowed_frequency(wanted) != capture->events.period_ns;
+    bool has_changed =
+        changes_pace(pacing, capture) || allowed_frequency(wanted) != capture->events.frequency;
     if (has_changed)
         pacing->read_at = 0;
     return has_changed;

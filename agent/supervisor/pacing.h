@@ -10,3 +10,5 @@ struct pacing {
 
 /* At the end of a window, before the cut. True if the events must be opened anew. */
 bool pacing_review(struct pacing *pacing, const struct capture *capture);
+/* The CPU time of this capture's sampler and opener so far. */
+int64_t pacing_cpu_of(const struct capture *capture);

@@ -14,8 +14,10 @@ static void on_signal(void *context)
     while (read(signals->fd, &signal, sizeof signal) == sizeof signal) {
         if (signal.ssi_signo == SIGCHLD) {
             loop_reap_children(signals->loop);
-        } else if (signal.ssi_signo == SIGHUP && signals->reloads_on_hangup) {
+        } else if (signal.ssi_signo == SIGHUP && signals->is_service) {
             signals->wants_reload = true;
+        } else if (signal.ssi_signo == SIGUSR1 || signal.ssi_signo == SIGUSR2) {
+            signals->user_signal = (int)signal.ssi_signo;
         } else if (signal.ssi_signo != SIGPIPE) {
             signals->stop_signal = (int)signal.ssi_signo;
             signals->stop_came_from_terminal = signal.ssi_code == SI_KERNEL;
@@ -23,19 +25,22 @@ static void on_signal(void *context)
     }
 }
 
-bool signals_take(struct signals *signals, struct loop *loop, bool reloads_on_hangup,
-                  struct error *error)
+bool signals_take(struct signals *signals, struct loop *loop, bool is_service, struct error *error)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE};
-    *signals = (struct signals){.loop = loop, .reloads_on_hangup = reloads_on_hangup};
+    *signals = (struct signals){.loop = loop, .is_service = is_service};
     sigset_t taken;
     sigemptyset(&taken);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         sigaddset(&taken, numbers[i]);
+    if (is_service) {
+        sigaddset(&taken, SIGUSR1);
+        sigaddset(&taken, SIGUSR2);
+    }
     /* Under nohup, a capture is to outlive its terminal. */
     struct sigaction on_hangup;
     sigaction(SIGHUP, NULL, &on_hangup);
-    if (on_hangup.sa_handler == SIG_IGN && !reloads_on_hangup)
+    if (on_hangup.sa_handler == SIG_IGN && !is_service)
         sigdelset(&taken, SIGHUP);
     signal(SIGCHLD, SIG_DFL); /* if it was ignored, there would be no status to wait for */
     sigprocmask(SIG_BLOCK, &taken, &signals->original_mask);

@@ -2,12 +2,14 @@
 
 #include <sys/mman.h>
 
+#include "agent/capture/heap_library.h"
 #include "agent/capture/shortfalls.h"
 #include "agent/privilege/paths.h"
 #include "agent/supervisor/delivery.h"
 #include "agent/supervisor/lock.h"
 #include "agent/supervisor/pacing.h"
 #include "agent/supervisor/signals.h"
+#include "agent/supervisor/triggers.h"
 #include "compat/log.h"
 #include "compat/random.h"
 
@@ -20,6 +22,7 @@ struct supervisor {
     struct closings closings;
     struct delivery delivery;
     struct pacing pacing;
+    struct triggers triggers;
 
     struct capture_request request;
     struct command command;
@@ -75,6 +78,7 @@ struct supervisor *supervisor_create(void)
         .signals.fd = -1,
         .closings = {shared, .context = supervisor, on_window_counted, on_closer_ended},
         .delivery = {shared, .context = supervisor, write_metrics},
+        .triggers = {shared, .channel = -1},
         .lock_fd = -1,
     };
     delivery_listen(&supervisor->delivery);
@@ -93,6 +97,7 @@ void supervisor_destroy(struct supervisor *supervisor)
 {
     struct shared *shared = &supervisor->shared;
     close_capture(supervisor);
+    triggers_stop(&supervisor->triggers);
     closings_free(&supervisor->closings);
     command_close(&supervisor->command);
     if (shared->destinations)
@@ -109,10 +114,11 @@ void supervisor_destroy(struct supervisor *supervisor)
     free(supervisor);
 }
 
-static struct capture *open_capture(struct supervisor *supervisor, const struct settings *settings,
+static struct capture *open_capture(struct supervisor *supervisor,
+                                    const struct capture_settings *settings,
                                     const struct pacing *pacing, struct error *error)
 {
-    return capture_open(&supervisor->shared, &settings->capture, pacing->budget.limit,
+    return capture_open(&supervisor->shared, settings, pacing->budget.limit,
                         supervisor->command.pid, supervisor->has_captured, error);
 }
 
@@ -122,15 +128,19 @@ static void begin(struct supervisor *supervisor, struct capture *capture)
     supervisor->capture = capture;
     supervisor->has_captured = true;
     shortfalls_tell(
-        &(struct survey){&request->settings->capture, &capture->target, &capture->events},
+        &(struct survey){&request->settings->capture, &capture->target, capture->events.items},
         &supervisor->shortfalls_told);
     capture_begin(capture, request, &supervisor->closings);
-    supervisor->due = request->length ? capture->began + request->length : NEVER;
+    int64_t length = capture->trigger ? request->settings->triggers.duration : request->length;
+    supervisor->due = length ? capture->began + length : NEVER;
 }
 
 static void cut(struct supervisor *supervisor, enum cut how)
 {
     const struct capture_request *request = &supervisor->request;
+    /* Closing the window costs about as much again. */
+    if (supervisor->capture && supervisor->capture->trigger)
+        triggers_cool_down(&supervisor->triggers, 2 * pacing_cpu_of(supervisor->capture));
     if (supervisor->capture)
         capture_cut(supervisor->capture, how,
                     request->symbolizer_deadline(request, supervisor->signals.stop_signal));
@@ -157,7 +167,8 @@ static bool keep_lock(struct supervisor *supervisor)
 static void end_window(struct supervisor *supervisor)
 {
     const struct capture_request *request = &supervisor->request;
-    bool must_reopen = pacing_review(&supervisor->pacing, supervisor->capture);
+    bool must_reopen =
+        supervisor->capture->trigger || pacing_review(&supervisor->pacing, supervisor->capture);
     cut(supervisor, must_reopen || request->every ? CUT_AND_STOP : CUT_AND_GO_ON);
     if (request->every) {
         supervisor->interval_start =
@@ -177,7 +188,7 @@ static void begin_again(struct supervisor *supervisor)
     const struct capture_request *request = &supervisor->request;
     struct error error;
     struct capture *capture =
-        open_capture(supervisor, request->settings, &supervisor->pacing, &error);
+        open_capture(supervisor, &request->settings->capture, &supervisor->pacing, &error);
     if (capture) {
         begin(supervisor, capture);
         return;
@@ -187,10 +198,52 @@ static void begin_again(struct supervisor *supervisor)
     supervisor->due = supervisor->interval_start + MAX(request->every, request->length);
 }
 
+static struct capture *open_triggered(struct supervisor *supervisor,
+                                      const struct trigger_rule *rule, struct error *error)
+{
+    const struct settings *settings = supervisor->request.settings;
+    if (supervisor->pacing.budget.limit.frequency < settings->capture.frequency) {
+        error_set(error, "oldflame is over its budget already; raise --max-cpu or --max-memory");
+        return NULL;
+    }
+    struct pacing unhurried = supervisor->pacing;
+    unhurried.budget.limit.frequency = INT64_MAX;
+    struct capture_settings wanted = triggered_settings(settings, rule, true);
+    struct capture *capture = open_capture(supervisor, &wanted, &unhurried, error);
+    if (capture)
+        return capture;
+    log_note("a triggered capture goes without waiting time: %s", error->text);
+    wanted = triggered_settings(settings, rule, false);
+    return open_capture(supervisor, &wanted, &unhurried, error);
+}
+
+/* It takes the place of the usual windows, so that no time is counted twice. */
+static void begin_triggered(struct supervisor *supervisor)
+{
+    struct triggers *triggers = &supervisor->triggers;
+    const struct trigger_rule *rule = triggers->fired;
+    struct error error;
+    struct capture *capture = open_triggered(supervisor, rule, &error);
+    if (!capture) {
+        log_warning("no capture for '%s': %s", rule->text, error.text);
+        triggers_cool_down(triggers, 0);
+        return;
+    }
+    log_note("taking a fast capture, for '%s'", rule->text);
+    agent_metrics_count(supervisor->shared.destinations->agent_metrics, "triggered_captures",
+                        "Fast captures that a --trigger called for.", "rule", rule->text, 1);
+    triggers->quiet_until = NEVER;
+    cut(supervisor, CUT_AND_STOP);
+    capture->trigger = rule->text;
+    supervisor->pacing.read_at = 0;
+    begin(supervisor, capture);
+}
+
 static void begin_first(struct supervisor *supervisor, struct capture *capture)
 {
     begin(supervisor, capture);
     supervisor->interval_start = capture->began;
+    triggers_watch(&supervisor->triggers);
     if (supervisor->request.ships_at_once)
         outbox_warn_of_unknown_queues(supervisor->shared.destinations->storage.outbox);
     ship_if_wanted(supervisor);
@@ -212,14 +265,16 @@ static bool reload(struct supervisor *supervisor, struct error *error)
     struct destinations *destinations = destinations_open(&next, error);
     if (!destinations)
         return false;
-    bool keeps_events = supervisor->capture && needs_same_events(next.settings, old->settings);
+    bool keeps_events = supervisor->capture && !supervisor->capture->trigger &&
+                        needs_same_events(next.settings, old->settings);
     bool keeps_lock = supervisor->lock_fd >= 0 && shares_lock(destinations, old);
     struct pacing pacing = {keeps_events ? supervisor->pacing.budget
                                          : budget_start(&next.settings->budget)};
     AUTO_CLOSE int lock_fd = -1;
     struct capture *capture = keeps_events ? supervisor->capture : NULL;
     if ((!keeps_lock && !lock_target(destinations, next.lock_name, &lock_fd, error)) ||
-        (!capture && !(capture = open_capture(supervisor, next.settings, &pacing, error)))) {
+        (!capture &&
+         !(capture = open_capture(supervisor, &next.settings->capture, &pacing, error)))) {
         destinations_close(destinations);
         return false;
     }
@@ -273,6 +328,13 @@ static void follow_schedule(struct supervisor *supervisor)
                 log_note("reloaded the configuration");
             else
                 log_warning("keeping the old configuration: %s", error.text);
+        } else if (signals->user_signal) {
+            triggers_take_signal(&supervisor->triggers, signals->user_signal);
+            signals->user_signal = 0;
+        } else if (supervisor->triggers.fired) {
+            if (keep_lock(supervisor))
+                begin_triggered(supervisor);
+            supervisor->triggers.fired = NULL;
         } else if (monotonic_ns() < supervisor->due) {
             if (!wait_for_due(supervisor))
                 return;
@@ -285,6 +347,17 @@ static void follow_schedule(struct supervisor *supervisor)
             (supervisor->capture ? end_window : begin_again)(supervisor);
         }
     }
+}
+
+static bool fork_command(struct supervisor *supervisor, struct error *error)
+{
+    const struct capture_request *request = &supervisor->request;
+    bool writes_stdout = request->output && strcmp(request->output, "-") == 0;
+    bool wants_heap = event_list_has(&request->settings->capture.events, EVENT_HEAP);
+    AUTO_FREE char *preload = wants_heap ? find_heap_library(error) : NULL;
+    return (preload || !wants_heap) &&
+           command_fork(&supervisor->command, request->command, &supervisor->signals.original_mask,
+                        writes_stdout, preload, error);
 }
 
 static bool prepare(struct supervisor *supervisor, struct error *error)
@@ -303,10 +376,7 @@ static bool prepare(struct supervisor *supervisor, struct error *error)
         loop_step(&shared->loop, start);
     if (supervisor->signals.stop_signal)
         return FAIL(error, "stopped before the capture began");
-    bool writes_stdout = request->output && strcmp(request->output, "-") == 0;
-    return !request->command ||
-           command_fork(&supervisor->command, request->command, &supervisor->signals.original_mask,
-                        writes_stdout, error);
+    return !request->command || fork_command(supervisor, error);
 }
 
 bool supervisor_serve(struct supervisor *supervisor, const struct capture_request *request,
@@ -316,7 +386,7 @@ bool supervisor_serve(struct supervisor *supervisor, const struct capture_reques
     supervisor->request = *request;
     struct capture *capture =
         prepare(supervisor, error)
-            ? open_capture(supervisor, request->settings, &supervisor->pacing, error)
+            ? open_capture(supervisor, &request->settings->capture, &supervisor->pacing, error)
             : NULL;
     if (!capture)
         return false;

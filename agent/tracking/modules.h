@@ -7,11 +7,17 @@
 /* The numbers in frames that stand for no module, besides those of runtimes/names.h. */
 enum {
     FILE_KERNEL = FIRST_OTHER_FILE,
+    FILE_KERNEL_NAME, /* a kernel frame of which /proc gave only the name; see runtimes/names.h */
     FILE_TRUNCATED,
     FILE_OUTSIDE,
     FILE_UNSAMPLED,
     FIRST_MODULE
 };
+
+static inline bool is_named_frame(uint32_t file)
+{
+    return file == FILE_KERNEL_NAME || named_mapping(file);
+}
 
 /* What the kernel said of a mapped file. Nothing is opened until a sample needs it. */
 struct file_note {

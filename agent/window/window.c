@@ -1,20 +1,25 @@
 #include "agent/window/window.h"
 
+#include "compat/clock.h"
+
 enum {
     MAX_NODES = 1 << 22,
     MAX_COUNTS = 1 << 21,
+    MAX_SECOND_ENDS = 1 << 21,
     MAX_LABEL_SETS = MAX_REFINED_LABEL_SETS + (1 << 17),
     HASHES_AT_ONCE = 256,
     USUALLY_NEW = 6,
 };
 
-const char *const off_cpu_state_names[OFF_CPU_STATE_COUNT] = {"", "waiting", "preempted"};
+const char *const off_cpu_state_names[OFF_CPU_STATE_COUNT] = {"", "waiting", "preempted",
+                                                              "running"};
 
 void window_free(struct window *window)
 {
     ARRAY_FREE(window->nodes);
     ARRAY_FREE(window->label_sets);
     ARRAY_FREE(window->counts);
+    ARRAY_FREE(window->second_ends);
     index_free(&window->node_index);
     index_free(&window->label_set_index);
     index_free(&window->count_index);
@@ -108,6 +113,7 @@ uint32_t window_label_set_of(struct window *window, uint32_t number, struct task
         return task->label_set;
     struct string_table *strings = &window->strings;
     struct label_set label_set = {.pid = (uint32_t)process->pid};
+    label_set.tid = window->keeps_tids ? (uint32_t)task->tid : 0;
     label_set.comm = string_table_add(strings, process->name);
     label_set.thread_name = string_table_add(strings, task->name[0] ? task->name : process->name);
     label_set.service_name = string_table_add(strings, process->labels.service_name);
@@ -136,7 +142,7 @@ static bool has_key(const struct stack_count *count, struct stack_key key)
     return count->key.node == key.node && count->key.label_set == key.label_set &&
            count->key.completeness == key.completeness &&
            count->key.off_cpu_state == key.off_cpu_state && count->key.event == key.event &&
-           count->count < UINT32_MAX / 2;
+           count->key.measure == key.measure && count->count < UINT32_MAX / 2;
 }
 
 static struct stack_count *find_count(struct window *window, struct stack_key key)
@@ -162,6 +168,22 @@ static struct stack_count *find_count(struct window *window, struct stack_key ke
     return &window->counts.items[window->counts.count - 1];
 }
 
+static void tally_kept(struct tally *tally, enum completeness completeness, uint32_t count)
+{
+    tally->kept += count;
+    tally->whole += completeness == STACK_WHOLE || completeness == STACK_INFERRED ? count : 0;
+    tally->inferred += completeness == STACK_INFERRED ? count : 0;
+    tally->outside += completeness == STACK_OUTSIDE ? count : 0;
+}
+
+static void end_second(struct window *window, const struct stack_count *sum)
+{
+    window->has_lost_seconds |= window->second_ends.count == MAX_SECOND_ENDS;
+    if (!window->has_lost_seconds)
+        ARRAY_PUSH(window->second_ends, (struct second_end){(uint32_t)(sum - window->counts.items),
+                                                            sum->key.second, sum->weight});
+}
+
 void window_add(struct window *window, struct stack_key key, uint32_t count, uint64_t weight)
 {
     struct tally *tally = &window->tally;
@@ -171,11 +193,38 @@ void window_add(struct window *window, struct stack_key key, uint32_t count, uin
         *(is_tallied ? &tally->lost[LOSS_WINDOW_FULL] : &tally->surplus) += count;
         return;
     }
+    if (sum->key.second != key.second)
+        end_second(window, sum);
+    sum->key.second = key.second;
     sum->count += count;
     sum->weight += weight;
-    tally->kept += is_tallied ? count : 0;
-    tally->whole +=
-        key.completeness == STACK_WHOLE || key.completeness == STACK_INFERRED ? count : 0;
-    tally->inferred += key.completeness == STACK_INFERRED ? count : 0;
-    tally->outside += key.completeness == STACK_OUTSIDE ? count : 0;
+    if (is_tallied)
+        tally_kept(tally, key.completeness, count);
+}
+
+void window_add_between(struct window *window, struct stack_key key, uint32_t count,
+                        uint64_t weight, int64_t from, int64_t until)
+{
+    for (key.second = (uint32_t)(from / NS_PER_SECOND);; key.second++) {
+        int64_t next = ((int64_t)key.second + 1) * NS_PER_SECOND;
+        if (next >= until || window->has_lost_seconds)
+            break;
+        uint64_t part = (uint64_t)((__int128)weight * (next - from) / (until - from));
+        window_add(window, key, 0, part);
+        weight -= part;
+        from = next;
+    }
+    window_add(window, key, count, weight);
+}
+
+void window_recount(struct window *window, struct stack_count *count, struct stack_key key)
+{
+    assert(count->key.completeness == STACK_MAYBE_IDLE);
+    if (key.node == NO_NODE) {
+        window->tally.lost[LOSS_WINDOW_FULL] += count->count;
+        return;
+    }
+    key.second = count->key.second;
+    count->key = key;
+    tally_kept(&window->tally, key.completeness, count->count);
 }

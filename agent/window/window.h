@@ -9,6 +9,9 @@
 /* The parent of outermost frames. */
 #define ROOT_NODE (UINT32_MAX - 1)
 
+/* A walk's, the kernel's and a marker. */
+#define MAX_WINDOW_FRAMES (MAX_FRAMES + 1024)
+
 /* Past this many, no label set is added for a span or a timestamp. */
 #define MAX_REFINED_LABEL_SETS (1 << 18)
 
@@ -22,7 +25,7 @@ struct stack_node {
 /* Whose sample it was. Text goes by its number in the window's strings. */
 struct label_set {
     uint32_t pid, comm, thread_name, service_name, unit, container_id, attributes;
-    /* Set by spans_refine. The struct is compared as bytes, and so must have no padding. */
+    /* Mostly set by spans_refine. The struct is compared as bytes, and so must have no padding. */
     uint32_t trace_id, span_id, tid;
     int64_t time;
 };
@@ -37,10 +40,17 @@ enum completeness {
     STACK_MAYBE_IDLE /* in no tally or profile, until count_interrupts has judged it */
 };
 
+/* Of a stack that stands in for one that was not taken. */
+static inline enum completeness completeness_if_borrowed(enum completeness own)
+{
+    return own == STACK_WHOLE || own == STACK_INFERRED ? STACK_INFERRED : STACK_INFERRED_IN_PART;
+}
+
 enum off_cpu_state {
     NOT_OFF_CPU,
     OFF_CPU_BLOCKED,
     OFF_CPU_PREEMPTED,
+    ON_CPU, /* beside the others, for wall time */
     OFF_CPU_STATE_COUNT
 };
 
@@ -50,7 +60,10 @@ extern const char *const off_cpu_state_names[OFF_CPU_STATE_COUNT];
 struct stack_key {
     uint32_t node, label_set;
     uint8_t completeness, off_cpu_state;
-    uint8_t event; /* its position among those of the capture */
+    uint8_t event;   /* its position among those of the capture */
+    uint8_t measure; /* an event_measure */
+    /* Unix time, or 0 for all of the window. Keys that differ only in this share a count. */
+    uint32_t second;
 };
 
 struct stack_count {
@@ -59,10 +72,19 @@ struct stack_count {
     uint64_t weight; /* in the event's unit */
 };
 
+/* Written as a count goes on to another second. */
+struct second_end {
+    uint32_t count, second;
+    uint64_t weight_so_far;
+};
+
 struct window {
     ARRAY(struct stack_node) nodes;
     ARRAY(struct label_set) label_sets;
     ARRAY(struct stack_count) counts;
+    ARRAY(struct second_end) second_ends;
+    bool has_lost_seconds; /* there were too many */
+    bool keeps_tids;
     struct index node_index, label_set_index, count_index;
     struct string_table strings;
     struct tally tally;
@@ -88,3 +110,8 @@ uint32_t window_copy_label_set(struct window *window, const struct window *from,
 
 /* Counts samples as kept, or as lost if there is no room. */
 void window_add(struct window *window, struct stack_key key, uint32_t count, uint64_t weight);
+/* The same, with the weight spread evenly between two Unix times in nanoseconds. */
+void window_add_between(struct window *window, struct stack_key key, uint32_t count,
+                        uint64_t weight, int64_t from, int64_t until);
+/* Takes in a count of STACK_MAYBE_IDLE, under another key. */
+void window_recount(struct window *window, struct stack_count *count, struct stack_key key);

@@ -68,6 +68,7 @@ enum perf_event_sample_format {
     PERF_SAMPLE_PERIOD = 1 << 8,
     PERF_SAMPLE_REGS_USER = 1 << 12,
     PERF_SAMPLE_STACK_USER = 1 << 13,
+    PERF_SAMPLE_DATA_PAGE_SIZE = 1 << 22,
 };
 
 enum {

@@ -65,6 +65,8 @@ static void read_sample(const struct perf_event_attr *attr, struct cursor *curso
     }
     if (attr->sample_type & PERF_SAMPLE_STACK_USER)
         read_stack(cursor, sample);
+    if (attr->sample_type & PERF_SAMPLE_DATA_PAGE_SIZE)
+        sample->data_page_size = cursor_u64(cursor);
 }
 
 static void read_mapping(struct cursor *cursor, struct perf_record *record)

@@ -12,9 +12,10 @@ struct address_list {
 };
 
 struct perf_sample {
-    uint64_t ip;     /* 0 while the task runs a virtual machine, whose addresses are not its own */
-    uint64_t addr;   /* of a page fault, with PERF_SAMPLE_ADDR */
-    uint64_t period; /* 0 where the event's is fixed */
+    uint64_t ip;   /* 0 while the task runs a virtual machine, whose addresses are not its own */
+    uint64_t addr; /* of a page fault, with PERF_SAMPLE_ADDR */
+    uint64_t data_page_size; /* of what `addr` is mapped to; 0 if nothing, or unknown */
+    uint64_t period;         /* 0 where the event's is fixed */
     bool is_in_kernel;
     struct address_list kernel_chain, user_chain;
     uint64_t register_abi;

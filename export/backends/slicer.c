@@ -1,6 +1,7 @@
 #include "export/backends/slicer.h"
 
 #include "compat/buffer.h"
+#include "export/value_groups.h"
 
 /* The most that each part takes in a pprof of under 2 MiB, whose ids fit three bytes. */
 enum {
@@ -17,7 +18,7 @@ enum {
 };
 
 struct ranked_sample {
-    uint32_t series, position;
+    uint32_t group, series, position;
 };
 
 /* Where an item of the whole profile is in the slice, if `filling` is the current one. */
@@ -28,10 +29,12 @@ struct copy {
 struct slicer {
     const struct profile *whole;
     struct slice_limits limits;
-    struct ranked_sample *order;
+    struct value_group groups[PROFILE_MAX_VALUE_TYPES];
+    ARRAY(struct ranked_sample) order;
     size_t next;
 
     struct slice slice;
+    const struct value_group *group;
     uint32_t filling;
     size_t cost;
     struct copy *mappings, *locations, *label_sets;
@@ -44,6 +47,8 @@ static int compare_ranks(const void *first, const void *second)
 {
     const struct ranked_sample *a = first;
     const struct ranked_sample *b = second;
+    if (a->group != b->group)
+        return COMPARE(a->group, b->group);
     return a->series != b->series ? COMPARE(a->series, b->series)
                                   : COMPARE(a->position, b->position);
 }
@@ -106,11 +111,18 @@ struct slicer *slicer_create(const struct profile *whole, struct slice_limits li
     slicer->mappings = allocate(whole->mappings.count, sizeof(struct copy));
     slicer->locations = allocate(whole->locations.count, sizeof(struct copy));
     slicer->label_sets = allocate(whole->label_sets.count, sizeof(struct copy));
-    slicer->order = allocate(whole->samples.count, sizeof *slicer->order);
     AUTO_FREE uint32_t *series = number_series(slicer);
-    for (uint32_t i = 0; i < whole->samples.count; i++)
-        slicer->order[i] = (struct ranked_sample){series[whole->samples.items[i].label_set], i};
-    qsort(slicer->order, whole->samples.count, sizeof *slicer->order, compare_ranks);
+    size_t group_count = find_value_groups(whole, slicer->groups);
+    for (uint32_t group = 0; group < group_count; group++) {
+        for (uint32_t i = 0; i < whole->samples.count; i++) {
+            const struct profile_sample *sample = &whole->samples.items[i];
+            if (group_count == 1 ||
+                value_group_has(&slicer->groups[group], profile_values(whole, sample)))
+                ARRAY_PUSH(slicer->order,
+                           (struct ranked_sample){group, series[sample->label_set], i});
+        }
+    }
+    ARRAY_SORT(slicer->order, compare_ranks);
     return slicer;
 }
 
@@ -124,7 +136,7 @@ void slicer_destroy(struct slicer *slicer)
     free(slicer->mappings);
     free(slicer->locations);
     free(slicer->label_sets);
-    free(slicer->order);
+    ARRAY_FREE(slicer->order);
     free(slicer);
 }
 
@@ -226,10 +238,12 @@ static void copy_sample(struct slicer *slicer, const struct profile_sample *samp
         slicer->frames.items[i] =
             copy_location(slicer, whole->frames.items[sample->first_frame + i]);
     uint32_t set = copy_label_set(slicer, sample->label_set);
-    profile_add_sample(part, slicer->frames.items, sample->frame_count, set,
-                       profile_values(whole, sample));
+    int64_t values[PROFILE_MAX_VALUE_TYPES];
+    for (size_t i = 0; i < slicer->group->count; i++)
+        values[i] = profile_values(whole, sample)[slicer->group->columns[i]];
+    profile_add_sample(part, slicer->frames.items, sample->frame_count, set, values);
     slicer->cost += SAMPLE_COST + sample->frame_count * FRAME_COST +
-                    whole->value_type_count * VALUE_COST +
+                    part->value_type_count * VALUE_COST +
                     part->label_sets.items[set].label_count * LABEL_COST;
 }
 
@@ -244,11 +258,12 @@ static void name_series(struct slicer *slicer, const struct profile_sample *samp
 {
     const struct profile *whole = slicer->whole;
     struct slice *slice = &slicer->slice;
-    const char *event = profile_text(whole, whole->period_type.type);
+    const char *name = series_name_of(slicer->group);
     slice->series.count = 0;
-    ARRAY_PUSH(slice->series,
-               (struct series_label){"__name__",
-                                     !*event || !strcmp(event, "cpu") ? "process_cpu" : event});
+    ARRAY_PUSH(slice->series, (struct series_label){"__name__", name});
+    /* Pyroscope would take these for Go's running totals (isDelta in pkg/phlaredb/delta.go). */
+    if (slicer->limits.series == SERIES_BY_SERVICE && strcmp(name, "memory") == 0)
+        ARRAY_PUSH(slice->series, (struct series_label){"__delta__", "false"});
     struct profile_label_set set = whole->label_sets.items[sample->label_set];
     for (uint32_t i = 0; i < set.label_count; i++) {
         struct profile_label label = whole->labels.items[set.first_label + i];
@@ -264,12 +279,15 @@ static void begin_slice(struct slicer *slicer)
     struct profile *part = &slicer->slice.profile;
     profile_free(part);
     slicer->cost = HEADER_COST;
-    part->value_type_count = whole->value_type_count;
-    for (size_t i = 0; i < whole->value_type_count; i++)
-        part->value_types[i] = copy_type(slicer, whole->value_types[i]);
-    part->default_value_type = copy_text(slicer, whole->default_value_type);
-    part->period_type = copy_type(slicer, whole->period_type);
-    part->period = whole->period;
+    const struct value_group *group = slicer->group;
+    part->value_type_count = group->count;
+    for (size_t i = 0; i < group->count; i++)
+        part->value_types[i] = copy_type(slicer, whole->value_types[group->columns[i]]);
+    if (group->count == whole->value_type_count)
+        part->default_value_type = copy_text(slicer, whole->default_value_type);
+    part->period_type.type = profile_string(part, group->period_type);
+    part->period_type.unit = profile_string(part, group->period_unit);
+    part->period = group->period;
     part->duration_ns = whole->duration_ns;
     /* Of profiles with equal labels and time, Pyroscope keeps one. */
     part->time_ns = whole->time_ns + slicer->slice.number;
@@ -278,20 +296,21 @@ static void begin_slice(struct slicer *slicer)
 /* Fills the slice with at most `most` samples, and stops after the one that passes the size. */
 static size_t fill_slice(struct slicer *slicer, size_t most)
 {
-    const struct ranked_sample *first = &slicer->order[slicer->next];
+    const struct ranked_sample *first = &slicer->order.items[slicer->next];
+    slicer->group = &slicer->groups[first->group];
     slicer->filling++;
     begin_slice(slicer);
     name_series(slicer, &slicer->whole->samples.items[first->position]);
     size_t count = 0;
     while (count < most && (!count || slicer->cost <= slicer->limits.bytes) &&
-           first[count].series == first->series)
+           first[count].series == first->series && first[count].group == first->group)
         copy_sample(slicer, &slicer->whole->samples.items[first[count++].position]);
     return count;
 }
 
 const struct slice *slicer_next(struct slicer *slicer)
 {
-    size_t left = slicer->whole->samples.count - slicer->next;
+    size_t left = slicer->order.count - slicer->next;
     if (!left)
         return NULL;
     slicer->slice.number += slicer->next > 0;

@@ -1,5 +1,5 @@
-/* Cuts a profile into self-contained slices that fit a server's limits. The cuts depend only on
- * the profile and the limits, so a delivery can resume at a slice's number. */
+/* Cuts a profile into self-contained slices of one event that fit a server's limits. The cuts
+ * depend only on the profile and the limits, so a delivery can resume at a slice's number. */
 #pragma once
 
 #include "export/profile.h"

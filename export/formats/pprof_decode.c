@@ -17,6 +17,7 @@ enum {
     PERIOD,
     COMMENTS,
     DEFAULT_VALUE_TYPE,
+    SECONDS = 1001,
 };
 enum {
     SAMPLE_LOCATIONS = 1,
@@ -244,7 +245,7 @@ static void read_header_field(struct decoder *decoder, struct wire_field *field)
     switch (field->number) {
     case VALUE_TYPES:
         require(decoder, profile->value_type_count < PROFILE_MAX_VALUE_TYPES,
-                "it has more than 8 sample types");
+                "it has more than 16 sample types");
         if (!decoder->fault)
             profile->value_types[profile->value_type_count++] =
                 read_value_type(decoder, field->content);
@@ -286,10 +287,14 @@ static void read_profile(struct decoder *decoder, struct cursor whole)
     read_each(decoder, whole, STRINGS, read_string);
     require(decoder, decoder->strings.count, "it has no string table");
     struct cursor message = whole;
-    for (struct wire_field field; !decoder->fault && wire_next(&message, &field);)
+    struct cursor seconds = {0};
+    for (struct wire_field field; !decoder->fault && wire_next(&message, &field);) {
         read_header_field(decoder, &field);
+        seconds = field.number == SECONDS ? field.content : seconds;
+    }
     read_each(decoder, whole, LOCATIONS, read_location);
     read_each(decoder, whole, SAMPLES, read_sample);
+    seconds_decode(seconds, decoder->profile->samples.count, &decoder->profile->seconds);
 }
 
 bool pprof_decode(const void *bytes, size_t size, struct profile *out, struct error *error)

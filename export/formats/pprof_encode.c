@@ -171,6 +171,16 @@ static void emit_function(struct pprof_encoder *encoder, size_t position)
     EMIT_ITEM(encoder, functions, &message);
 }
 
+static void emit_seconds(struct pprof_encoder *encoder)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    seconds_encode(&encoder->profile->seconds, &bytes);
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.has_seconds = bytes.size > 0;
+    part.seconds = proto_bytes(bytes.data, bytes.size);
+    emit(encoder, &part.base);
+}
+
 size_t pprof_encode(const struct profile *profile, struct buffer *out)
 {
     struct pprof_encoder encoder = {.profile = profile};
@@ -188,6 +198,7 @@ size_t pprof_encode(const struct profile *profile, struct buffer *out)
         const char *text = profile_text(profile, i);
         EMIT_ITEM(&encoder, strings, proto_bytes(text, strlen(text)));
     }
+    emit_seconds(&encoder);
     flush_batch(&encoder);
     size_t plain_size = encoder.gzip.stream.total_in;
     gzip_end(&encoder.gzip);

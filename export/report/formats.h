@@ -19,8 +19,8 @@ void format_top(struct merge *merge, const struct top_options *options, struct b
 void format_folded(struct merge *merge, enum site_view view, struct buffer *out);
 /* Needs KEEP_ALL. The merge is of no further use. */
 void format_pprof(struct merge *merge, struct buffer *out);
-/* Needs KEEP_TIMELINE. */
-void format_html(struct merge *merge, struct buffer *out);
+/* Needs KEEP_TIMELINE. Each merge is of another type, which the reader can switch to. */
+void format_html(struct merge *merges, size_t count, struct buffer *out);
 
 /* Whether the name ends in .html or .htm. */
 bool is_page_name(const char *path);

@@ -197,6 +197,18 @@ static void put_slices(const struct page *page)
     end_array(page->out, ",\n");
 }
 
+static void put_triggers(const struct page *page)
+{
+    buffer_printf(page->out, "\"triggers\":[");
+    ARRAY_EACH (trigger, page->merge->triggers) {
+        buffer_printf(page->out, "{");
+        put_field(page->out, "reason", profile_text(page->profile, trigger->reason));
+        buffer_printf(page->out, "\"start\":%.3f,\"end\":%.3f},",
+                      (double)trigger->start / NS_PER_SECOND, (double)trigger->end / NS_PER_SECOND);
+    }
+    end_array(page->out, ",\n");
+}
+
 static int64_t common_divisor(int64_t a, int64_t b)
 {
     while (b) {
@@ -229,6 +241,7 @@ static void put_data(struct merge *merge, struct buffer *out)
     put_sites(&page);
     put_stacks(&page);
     put_slices(&page);
+    put_triggers(&page);
     buffer_printf(out, "\"strings\":[");
     for (uint32_t i = 0; i < string_table_count(&page.strings); i++) {
         put_string(out, string_table_get(&page.strings, i));
@@ -240,17 +253,19 @@ static void put_data(struct merge *merge, struct buffer *out)
     sites_free(&page.sites);
 }
 
-void format_html(struct merge *merge, struct buffer *out)
+void format_html(struct merge *merges, size_t count, struct buffer *out)
 {
     const char *head_end = strstr(page_markup, "</head>");
     const char *body_end = strstr(page_markup, "</body>");
     buffer_append(out, page_markup, (size_t)(head_end - page_markup));
     buffer_printf(out, "<style>\n%s</style>\n", page_style);
     buffer_append(out, head_end, (size_t)(body_end - head_end));
-    buffer_printf(out, "<script type=\"application/json\" id=\"data\">");
-    put_data(merge, out);
-    buffer_printf(out, "</script>\n<script type=\"module\">\n%s</script>\n%s", page_script,
-                  body_end);
+    for (size_t i = 0; i < count; i++) {
+        buffer_printf(out, "<script type=\"application/json\"%s>", i ? "" : " id=\"data\"");
+        put_data(&merges[i], out);
+        buffer_printf(out, "</script>\n");
+    }
+    buffer_printf(out, "<script type=\"module\">\n%s</script>\n%s", page_script, body_end);
 }
 
 bool is_page_name(const char *path)
@@ -260,9 +275,19 @@ bool is_page_name(const char *path)
 
 void format_html_of_one(const struct profile *profile, struct buffer *out)
 {
-    struct merge merge = {.plan = {KEEP_TIMELINE, LABEL_SERVICE}};
+    AUTO_FREE struct merge *merges = allocate(profile->value_type_count, sizeof *merges);
+    size_t count = 0;
     struct error error;
-    if (merge_add(&merge, profile, SIDE_MAIN, &error))
-        format_html(&merge, out);
-    merge_free(&merge);
+    for (size_t i = 0; i < profile->value_type_count; i++) {
+        size_t column = (profile_default_column(profile) + i) % profile->value_type_count;
+        const char *type = profile_text(profile, profile->value_types[column].type);
+        if (count && strcmp(type, TYPE_SAMPLES) == 0)
+            continue;
+        merges[count].plan = (struct merge_plan){KEEP_TIMELINE, LABEL_SERVICE, type};
+        count += merge_add(&merges[count], profile, SIDE_MAIN, &error);
+    }
+    if (count)
+        format_html(merges, count, out);
+    while (count)
+        merge_free(&merges[--count]);
 }

@@ -2,11 +2,13 @@
 
 #include "compat/buffer.h"
 #include "compat/clock.h"
+#include "export/report/rounding.h"
 
 enum {
     PAGE_SLICES = 300,   /* a day in steps of 5 minutes */
     TEXT_SLICES = 11000, /* a week by the minute */
     MAX_COMMENTS = 32,
+    MAX_TRIGGER_MARKS = 10000,
 };
 
 /* Each leaves room to add two. */
@@ -16,52 +18,53 @@ enum {
 /* In one profile, inlined calls included; and in the merge. */
 #define MAX_FRAMES (256 * MIB)
 
-#define NO_COLUMN SIZE_MAX
-
 /* Adding one profile. */
 struct addition {
     struct merge *merge;
     struct import import;
     enum side side;
-    size_t first_column; /* of those that are kept */
-    uint32_t *sets;      /* the merge's for each label set, or PROFILE_NONE if it is filtered out */
-    uint8_t *marks;      /* by location; NULL if no function is filtered */
+    size_t columns[PROFILE_MAX_VALUE_TYPES]; /* the source's for each of ours, or NO_COLUMN */
+    size_t count_column;
+    struct time_span whole; /* of the source */
+    uint32_t *sets; /* the merge's for each label set, or PROFILE_NONE if it is filtered out */
+    uint8_t *marks; /* by location; NULL if no function is filtered */
 };
-
-static size_t find_column(const struct profile *profile, const char *type)
-{
-    for (size_t i = 0; i < profile->value_type_count; i++)
-        if (strcmp(profile_text(profile, profile->value_types[i].type), type) == 0)
-            return i;
-    return NO_COLUMN;
-}
 
 bool merge_wants(const struct merge *merge, const struct profile *profile)
 {
-    return merge->plan.value_type ? find_column(profile, merge->plan.value_type) != NO_COLUMN
-                                  : profile->value_type_count > 0;
+    return merge->plan.value_type
+               ? profile_find_column(profile, merge->plan.value_type) != NO_COLUMN
+               : profile->value_type_count > 0;
 }
 
-static void describe_types(const struct profile *profile, const char *only, struct buffer *out)
+static void describe_types(const struct profile *profile, struct buffer *out)
 {
     for (size_t i = 0; i < profile->value_type_count; i++)
-        if (!only || i == find_column(profile, only))
-            buffer_printf(out, "%s%s/%s", out->size ? " " : "",
-                          profile_text(profile, profile->value_types[i].type),
-                          profile_text(profile, profile->value_types[i].unit));
+        buffer_printf(out, "%s%s/%s", out->size ? " " : "",
+                      profile_text(profile, profile->value_types[i].type),
+                      profile_text(profile, profile->value_types[i].unit));
+}
+
+/* The column of `in` that has the type and the unit of one of `of`, or NO_COLUMN. */
+static size_t find_like(const struct profile *in, const struct profile *of, size_t column)
+{
+    struct value_type type = of->value_types[column];
+    size_t found = profile_find_column(in, profile_text(of, type.type));
+    bool is_like = found != NO_COLUMN && strcmp(profile_text(in, in->value_types[found].unit),
+                                                profile_text(of, type.unit)) == 0;
+    return is_like ? found : NO_COLUMN;
 }
 
 bool merge_matches(const struct merge *merge, const struct profile *profile, struct error *error)
 {
+    const struct profile *sum = &merge->pool.profile;
+    if (!sum->value_type_count || find_like(profile, sum, merge->column) != NO_COLUMN)
+        return true;
     AUTO_BUFFER struct buffer ours = {0};
     AUTO_BUFFER struct buffer theirs = {0};
-    describe_types(&merge->pool.profile, NULL, &ours);
-    describe_types(profile, merge->plan.value_type, &theirs);
-    return !ours.size ||
-           (theirs.size && strcmp(ours.data, theirs.data) == 0 &&
-            (merge->plan.value_type ||
-             profile->value_type_count == merge->pool.profile.value_type_count)) ||
-           FAIL(error,
+    describe_types(sum, &ours);
+    describe_types(profile, &theirs);
+    return FAIL(error,
                 "it holds %.200s, but the profiles before it hold %.200s; name profiles of one "
                 "type, or choose one with --value",
                 theirs.data, ours.data);
@@ -94,21 +97,57 @@ static struct value_type import_type(struct import *import, struct value_type ty
     return (struct value_type){name, import_string(import, type.unit)};
 }
 
+/* The samples so far get a value of 0 for it. */
+static void add_column(struct addition *addition, size_t source_column)
+{
+    struct profile *profile = &addition->merge->pool.profile;
+    size_t before = profile->value_type_count++;
+    profile->value_types[before] =
+        import_type(&addition->import, addition->import.source->value_types[source_column]);
+    ARRAY_RESERVE(profile->values, profile->samples.count);
+    profile->values.count += profile->samples.count;
+    for (size_t i = profile->samples.count; i-- > 0;) {
+        int64_t *values = &profile->values.items[i * (before + 1)];
+        memmove(values, &profile->values.items[i * before], before * sizeof *values);
+        values[before] = 0;
+    }
+}
+
 static void adopt_types(struct addition *addition)
 {
     struct merge *merge = addition->merge;
     const struct profile *source = addition->import.source;
     struct profile *profile = &merge->pool.profile;
-    profile->value_type_count = merge->plan.value_type ? 1 : source->value_type_count;
-    for (size_t i = 0; i < profile->value_type_count; i++)
-        profile->value_types[i] =
-            import_type(&addition->import, source->value_types[addition->first_column + i]);
+    size_t shown = merge->plan.value_type ? profile_find_column(source, merge->plan.value_type)
+                                          : profile_default_column(source);
+    for (size_t i = 0; i < source->value_type_count; i++) {
+        merge->column = i == shown ? profile->value_type_count : merge->column;
+        if (i == shown || (merge->plan.detail == KEEP_ALL && !merge->plan.value_type))
+            add_column(addition, i);
+    }
     profile->period_type = import_type(&addition->import, source->period_type);
-    merge->column = find_column(profile, profile_text(source, source->default_value_type));
-    if (merge->column == NO_COLUMN)
-        merge->column = profile->value_type_count - 1;
-    else
+    if (source->default_value_type == source->value_types[shown].type)
         profile->default_value_type = profile->value_types[merge->column].type;
+}
+
+/* A history has more events in some windows than in others. */
+static void match_columns(struct addition *addition)
+{
+    struct merge *merge = addition->merge;
+    const struct profile *source = addition->import.source;
+    struct profile *profile = &merge->pool.profile;
+    for (size_t i = 0; i < source->value_type_count; i++) {
+        const char *type = profile_text(source, source->value_types[i].type);
+        if (merge->plan.detail == KEEP_ALL && !merge->plan.value_type &&
+            profile->value_type_count < PROFILE_MAX_VALUE_TYPES &&
+            profile_find_column(profile, type) == NO_COLUMN) {
+            add_column(addition, i);
+            profile->default_value_type = profile->value_types[merge->column].type;
+        }
+    }
+    for (size_t i = 0; i < profile->value_type_count; i++)
+        addition->columns[i] = find_like(source, profile, i);
+    addition->count_column = profile_find_column(source, TYPE_SAMPLES);
 }
 
 static void add_comment(struct addition *addition, uint32_t comment)
@@ -192,17 +231,66 @@ static bool is_selected(const struct addition *addition, const struct profile_sa
            filter_takes_stack(&addition->merge->filter, marks);
 }
 
+/* The shares of a sample that arose before the start and before the end of a piece of time. */
+struct shares {
+    double before, by_end;
+};
+
+static struct shares shares_of(const struct addition *addition, const struct profile_sample *sample,
+                               const struct time_span *piece)
+{
+    const struct profile *source = addition->import.source;
+    const struct time_span *whole = &addition->whole;
+    size_t position = (size_t)(sample - source->samples.items);
+    if (piece->start == whole->start && piece->end == whole->end)
+        return (struct shares){0, 1};
+    return (struct shares){
+        seconds_share_before(&source->seconds, position, whole->start, whole->end, piece->start),
+        seconds_share_before(&source->seconds, position, whole->start, whole->end, piece->end)};
+}
+
+static int64_t scaled(int64_t value, double share)
+{
+    return share >= 1 ? value : round_carrying((double)value * share, &(double){0});
+}
+
+/* Rounded so that the parts add up to the value. */
+static int64_t part_of(const int64_t *values, size_t column, struct shares shares)
+{
+    return column == NO_COLUMN
+               ? 0
+               : scaled(values[column], shares.by_end) - scaled(values[column], shares.before);
+}
+
+/* Returns whether any is not 0. */
+static bool take_parts(const struct addition *addition, const int64_t *values, struct shares shares,
+                       int64_t *parts)
+{
+    const struct profile *profile = &addition->merge->pool.profile;
+    bool has_any = false;
+    for (size_t i = 0; i < profile->value_type_count; i++) {
+        bool is_whole = (shares.before <= 0 && shares.by_end >= 1) ||
+                        type_is_level(profile_text(profile, profile->value_types[i].type));
+        parts[i] = part_of(values, addition->columns[i], is_whole ? (struct shares){0, 1} : shares);
+        has_any |= parts[i] != 0;
+    }
+    return has_any;
+}
+
 /* `slice` is NULL for the base. */
-static void add_samples(struct addition *addition, struct time_slice *slice)
+static void add_samples(struct addition *addition, const struct time_span *piece,
+                        struct time_slice *slice)
 {
     struct merge *merge = addition->merge;
     const struct profile *source = addition->import.source;
     struct profile *profile = &merge->pool.profile;
-    size_t count_column = find_column(source, "samples");
     int sign = slice ? 1 : -1;
     ARRAY_EACH (sample, source->samples) {
-        const int64_t *values = profile_values(source, sample) + addition->first_column;
-        int64_t value = sign * values[merge->column];
+        struct shares shares = shares_of(addition, sample, piece);
+        int64_t parts[PROFILE_MAX_VALUE_TYPES];
+        if (!take_parts(addition, profile_values(source, sample), shares, parts))
+            continue;
+        int64_t value = sign * parts[merge->column];
         merge->unfiltered_total += slice ? value : 0;
         if (!is_selected(addition, sample))
             continue;
@@ -212,18 +300,54 @@ static void add_samples(struct addition *addition, struct time_slice *slice)
                       profile, &profile->samples.items[position]);
         int64_t *sums = profile_values(profile, &profile->samples.items[position]);
         for (size_t i = 0; i < profile->value_type_count; i++)
-            sums[i] += sign * values[i];
+            sums[i] += sign * parts[i];
         if (!slice || merge->classes.items[set].side == SIDE_BASE) {
             merge->sides[SIDE_BASE].total -= value;
             continue;
         }
         merge->sides[SIDE_MAIN].total += value;
         slice->span.total += value;
-        if (count_column != NO_COLUMN)
-            merge->sample_count += profile_values(source, sample)[count_column];
+        merge->sample_count +=
+            part_of(profile_values(source, sample), addition->count_column, shares);
         if (merge->plan.detail == KEEP_TIMELINE)
             ARRAY_PUSH(slice->cells, (struct cell){value, position});
     }
+}
+
+static struct time_span span_between(int64_t start, int64_t end)
+{
+    return (struct time_span){1, start, end, (double)(end - start) / NS_PER_SECOND};
+}
+
+/* Slice by slice, while the timeline's are narrower than the profile. */
+static void add_to_timeline(struct addition *addition, const struct time_span *span)
+{
+    struct merge *merge = addition->merge;
+    const struct profile *sum = &merge->pool.profile;
+    size_t most = merge->plan.detail == KEEP_TIMELINE ? PAGE_SLICES : TEXT_SLICES;
+    if (!has_seconds(addition->import.source) || merge->plan.detail == KEEP_ALL ||
+        type_is_level(profile_text(sum, sum->value_types[merge->column].type))) {
+        timeline_widen_for(&merge->timeline, span->end - span->start);
+        add_samples(addition, span, timeline_add(&merge->timeline, span, most));
+        return;
+    }
+    for (int64_t start = span->start; start < span->end;) {
+        struct time_span piece =
+            span_between(start, timeline_end_of_piece(&merge->timeline, span, start));
+        add_samples(addition, &piece, timeline_add(&merge->timeline, &piece, most));
+        start = piece.end;
+    }
+}
+
+static void mark_trigger(struct addition *addition)
+{
+    struct merge *merge = addition->merge;
+    const struct profile *source = addition->import.source;
+    uint32_t reason = source->label_sets.count ? profile_label_text(source, 0, LABEL_TRIGGER) : 0;
+    if (reason && addition->whole.start && merge->triggers.count < MAX_TRIGGER_MARKS)
+        ARRAY_PUSH(merge->triggers,
+                   (struct trigger_mark){addition->whole.start, addition->whole.end,
+                                         import_string(&addition->import, reason)});
 }
 
 struct time_span span_of(const struct profile *profile)
@@ -237,34 +361,46 @@ struct time_span span_of(const struct profile *profile)
     return span;
 }
 
+bool has_seconds(const struct profile *profile)
+{
+    struct time_span span = span_of(profile);
+    return profile->seconds.ends.count && span.end > span.start;
+}
+
+static struct time_span clipped(const struct time_span *span, struct clip clip)
+{
+    int64_t start = MAX(span->start, clip.since);
+    return span_between(start, MAX(clip.until ? MIN(span->end, clip.until) : span->end, start));
+}
+
 bool merge_add(struct merge *merge, const struct profile *profile, enum side side,
                struct error *error)
 {
     if (!check_limits(merge, profile, error))
         return false;
-    struct addition addition = {.merge = merge, .side = side};
-    if (merge->plan.value_type)
-        addition.first_column = find_column(profile, merge->plan.value_type);
+    struct addition addition = {.merge = merge, .side = side, .whole = span_of(profile)};
     merge->pool.keeps_addresses = merge->plan.detail == KEEP_ALL;
     import_begin(&addition.import, &merge->pool, profile);
     struct profile *sum = &merge->pool.profile;
     if (!sum->value_type_count)
         adopt_types(&addition);
+    match_columns(&addition);
     if (profile->period > 0 && (!sum->period || profile->period < sum->period))
         sum->period = profile->period;
 
-    struct time_span span = span_of(profile);
+    struct time_span span =
+        has_seconds(profile) ? clipped(&addition.whole, merge->plan.clips[side]) : addition.whole;
     span_add(&merge->sides[side], &span);
-    struct time_slice *slice = NULL;
-    if (side == SIDE_MAIN) {
-        slice = timeline_add(&merge->timeline, &span,
-                             merge->plan.detail == KEEP_TIMELINE ? PAGE_SLICES : TEXT_SLICES);
-        ARRAY_EACH (comment, profile->comments)
-            add_comment(&addition, *comment);
-    }
     apply_filter(&addition);
     sightings_begin(&merge->sightings, profile);
-    add_samples(&addition, slice);
+    if (side == SIDE_MAIN) {
+        ARRAY_EACH (comment, profile->comments)
+            add_comment(&addition, *comment);
+        mark_trigger(&addition);
+        add_to_timeline(&addition, &span);
+    } else {
+        add_samples(&addition, &span, NULL);
+    }
     sightings_end(&merge->sightings);
     free(addition.sets);
     free(addition.marks);
@@ -278,6 +414,7 @@ void merge_free(struct merge *merge)
     pool_free(&merge->pool);
     sightings_free(&merge->sightings);
     ARRAY_FREE(merge->classes);
+    ARRAY_FREE(merge->triggers);
     timeline_free(&merge->timeline);
     string_table_free(&merge->hosts);
 }

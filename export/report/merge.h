@@ -32,11 +32,23 @@ enum normalization {
     NORMALIZE_NONE,
 };
 
+/* Unix times. `until` is 0 where the range is open. */
+struct clip {
+    int64_t since, until;
+};
+
 struct merge_plan {
     enum merge_detail detail;
     const char *group_key;
     const char *value_type; /* the only one to keep, or NULL */
     enum normalization normalization;
+    struct clip clips[SIDE_COUNT]; /* of a profile that has its seconds, only this part is added */
+};
+
+/* A capture that a trigger called for. */
+struct trigger_mark {
+    int64_t start, end;
+    uint32_t reason; /* a string */
 };
 
 /* What is known of the samples with one label set. */
@@ -62,11 +74,12 @@ struct merge {
     struct timeline timeline;
     struct counters counters;
     struct string_table hosts;
+    ARRAY(struct trigger_mark) triggers;
 };
 
 /* Whether the profile has the plan's value type. Others must not be added. */
 bool merge_wants(const struct merge *merge, const struct profile *profile);
-/* Whether it has the value types of those added before. Others must not be added. */
+/* Whether it has the type of value that those before it show. Others must not be added. */
 bool merge_matches(const struct merge *merge, const struct profile *profile, struct error *error);
 /* Fails only for a profile past a limit, of which nothing is then added. */
 bool merge_add(struct merge *merge, const struct profile *profile, enum side side,
@@ -75,6 +88,8 @@ void merge_free(struct merge *merge);
 
 /* With times that make no sense left out. */
 struct time_span span_of(const struct profile *profile);
+/* Whether a part of its time can be taken from it. */
+bool has_seconds(const struct profile *profile);
 bool merge_is_diff(const struct merge *merge);
 /* Which applies: the plan's, if both sides allow it. */
 enum normalization merge_normalization(const struct merge *merge);

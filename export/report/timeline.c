@@ -4,6 +4,10 @@
 
 #include "compat/clock.h"
 
+#define MOST_PIECES 1000
+/* A shorter one has too few samples to tell a rate, and goes with its neighbour. */
+#define LEAST_PIECE (NS_PER_SECOND / 2)
+
 void span_add(struct time_span *sum, const struct time_span *more)
 {
     sum->profiles += more->profiles;
@@ -65,13 +69,31 @@ static void widen(struct timeline *timeline)
     timeline->slices.count = kept;
 }
 
+void timeline_widen_for(struct timeline *timeline, int64_t length)
+{
+    while (width_at(timeline->step + 1) <= length + length / 10)
+        widen(timeline);
+}
+
+int64_t timeline_end_of_piece(struct timeline *timeline, const struct time_span *profile,
+                              int64_t start)
+{
+    /* Each piece costs a pass over the profile, so a long history must soon go whole. */
+    int64_t first = timeline->slices.count ? timeline->slices.items[0].span.start : profile->start;
+    while (width_at(timeline->step) < MAX(llabs(profile->end - first) / MOST_PIECES, NS_PER_SECOND))
+        widen(timeline);
+    int64_t width = width_at(timeline->step);
+    if (width + width / 10 >= profile->end - profile->start)
+        return profile->end;
+    int64_t end = (start + LEAST_PIECE) / width * width + width;
+    return end + LEAST_PIECE > profile->end ? profile->end : end;
+}
+
 struct time_slice *timeline_add(struct timeline *timeline, const struct time_span *profile,
                                 size_t most_slices)
 {
     int64_t length = profile->end - profile->start;
-    /* Slices about as wide as a profile put those of several hosts together. */
-    while (timeline->slices.count >= most_slices ||
-           width_at(timeline->step + 1) <= length + length / 10)
+    while (timeline->slices.count >= most_slices)
         widen(timeline);
     int64_t width = width_at(timeline->step);
     int64_t middle = profile->start + length / 2;

@@ -1,4 +1,4 @@
-/* When the merged samples were taken, in a bounded number of slices. A profile is never split. */
+/* When the merged samples were taken, in a bounded number of slices. */
 #pragma once
 
 #include "compat/array.h"
@@ -33,7 +33,13 @@ void span_add(struct time_span *sum, const struct time_span *more);
 /* Its total for each second. */
 double span_rate(const struct time_span *span);
 
-/* Counts a profile in, and returns the slice for its cells, which lasts until the next call. */
+/* For a profile that cannot be split. Slices about as wide put those of several hosts together. */
+void timeline_widen_for(struct timeline *timeline, int64_t length);
+/* For one that can: where the piece of it that begins at `start` should end. */
+int64_t timeline_end_of_piece(struct timeline *timeline, const struct time_span *profile,
+                              int64_t start);
+/* Counts a profile or a piece in, and returns the slice for its cells, which lasts until the next
+ * call. */
 struct time_slice *timeline_add(struct timeline *timeline, const struct time_span *profile,
                                 size_t most_slices);
 /* Leaves one cell for each sample, in the samples' order. */

@@ -107,6 +107,24 @@ static void put_course(const struct top_table *table, struct buffer *out)
     put_paragraph(table->terminal, INK_PLAIN, line.data, out);
 }
 
+static void put_triggers(const struct top_table *table, struct buffer *out)
+{
+    enum {
+        MOST_SHOWN = 3
+    };
+    const struct merge *merge = table->merge;
+    size_t count = merge->triggers.count;
+    for (size_t i = count - MIN(count, MOST_SHOWN); i < count; i++) {
+        AUTO_BUFFER struct buffer line = {0};
+        append_time(&line, "Triggered: %F %T", merge->triggers.items[i].start);
+        buffer_printf(&line, " by %s",
+                      profile_text(&merge->pool.profile, merge->triggers.items[i].reason));
+        if (count > MOST_SHOWN && i + MOST_SHOWN == count)
+            buffer_printf(&line, ", and %zu times before", i);
+        put_paragraph(table->terminal, INK_YELLOW, line.data, out);
+    }
+}
+
 static void put_change(const struct top_table *table, struct buffer *out)
 {
     double change = (double)table->merge->sides[SIDE_MAIN].total - table->whole;
@@ -132,6 +150,7 @@ static void put_heading(const struct top_table *table, const struct sites *sites
         put_change(table, out);
     } else {
         put_course(table, out);
+        put_triggers(table, out);
         if (table->options->view != VIEW_GROUP)
             put_busiest(table, sites, out);
     }

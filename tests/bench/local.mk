@@ -1,9 +1,9 @@
 .PHONY: bench bench-peers bench-agent bench-stacks bench-naming bench-report bench-replay \
-	bench-java bench-python bench-spans
+	bench-java bench-python bench-spans bench-events
 
 EXTRA_PROGRAMS += tests/bench/replay tests/bench/spans
 # Not the whole folder, in which a build leaves objects.
-EXTRA_DIST += $(srcdir)/tests/bench/*.py tests/bench/meter.c
+EXTRA_DIST += $(srcdir)/tests/bench/*.py tests/bench/packages.txt tests/bench/meter.c tests/bench/switches.c
 tests_bench_spans_LDADD = $(SPAN_SONAME) -lpthread
 tests_bench_spans_DEPENDENCIES = $(SPAN_SONAME)
 
@@ -34,3 +34,7 @@ bench-python: all
 
 bench-spans: tests/bench/spans
 	@LD_LIBRARY_PATH=. tests/bench/spans
+
+bench-events: all
+	cd $(top_srcdir) && . scripts/common.sh && install_packages tests/bench/packages.txt
+	$(SUITE) $(top_srcdir)/tests/bench/events.py $(BENCH)

@@ -65,7 +65,7 @@ static __attribute__((noinline)) void descend(int levels, uint64_t path)
 
 struct replay {
     long cpus, processes, stacks, seconds;
-    struct events events;
+    struct event_set events;
     struct intake *intake;
     uint64_t time;
     int64_t cpu_ns; /* the pipeline's alone */
@@ -110,7 +110,7 @@ static void put_sample(struct replay *replay, struct ring *ring, uint64_t number
     uint64_t stack = number % (uint64_t)replay->stacks;
     descend(LEVELS + OUTER_LEVELS, stack);
     const uint64_t user_mode = 2;
-    uint64_t room = replay->events.attr.sample_stack_user;
+    uint64_t room = replay->events.items[0].attr.sample_stack_user;
     uint64_t fields[] = {0,
                          taken.registers[8],
                          task_word(hash_mix(0, stack) % (uint64_t)replay->processes),
@@ -167,8 +167,8 @@ static void close_window(struct replay *replay)
 {
     struct intake *intake = replay->intake;
     int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    struct profile profile = {0};
-    set_value_types(&profile, &replay->events, 1);
+    struct profile profile = {.time_ns = unix_ns(), .duration_ns = replay->seconds * NS_PER_SECOND};
+    struct columns columns = set_value_types(&profile, &replay->events);
     file_list files = {0};
     AUTO_BUFFER struct buffer bytes = {0};
     struct tally tally = intake->window.tally;
@@ -176,8 +176,8 @@ static void close_window(struct replay *replay)
         fprintf(stderr, "only %lu stacks were whole\n", (unsigned long)tally.whole);
         exit(1);
     }
-    convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &profile,
-                   &files);
+    convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &columns,
+                   &profile, &files);
     window_free(&intake->window);
     pprof_encode(&profile, &bytes);
     replay->distinct = profile.samples.count;
@@ -190,7 +190,7 @@ static void play(struct replay *replay)
 {
     start_processes(replay);
     /* As often as the sampler drains. */
-    long batch = (long)(events_time_to_fill(&replay->events) / 3 * RATE / NS_PER_SECOND);
+    long batch = (long)(events_time_to_fill(replay->events.items) / 3 * RATE / NS_PER_SECOND);
     uint64_t number = 0;
     for (long tick = 1; tick <= replay->seconds * RATE; tick++) {
         ARRAY_EACH (ring, replay->intake->rings.all)
@@ -226,7 +226,8 @@ int main(int argc, char **argv)
     long *const numbers[] = {&replay.cpus, &replay.processes, &replay.stacks, &replay.seconds};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         *numbers[i] = strtol(argv[i + 1], NULL, 10);
-    struct events *events = &replay.events;
+    replay.events = (struct event_set){{{.is_first = true}}, 1, {{EVENT_CPU}, 1}};
+    struct events *events = replay.events.items;
     events->ring_size =
         choose_ring_size(RATE, PERF_MAX_STACK_COPY, 128 * MIB / (size_t)replay.cpus);
     events->period_ns = NS_PER_SECOND / RATE;
@@ -246,7 +247,7 @@ int main(int argc, char **argv)
     access_connect(&access);
     storage.symbolizer = symbolizer_open(&settings.symbolizer, &state, NULL);
     replay.intake = intake_create(
-        &(struct sampler_job){&settings, &storage, &target, events, 1, &progress}, &access);
+        &(struct sampler_job){&settings, &storage, &target, &replay.events, &progress}, &access);
     size_t size = (size_t)getpagesize() + events->ring_size;
     for (long cpu = 0; cpu < replay.cpus; cpu++) {
         /* Touched throughout, as the kernel's rings are resident throughout. */

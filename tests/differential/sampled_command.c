@@ -92,16 +92,17 @@ uint64_t sample_command(char **words, struct sample_visitor visitor)
         .frequency = 3000, .stack_size = 32 * KIB, .ring_memory = 128 * MIB};
     static struct sampling sampling;
     static struct target target;
-    static struct events events;
+    static struct events events = {EVENT_CPU, .is_first = true};
     struct command command;
     struct error error = {"give a command to sample"};
     sigset_t no_signals;
     sigemptyset(&no_signals);
     sampling.visitor = visitor;
     int proc_fd = sampling.rights.proc_fd = *words ? open_proc(&error) : -1;
-    if (proc_fd < 0 || !command_fork(&command, words, &no_signals, true, &error) ||
+    if (proc_fd < 0 || !command_fork(&command, words, &no_signals, true, NULL, &error) ||
         !target_open(&target, &settings, command.pid, proc_fd, false, &error) ||
-        !events_open(&events, &settings, (struct pace){INT64_MAX, INT64_MAX}, &target, &error) ||
+        !events_open(&events, &settings, (struct pace){settings.frequency, settings.ring_memory},
+                     &target, &error) ||
         !start(&events, &command, *words, &error)) {
         fprintf(stderr, "%s\n", error.text);
         exit(1);

@@ -112,6 +112,10 @@ class Oldflame:
         return started(*under, OLDFLAME, *arguments,
                        **{"env": self.env, "cwd": self.folder, **options})
 
+    def history(self):
+        """The files that `run` has kept, oldest first."""
+        return sorted((self.state / "history").rglob("[!.]*.pb.gz"))
+
     def record(self, *arguments, **options):
         """Records at 999 Hz unless told otherwise, and returns the profile."""
         done = self("record", "-F", 999, "-o", self.output, *arguments, **options)

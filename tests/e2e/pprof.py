@@ -82,6 +82,11 @@ class Profile:
     def total_seconds(self):
         return sum(sample.values[1] for sample in self.samples) / 1e9
 
+    def total(self, kind, *names):
+        """The sum of one type of value, over the stacks that have all these functions."""
+        column = [each.split("/")[0] for each in self.types].index(kind)
+        return sum(s.values[column] for s in self.samples if set(names) <= set(s.names))
+
     def share(self, test):
         assert self.count > 0, "the profile has no such samples"
         return self.where(test).count / self.count
@@ -147,6 +152,12 @@ def _samples(text, locations):
             labels = re.findall(r"([\w.:]+):\[(.*?)\](?= [\w.:]+:\[|\s*\Z)", row, re.S)
             samples[-1].labels.update(labels)
     return samples
+
+
+def seconds_of(path):
+    """The length of the capture."""
+    number, unit = re.search(r"Duration: ([\d.]+)(m?s)", go_pprof("-top", path)).groups()
+    return float(number) / (1000 if unit == "ms" else 1)
 
 
 def read(*paths, symbolize="none", **options):

@@ -232,6 +232,27 @@ def test_pyroscope_gets_pieces_within_its_limits_and_none_twice(oldflame, tmp_pa
     assert total == stacks(original) and len(times) == len(server.requests) == 4
 
 
+@needs_root
+def test_each_event_goes_under_the_name_that_servers_expect(oldflame, tmp_path, program):
+    with Server() as server:
+        whole = oldflame.record("--event", "cpu,off-cpu,wall,memory,heap", "--backend",
+                                f"pyroscope={server.url}", "--", program("memory"), "mixes", 30)
+    totals = Counter()
+    for labels, piece in map(pushed, server.requests):
+        profile = read_bytes(tmp_path, piece)
+        period_type = "_".join(profile.header.split("PeriodType: ")[1].split()[:2])
+        assert (labels.get("__delta__") == "false") == (labels["__name__"] == "memory")
+        for kind in (each.split("/")[0] for each in profile.types if each != "samples/count"):
+            totals[labels["__name__"], kind, period_type] += profile.total(kind)
+    heap = [("memory", kind, "space_bytes")
+            for kind in ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")]
+    assert totals == {series: whole.total(series[1]) for series in [
+        ("process_cpu", "cpu", "cpu_nanoseconds"), ("off_cpu", "off_cpu", "off_cpu_nanoseconds"),
+        ("wall", "wall", "wall_nanoseconds"),
+        ("memory_growth", "memory_growth", "memory_growth_bytes"), *heap]}
+    assert all(totals.values())
+
+
 def test_one_refused_service_costs_no_other(oldflame):
     spool(oldflame, [(["main"], 1, {"service_name": name}) for name in "abc"])
     with Server(in_turn(400, 503, 200)) as server:

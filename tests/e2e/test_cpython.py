@@ -247,6 +247,7 @@ def test_names_stay_right_when_their_table_is_emptied_between_windows(warm_oldfl
     assert not any("[unknown]" in names for names in stacks)
 
 
+@pytest.mark.alone
 def test_more_interpreters_than_descriptors(warm_oldflame):
     # Nice, or they would crowd the sampler out and end before it had read them.
     script = f"for n in $(seq 24); do nice -n 19 {SYSTEM_PYTHON} {WORK} outer 0.1 & done; wait"

@@ -47,6 +47,7 @@ def test_being_preempted_is_not_waiting(warm_oldflame, program):
 
 
 @needs_root
+@pytest.mark.alone
 def test_a_storm_of_switches_costs_few_stacks_and_keeps_its_weights(warm_oldflame, program):
     profile, reported = waits_of(warm_oldflame, program("waits"), "storms", 5, rate=499)
     assert "lost_" not in profile.header
@@ -60,23 +61,20 @@ def test_a_storm_of_switches_costs_few_stacks_and_keeps_its_weights(warm_oldflam
 
 @needs_root
 def test_a_wait_that_outlasts_windows_shows_in_each(oldflame, program):
-    def history():
-        return sorted((oldflame.state / "history").rglob("[!.]*.pb.gz"))
     script = f"echo ready; read go; exec {program('waits')} blocks 1000000"
     with steered("sh", "-c", script) as target:
         with oldflame.start("run", "--event", "off-cpu", "-d", "500ms", "-p", target.pid) as agent:
             await_sampling(agent)
             release(target)
-            wait_until(lambda: len(history()) >= 5, "five windows")
+            wait_until(lambda: len(oldflame.history()) >= 5, "five windows")
             agent.send_signal(signal.SIGTERM)
             agent.wait()
-    later = pprof.read(*history()[2:5])
+    later = pprof.read(*oldflame.history()[2:5])
     assert later.share(lambda s: s.whole and s.has_chain("sleeps", "blocks", "outer", "main")) == 1
     seconds = float(re.search(r"Duration: ([\d.]+)", later.header)[1])
     assert weight(later) == pytest.approx(seconds * 1e9, rel=0.1)
 
 
-@pytest.mark.long
 def faults_of(oldflame, hz, *command):
     """In a cgroup, where every Nth fault is one of the command's, whatever else is running."""
     with new_cgroup("cgroup2") as cgroup:

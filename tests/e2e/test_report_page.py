@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from harness import needs_root, wait_until
 from reports import remember, report, save
 
 if not shutil.which("chromedriver"):
@@ -70,6 +71,17 @@ def test_heading_tooltip_colours_and_zoom(show, incident):
     page["#unzoom"].click()
     page.point_at_frame(0.9, 3)
     assert page.text("#frame") == "deflate: 5.000 s (33.3%)"
+
+
+@needs_root
+def test_choosing_among_events(show, oldflame, program):
+    oldflame.record("--event", "cpu,memory", "--", program("memory"), "mixes", 60)
+    page = show(oldflame.output)
+    assert page.text("#amount").startswith("CPU: ")
+    page["#types button:last-child"].click()
+    wait_until(lambda: "memory_growth: " in page.driver.execute_script(
+        "return document.body ? document.body.innerText : ''"), "the other type")
+    assert "maps_and_keeps" in page.table()
 
 
 def test_search_table_and_inversion(show, incident):

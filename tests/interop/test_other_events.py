@@ -7,12 +7,14 @@ from harness import build
 
 @pytest.mark.parametrize("event, mode, profile_type", [
     ("off-cpu", "blocks", "off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds"),
+    ("cpu,off-cpu", "blocks", "off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds"),
+    ("wall", "blocks", "wall:wall:nanoseconds:wall:nanoseconds"),
     ("page-faults", "faults", "page_faults:page_faults:count:page_faults:count")])
 def test_the_total_comes_back(event, mode, profile_type, server, tmp_path):
     waits = build(tmp_path / "waits", "waits.c", "-D_GNU_SOURCE", "-pthread")
     sent = server.oldflame.record("--event", event, "--backend", server.backend,
                                   "--label", f"run={server.run}", "--", waits, mode, 200)
-    total = sum(sample.values[1] for sample in sent.samples)
+    total = sent.total(profile_type.split(":")[1])
     server.profile_type = profile_type
     stored = server.query(total / 1e9)
     assert sum(sample.values[0] for sample in stored.samples) == total

@@ -24,8 +24,12 @@ static struct events events_of(enum event_kind kind)
 struct event_stream *stream_open(const enum event_kind *kinds, size_t count)
 {
     struct event_stream *stream = NEW(struct event_stream);
+    stream->events = stream->set.items;
+    stream->set.count = count;
     for (size_t i = 0; i < count; i++) {
         stream->events[i] = events_of(kinds[i]);
+        stream->events[i].is_first = i == 0;
+        event_list_add(&stream->set.chosen, kinds[i]);
         stream->dense[i] =
             events_of(kinds[i] == EVENT_OFF_CPU ? EVENT_SWITCH_STACKS : EVENT_EACH_PAGE_FAULT);
         if (kinds[i] == EVENT_OFF_CPU || kinds[i] == EVENT_PAGE_FAULTS)
@@ -39,9 +43,8 @@ struct event_stream *stream_open(const enum event_kind *kinds, size_t count)
     stream->state.fd = -1;
     stream->storage.symbolizer =
         symbolizer_open(&stream->settings.symbolizer, &stream->state, NULL);
-    struct sampler_job job = {
-        &stream->settings, &stream->storage, &stream->target, stream->events, count,
-        &stream->progress, .channel = -1};
+    struct sampler_job job = {&stream->settings, &stream->storage,  &stream->target,
+                              &stream->set,      &stream->progress, .channel = -1};
     stream->intake = intake_create(&job, &stream->access);
     for (size_t i = 0; i < count; i++)
         for (const struct events *events = &stream->events[i]; events; events = events->dense)

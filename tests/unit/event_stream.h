@@ -14,7 +14,9 @@ struct event_stream {
     struct intake *intake;
     uint64_t time; /* of the last record; each is a nanosecond later */
     int cpu;       /* where the next record is written */
-    struct events events[MAX_EVENTS], dense[MAX_EVENTS];
+    struct event_set set;
+    struct events *events; /* the set's */
+    struct events dense[MAX_EVENTS];
     struct settings settings;
     struct state state;
     struct storage storage;

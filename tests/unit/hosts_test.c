@@ -27,8 +27,8 @@ static enum budget_step live_a_window(struct simulation *agent)
     struct window_cost *cost = &agent->cost;
     const struct pace *limit = &agent->budget.limit;
     cost->pace.frequency = MIN(cost->full_pace.frequency, limit->frequency);
-    size_t room = (size_t)(MIN(cost->full_pace.ring_memory, limit->ring_memory) / cost->cpus);
-    cost->pace.ring_memory = cost->cpus * (int64_t)choose_ring_size(1000, 64 * KIB, room);
+    size_t room = (size_t)(MIN(cost->full_pace.ring_memory, limit->ring_memory) / cost->rings);
+    cost->pace.ring_memory = cost->rings * (int64_t)choose_ring_size(1000, 64 * KIB, room);
     cost->cpu_share = agent->fixed_share + agent->share_per_hz * (double)cost->pace.frequency;
     return budget_review(&agent->budget, &agent->settings, cost);
 }
@@ -49,7 +49,7 @@ TEST(budgets_are_reached_without_swinging_and_given_back)
         struct simulation agent = {
             .settings = {0.01, 64 * MIB},
             .cost = {.full_pace = full,
-                     .cpus = cpus,
+                     .rings = cpus,
                      .other_memory = (int64_t)(seeded_below(&seed, 60) * MIB)},
             .fixed_share = (double)seeded_below(&seed, 20) * 1e-4,
             .share_per_hz = (double)seeded_below(&seed, 1000) * 1e-6,

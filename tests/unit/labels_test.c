@@ -163,7 +163,7 @@ TEST(rare_combinations_keep_only_their_service)
     assert_true(set(&settings, "label", "env=test") && set(&settings, "label", "env=prod"));
     struct profile profile = {0};
     make_threads(&profile);
-    labels_finish(&settings, &profile);
+    labels_finish(&settings, NULL, &profile);
     assert_int_equal(profile.label_sets.count, 100 + 50);
     assert_string_equal(label_of(&profile, 999, LABEL_THREAD), "t1000");
     assert_string_equal(label_of(&profile, 500, LABEL_THREAD), LABEL_OTHER);

@@ -155,13 +155,16 @@ TEST(no_wait_follows_an_exit_or_spans_a_loss)
 {
     struct event_stream *stream = OPEN(EVENT_OFF_CPU);
     switch_out(stream, stream->events, SLEEP);
+    stream->time += 5000;
     put_lost(stream, 1);
     switch_in_after(stream, stream->events, 1000);
     put_exit(stream, PID, PID);
     switch_out(stream, stream->events, SLEEP);
     stream->time += 1000;
     settle(stream, 0);
-    assert_int_equal(stream->intake->window.counts.count, 0);
+    /* Only the time since the loss is known, and not its stack. */
+    assert_int_equal(stream->intake->window.counts.count, 1);
+    assert_int_equal(weight_at(stream, 0, STACK_TRUNCATED), 1000);
     stream_close(stream);
 }
 
@@ -191,9 +194,9 @@ TEST(one_window_holds_several_events_each_in_its_own_value)
     struct intake *intake = stream->intake;
     struct profile profile = {0};
     file_list files = {0};
-    set_value_types(&profile, stream->events, 3);
-    convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &profile,
-                   &files);
+    struct columns columns = set_value_types(&profile, &stream->set);
+    convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &columns,
+                   &profile, &files);
     const char *const types[] = {"samples", "cpu", "off_cpu", "page_faults"};
     const int64_t sums[] = {3, STREAM_PERIOD_NS, 4321, 1};
     assert_int_equal(profile.value_type_count, COUNT_OF(types));

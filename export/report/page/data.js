@@ -1,5 +1,4 @@
 // The profile, as html.c wrote it and then unpacked.
-import { byId } from "./dom.js";
 
 /**
  * @typedef {object} Slice
@@ -15,6 +14,7 @@ import { byId } from "./dom.js";
  * @property {number[]} stacks each is its group's name, its value in the base, how many sites it
  *     shares with the one before, how many follow, and then those
  * @property {Slice[]} slices
+ * @property {{ reason: string, start: number, end: number }[]} triggers
  *
  * @typedef {Packed & Record<"when" | "amount" | "quality" | "base" | "type" | "groupKey" |
  *     "normalization" | "suffix" | "rateSuffix", string> & Record<"divisor" | "decimals" |
@@ -29,8 +29,13 @@ import { byId } from "./dom.js";
  * @property {boolean} isInlined
  */
 
-/** @type {Data} */
-export const data = JSON.parse(byId("data").textContent || "");
+/**
+ * One for each type of value. The address says which is shown.
+ * @type {Data[]}
+ */
+export const allData = Array.from(document.querySelectorAll("script[type='application/json']"),
+    block => JSON.parse(block.textContent || ""));
+export const data = allData.find(each => `#${encodeURIComponent(each.type)}` === location.hash) || allData[0];
 export const isDiff = data.base !== "";
 export const names = data.strings.slice();
 /** @type {Site[]} */

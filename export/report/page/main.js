@@ -1,7 +1,7 @@
 // The heading and the controls, and what joins the parts.
 import { KINDS, changeColour, isDark, kindColour } from "./colours.js";
-import { data, isDiff, sites } from "./data.js";
-import { byId, element, fill, press, swatch } from "./dom.js";
+import { allData, data, isDiff, sites } from "./data.js";
+import { button, byId, element, fill, press, swatch } from "./dom.js";
 import { drawFlame, setUpFlame, totalText } from "./flame.js";
 import { drawTableSoon, setUpTable } from "./table.js";
 import { drawTimeline, setUpTimeline } from "./timeline.js";
@@ -68,6 +68,15 @@ function setUpHeading() {
     byId("base-widths").hidden = !isDiff;
 }
 
+function setUpTypes() {
+    fill(byId("types"), (allData.length > 1 ? allData : []).map(each => {
+        const toggle = button(() => { location.hash = encodeURIComponent(each.type); }, each.type);
+        press(toggle, each === data);
+        return toggle;
+    }));
+    addEventListener("hashchange", () => location.reload());
+}
+
 function setUpControls() {
     searchBox.addEventListener("input", () => change({ search: searchBox.value, pinned: -1 }));
     byId("unzoom").addEventListener("click", () => change({ zoom: [] }));
@@ -81,6 +90,7 @@ function setUpControls() {
 }
 
 setUpHeading();
+setUpTypes();
 setUpTimeline();
 setUpFlame();
 setUpTable();

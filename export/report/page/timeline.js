@@ -113,6 +113,16 @@ function drawTicks(context, floor) {
     }
 }
 
+/** @param {CanvasRenderingContext2D} context @param {number} floor */
+function drawTriggers(context, floor) {
+    context.fillStyle = themeColour("accent");
+    for (const { start, end } of data.triggers) {
+        const left = Math.round(xOfTime(Math.max(start, timeStart)));
+        context.fillRect(left, HEADROOM - 4, Math.max(xOfTime(end) - left, 4), 3);
+        context.fillRect(left, HEADROOM - 4, 1, floor - HEADROOM + 4);
+    }
+}
+
 function drawChart() {
     const context = beginDrawing(timeline);
     const floor = timeline.clientHeight - AXIS_HEIGHT;
@@ -138,6 +148,7 @@ function drawChart() {
     context.fillStyle = themeColour("faint");
     context.fillText(rateText(peak), 0, HEADROOM / 2);
     drawTicks(context, floor);
+    drawTriggers(context, floor);
 }
 
 function isAllTime() {
@@ -185,6 +196,10 @@ function onTimelinePointer(event) {
         if (rate)
             facts.push([element("span", "", swatch(groupColour(rank)), name), rateText(rate)]);
     });
+    for (const { reason, start, end } of data.triggers) {
+        if (start < slices[slice].end && end > slices[slice].start)
+            facts.push(["Triggered by", reason]);
+    }
     showTooltip(rangeText(slice, slice), facts, event.clientX, event.clientY);
 }
 

@@ -20,15 +20,15 @@ static void fill(struct ring *ring, struct cursor bytes)
         ((uint8_t *)ring->data)[ring->control->data_head++ % RING_SIZE] = bytes.at[i];
 }
 
-static size_t encode_window(struct intake *intake)
+static size_t encode_window(struct intake *intake, const struct event_set *set)
 {
-    struct profile profile = {0};
+    struct profile profile = {.time_ns = unix_ns(), .duration_ns = NS_PER_SECOND};
     file_list files = {0};
     AUTO_BUFFER struct buffer bytes = {0};
-    set_value_types(&profile, intake->recorders.items[0]->events, 1);
+    struct columns columns = set_value_types(&profile, set);
     intake_settle(intake, (uint64_t[]){0});
-    convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &profile,
-                   &files);
+    convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &columns,
+                   &profile, &files);
     pprof_encode(&profile, &bytes);
     uint64_t count = 0;
     ARRAY_EACH (sample, profile.samples)
@@ -48,7 +48,9 @@ static bool run(uint8_t mode, struct cursor *input)
     static struct target target;
     static struct storage storage;
     struct progress progress = {0};
-    struct events events = {
+    struct event_set set = {.count = 1, .chosen = {{EVENT_CPU}, 1}};
+    set.items[0] = (struct events){
+        .is_first = true,
         .period_ns = NS_PER_MS,
         .ring_size = RING_SIZE,
         .attr = {.sample_period = NS_PER_MS,
@@ -57,22 +59,21 @@ static bool run(uint8_t mode, struct cursor *input)
                      (mode & HAS_NO_COPY ? 0 : PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER),
                  .flags = ATTR_EXCLUDE_IDLE | (mode & HAS_NO_TRAILER ? 0 : ATTR_SAMPLE_ID_ALL),
                  .sample_regs_user = perf_register_mask}};
-    struct intake *intake =
-        intake_create(&(struct sampler_job){&settings, &storage, &target, &events, 1, &progress},
-                      refused_access());
+    struct intake *intake = intake_create(
+        &(struct sampler_job){&settings, &storage, &target, &set, &progress}, refused_access());
     void *memories[RING_COUNT];
     for (size_t i = 0; i < RING_COUNT; i++) {
         struct perf_event_mmap_page *control = memories[i] =
             allocate(1, (size_t)getpagesize() + RING_SIZE);
         control->data_head = control->data_tail = mode & WRAPS ? RING_SIZE - 64 : 0;
-        intake_add_ring(intake, &events, (int)i, control);
+        intake_add_ring(intake, set.items, (int)i, control);
     }
     size_t locations = 0;
     for (int window = 0; window < 2; window++) {
         ARRAY_EACH (ring, intake->rings.all)
             fill(ring, next_part(input));
         intake_drain(intake);
-        locations += encode_window(intake);
+        locations += encode_window(intake, &set);
     }
     intake_destroy(intake);
     for (size_t i = 0; i < RING_COUNT; i++)

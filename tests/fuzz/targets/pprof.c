@@ -38,7 +38,7 @@ static void format(struct merge *merge, uint8_t mode, struct buffer *out)
         format_folded(merge, view, out);
         break;
     case HTML:
-        format_html(merge, out);
+        format_html(merge, 1, out);
         break;
     default:
         format_pprof(merge, out);
