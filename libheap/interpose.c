@@ -107,10 +107,10 @@ EXPORT void *memalign(size_t alignment, size_t size)
     return ALLOCATE(size, next.memalign(alignment, size));
 }
 
-/* Before glibc 2.16 only programs that bring their own have it. */
-/* NOLINTNEXTLINE(readability-redundant-declaration) */
-EXPORT void *aligned_alloc(size_t alignment, size_t size);
-EXPORT void *aligned_alloc(size_t alignment, size_t size)
+/* Before glibc 2.16 its name is not declared, or some toolchains' headers have a stand-in. */
+EXPORT void *interposed_aligned_alloc(size_t alignment, size_t size) __asm__("aligned_alloc");
+
+void *interposed_aligned_alloc(size_t alignment, size_t size)
 {
     if (!next.aligned_alloc && has_next() && !(FIND_NEXT(aligned_alloc)))
         next.aligned_alloc = next.memalign;
