@@ -103,8 +103,9 @@ static size_t encoded_size(const struct seconds *seconds)
 
 void seconds_coarsen(struct seconds *seconds, size_t most_bytes)
 {
-    for (double least_gain = FIRST_LEAST_GAIN;
-         least_gain < LAST_LEAST_GAIN && encoded_size(seconds) > most_bytes;) {
+    for (double least_gain = FIRST_LEAST_GAIN; seconds->runs.count &&
+                                               least_gain < LAST_LEAST_GAIN &&
+                                               encoded_size(seconds) > most_bytes;) {
         struct seconds coarse = {0};
         for (size_t i = 0; i < seconds->ends.count; i++)
             add_coarsened(&coarse, seconds->runs.items + first_run_of(seconds, i),
@@ -148,8 +149,9 @@ static void put_varint(struct buffer *out, uint32_t number)
 void seconds_encode(const struct seconds *seconds, struct buffer *out)
 {
     for (size_t i = 0; i < seconds->ends.count; i++) {
-        const struct second_run *run = seconds->runs.items + first_run_of(seconds, i);
         uint32_t count = seconds->ends.items[i] - first_run_of(seconds, i);
+        const struct second_run *run =
+            count ? &seconds->runs.items[first_run_of(seconds, i)] : NULL;
         if (count == 1 && run->length == 1) {
             put_varint(out, run->first << 1 | 1);
             continue;

@@ -111,7 +111,7 @@ static bool is_in_range(const struct reader *reader, enum side side, const struc
 
 static bool is_outdated(struct reader *reader, enum side side, const struct profile *profile)
 {
-    if (!reader->shows_level || !has_seconds(profile))
+    if (!reader->shows_level || !profile->seconds.ends.count)
         return false;
     struct string_table *hosts = &reader->hosts[side];
     size_t known = string_table_count(hosts);

@@ -364,7 +364,7 @@ struct time_span span_of(const struct profile *profile)
 bool has_seconds(const struct profile *profile)
 {
     struct time_span span = span_of(profile);
-    return profile->seconds.ends.count && span.end > span.start;
+    return profile->seconds.ends.count == profile->samples.count && span.end > span.start;
 }
 
 static struct time_span clipped(const struct time_span *span, struct clip clip)
