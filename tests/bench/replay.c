@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/sysmacros.h>
 #include <ucontext.h>
 
 #include "agent/capture/sizing.h"
@@ -153,9 +154,11 @@ static void start_processes(struct replay *replay)
         put_side_band(replay, PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, &task, 1, "replay");
         ARRAY_EACH (note, code)
             put_side_band(
-                replay, PERF_RECORD_MMAP, 0,
-                (const uint64_t[]){task, note->start, note->end - note->start, note->offset}, 4,
-                note->path);
+                replay, PERF_RECORD_MMAP2, 0,
+                (const uint64_t[]){task, note->start, note->end - note->start, note->offset,
+                                   (uint64_t)minor(note->device) << 32 | major(note->device),
+                                   note->inode, 0, 0},
+                8, note->path);
         if (process % 32 == 0)
             drain(replay);
     }
