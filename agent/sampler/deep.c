@@ -37,6 +37,7 @@ enum {
     READS_PER_SAMPLE = 8,
     MAX_FAILED_READS = 10,
     ENTRY_FRAMES = 3,
+    HASHED_FRAMES = 32,
     /* A prime, since the cuts of a recursive function are multiples of its frame's size apart. */
     OUTER_CACHE_SIZE = 61,
     MAX_KERNEL_AND_MARKER = 1024,
@@ -95,6 +96,8 @@ struct deep_thread {
     ARRAY(struct candidate) candidates;
     int64_t trusted_reads;
     int64_t brief_streaks;
+    uint64_t trusted_callers; /* a hash of the last trusted streak's outermost frames, or 0 */
+    bool has_changed_callers; /* from one trusted streak to the next */
     /* The thread's outermost frames, such as clone and start_thread. */
     struct frame entry[ENTRY_FRAMES];
 };
@@ -157,6 +160,17 @@ static void count_candidates(struct deep *deep, struct deep_thread *thread, size
     thread->candidates.count = first;
 }
 
+static void trust_streak(struct deep_thread *thread, int64_t reads)
+{
+    const struct streak *streak = &thread->streak;
+    uint64_t callers = 1;
+    for (size_t i = 1; i < MIN(streak->frames.count, HASHED_FRAMES); i++)
+        callers = hash_mix(callers, streak->frames.items[streak->frames.count - i].address);
+    thread->has_changed_callers |= thread->trusted_callers && thread->trusted_callers != callers;
+    thread->trusted_callers = callers;
+    thread->trusted_reads += reads;
+}
+
 /* A read proves little while the thread's stack is shallow, since the frames of an earlier call
  * still lie below its SP, unchanged. So no more reads count than fit into the CPU time of the
  * streak's cut samples. */
@@ -168,7 +182,7 @@ static void end_streak(struct deep *deep, struct deep_thread *thread)
     int64_t interval = (deep->tracker->now - streak->began) / MAX(streak->reads, 1);
     int64_t reads = MIN(streak->reads, deep_time / MAX(interval, 1));
     if (reads >= READS_FOR_TRUST)
-        thread->trusted_reads += reads;
+        trust_streak(thread, reads);
     else
         count_candidates(deep, thread, streak->first_candidate, false);
     ARRAY_EACH (pending, thread->pending)
@@ -188,9 +202,9 @@ static void snapshot_free(struct snapshot *snapshot)
 static void drop_thread(struct deep *deep, struct deep_thread *thread)
 {
     end_streak(deep, thread);
-    /* One brief streak is allowed, for a read that fell into a change of caller. */
-    count_candidates(deep, thread, 0,
-                     thread->brief_streaks <= 1 + thread->trusted_reads / READS_PER_BRIEF_STREAK);
+    /* A read may fall into a change of caller. Where there was none, it caught a hidden one. */
+    int64_t allowed = thread->has_changed_callers + thread->trusted_reads / READS_PER_BRIEF_STREAK;
+    count_candidates(deep, thread, 0, thread->brief_streaks <= allowed);
     memory_reader_close(&thread->reader);
     snapshot_free(&thread->latest);
     snapshot_free(&thread->previous);

@@ -50,7 +50,9 @@ def test_slow_turns_are_inferred(frequency, turn_ms, warm_oldflame, program):
     ("descend", 3, 3), ("descend", 20, 20), ("descend", 150, 150), ("descend", 60, 3),
     ("lopsided", 3, 200)])
 def test_fast_turns_get_no_wrong_caller(shape, turn_ms, second_turn_ms, warm_oldflame, program):
-    profile = record(warm_oldflame, program("deep"), shape, 400, turn_ms, 2000, second_turn_ms)
+    # A caller that has a twentieth of the time escapes the reads of 2 s once in some tens of runs.
+    total_ms = 6000 if turn_ms > 10 * second_turn_ms else 2000
+    profile = record(warm_oldflame, program("deep"), shape, 400, turn_ms, total_ms, second_turn_ms)
     deep = profile.where(lambda sample: sample.names.count("descend") > 1)
     assert deep.share(is_wrong) <= 0.01
 
