@@ -80,12 +80,6 @@ bool event_list_needs(const struct event_list *list, enum event_kind kind)
     return false;
 }
 
-static bool accepts(const struct perf_event_attr *attr)
-{
-    AUTO_CLOSE int fd = perf_open(attr, 0, -1, 0);
-    return fd >= 0;
-}
-
 /* The event fires before the fault is handled, so a page that has a size was there already. Linux
  * 5.11 and later can tell. */
 static void shape_for_addresses(struct perf_event_attr *attr)
@@ -93,7 +87,7 @@ static void shape_for_addresses(struct perf_event_attr *attr)
     attr->sample_period = 1;
     attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR |
                         PERF_SAMPLE_DATA_PAGE_SIZE;
-    if (!accepts(attr))
+    if (!perf_accepts(perf_open, attr))
         attr->sample_type &= ~(uint64_t)PERF_SAMPLE_DATA_PAGE_SIZE;
 }
 

@@ -27,6 +27,9 @@ enum event_kind {
 
 #define MAX_EVENTS (EVENT_WALL + 1)
 
+/* The samples that several events take of one fault lie this close together, in any order. */
+#define SAME_FAULT_NS 200000
+
 /* As --event takes them. Ends with NULL. */
 extern const char *const event_names[];
 

@@ -41,7 +41,7 @@ static bool parse_signal(char *at, struct trigger_rule *rule)
     return rule->signal == SIGUSR2 || strcasecmp(at, "USR1") == 0 || (is_announced && !*at);
 }
 
-static bool parse_subject(char *at, struct trigger_rule *rule)
+static bool parse_metric(char *at, struct trigger_rule *rule)
 {
     if (take_word(&at, "service")) {
         size_t length = strcspn(at, SPACES);
@@ -104,14 +104,14 @@ bool trigger_rule_parse(const char *text, struct trigger_rule *rule, struct erro
     if (strlen(text) >= sizeof copy)
         return FAIL(error, "the rule is too long; the limit is %zu characters", sizeof copy - 1);
     text_copy(copy, sizeof copy, text);
-    char *subject = text_trim(copy);
-    text_copy(rule->text, sizeof rule->text, subject);
-    char *limit = strchr(subject, '>');
+    char *words = text_trim(copy);
+    text_copy(rule->text, sizeof rule->text, words);
+    char *limit = strchr(words, '>');
     if (!limit)
-        return parse_signal(subject, rule) || fail_with_choices(text, "is no rule", error);
+        return parse_signal(words, rule) || fail_with_choices(text, "is no rule", error);
     *limit++ = '\0';
     limit += *limit == '=';
-    if (!parse_subject(text_trim(subject), rule))
+    if (!parse_metric(text_trim(words), rule))
         return fail_with_choices(text, "names nothing that can be watched", error);
     if (!cut_period(limit, rule))
         return fail_with_choices(text, "needs a time of up to a day", error);

@@ -6,6 +6,7 @@
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/text.h"
+#include "export/frame_kind.h"
 
 enum {
     HOTTEST_SHOWN = 10,
@@ -89,14 +90,6 @@ static double percent(uint64_t part, uint64_t whole)
     return (double)thousandths / 10;
 }
 
-static bool is_in_kernel(const struct profile *profile, uint32_t location)
-{
-    uint32_t mapping = profile->locations.items[location].mapping;
-    return mapping != PROFILE_NONE &&
-           strcmp(profile_text(profile, profile->mappings.items[mapping].filename),
-                  MAPPING_KERNEL) == 0;
-}
-
 /* A location without a name counts under its file. */
 static uint32_t leaf_name(const struct profile *profile, const struct profile_sample *sample)
 {
@@ -107,7 +100,7 @@ static uint32_t leaf_name(const struct profile *profile, const struct profile_sa
         profile_text(profile, profile->value_types[profile_default_column(profile)].type);
     bool is_wait = strcmp(type, event_values_of(EVENT_OFF_CPU)->type) == 0 ||
                    strcmp(type, event_values_of(EVENT_WALL)->type) == 0;
-    while (is_wait && frame < outermost && is_in_kernel(profile, *frame))
+    while (is_wait && frame < outermost && frame_kind_of(profile, *frame) == FRAME_KIND_KERNEL)
         frame++;
     const struct profile_location *leaf = &profile->locations.items[*frame];
     if (leaf->line_count == 0)

@@ -111,14 +111,8 @@ static void list_processes(const struct target *target, int proc_fd, number_list
 {
     ARRAY_EACH (pid, target->pids)
         ARRAY_PUSH(*pids, *pid);
-    DIR *listing = pids->count ? NULL : list_folder(proc_fd);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0)
-            ARRAY_PUSH(*pids, pid);
-    }
-    if (listing)
-        closedir(listing);
+    if (!pids->count)
+        proc_list_processes(proc_fd, pids);
 }
 
 static bool take_census(const struct settings *settings, const struct target *target,

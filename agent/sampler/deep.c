@@ -40,7 +40,6 @@ enum {
     HASHED_FRAMES = 32,
     /* A prime, since the cuts of a recursive function are multiples of its frame's size apart. */
     OUTER_CACHE_SIZE = 61,
-    MAX_KERNEL_AND_MARKER = 1024,
 };
 
 /* One read of a thread's stack. */
@@ -112,7 +111,7 @@ struct deep {
     struct walk walk, earlier_walk;
     uint64_t pass;
     struct cached_outer outer_cache[OUTER_CACHE_SIZE];
-    struct frame frames[MAX_FRAMES + MAX_KERNEL_AND_MARKER];
+    struct frame frames[MAX_WINDOW_FRAMES];
 };
 
 struct deep *deep_create(struct tracker *tracker, struct window *window, int64_t period)

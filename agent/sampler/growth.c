@@ -1,14 +1,14 @@
 #include "agent/sampler/growth.h"
 
+#include "agent/capture/event_kinds.h"
 #include "compat/clock.h"
 
 /* 128 GiB of addresses. */
 #define MAX_BLOCKS (1 << 16)
-#define SAME_FAULT_NS 200000
 /* A fault's record comes before its page, so one check may be too early. */
 #define IDLE_CHECKS_TO_FORGET 2
 
-static void free_block(struct block *block)
+static void free_block(struct page_block *block)
 {
     ARRAY_FREE(block->stacks);
     free(block);
@@ -47,18 +47,18 @@ static void add_grower(struct growth *growth, struct grower *grower)
     ARRAY_PUSH(growth->growers, grower);
 }
 
-static void add_block(struct growth *growth, struct block *block)
+static void add_block(struct growth *growth, struct page_block *block)
 {
     index_insert(&growth->block_index, hash_pair((uintptr_t)block->grower, block->address),
                  (uint32_t)growth->blocks.count);
     ARRAY_PUSH(growth->blocks, block);
 }
 
-static struct block *get_block(struct growth *growth, pid_t pid, uint64_t address)
+static struct page_block *get_block(struct growth *growth, pid_t pid, uint64_t address)
 {
     struct grower *grower = growth_find(growth, pid);
     INDEX_EACH_MATCH (match, &growth->block_index, hash_pair((uintptr_t)grower, address)) {
-        struct block *block = growth->blocks.items[match.id];
+        struct page_block *block = growth->blocks.items[match.id];
         if (block->grower == grower && block->address == address)
             return block;
     }
@@ -69,16 +69,16 @@ static struct block *get_block(struct growth *growth, pid_t pid, uint64_t addres
         grower->pid = pid;
         add_grower(growth, grower);
     }
-    struct block *block = NEW(struct block);
-    *block = (struct block){grower, address};
+    struct page_block *block = NEW(struct page_block);
+    *block = (struct page_block){grower, address};
     add_block(growth, block);
     return block;
 }
 
-struct block *growth_block(struct growth *growth, pid_t pid, pid_t tid, uint64_t address)
+struct page_block *growth_block(struct growth *growth, pid_t pid, pid_t tid, uint64_t address)
 {
     address &= ~(pagemap_block_size() - 1);
-    struct block *block = growth->last;
+    struct page_block *block = growth->last;
     if (!block || block->address != address || !is_present(block->grower, pid))
         block = growth->last = get_block(growth, pid, address);
     if (block)
@@ -87,7 +87,7 @@ struct block *growth_block(struct growth *growth, pid_t pid, pid_t tid, uint64_t
 }
 
 /* Unless it is of the fault at `time`. */
-static void drop_stack(struct block *block, unsigned page, uint64_t time)
+static void drop_stack(struct page_block *block, unsigned page, uint64_t time)
 {
     ARRAY_EACH (stacked, block->stacks) {
         if (stacked->page == page && time - stacked->time >= SAME_FAULT_NS) {
@@ -98,7 +98,7 @@ static void drop_stack(struct block *block, unsigned page, uint64_t time)
     }
 }
 
-void block_touch(struct block *block, unsigned page, uint64_t time)
+void block_touch(struct page_block *block, unsigned page, uint64_t time)
 {
     if (page_set_has(&block->stacked, page))
         drop_stack(block, page, time);
@@ -113,7 +113,7 @@ void block_touch(struct block *block, unsigned page, uint64_t time)
     block->idle_checks = 0;
 }
 
-void block_add_stack(struct block *block, unsigned page, uint64_t time, struct stack_key stack)
+void block_add_stack(struct page_block *block, unsigned page, uint64_t time, struct stack_key stack)
 {
     if (page_set_has(&block->stacked, page))
         drop_stack(block, page, time + SAME_FAULT_NS);
@@ -121,7 +121,7 @@ void block_add_stack(struct block *block, unsigned page, uint64_t time, struct s
     ARRAY_PUSH(block->stacks, (struct stacked_page){stack, time, (uint16_t)page});
 }
 
-static struct page_set grown_pages(const struct block *block)
+static struct page_set grown_pages(const struct page_block *block)
 {
     struct page_set grown = block->residency.pages;
     uint64_t any_touched = 0;
@@ -142,13 +142,13 @@ static unsigned count_pages(struct page_set set)
 
 static int by_address(const void *first, const void *second)
 {
-    const struct block *a = *(struct block *const *)first;
-    const struct block *b = *(struct block *const *)second;
+    const struct page_block *a = *(struct page_block *const *)first;
+    const struct page_block *b = *(struct page_block *const *)second;
     return a->grower != b->grower ? COMPARE((uintptr_t)a->grower, (uintptr_t)b->grower)
                                   : COMPARE(a->address, b->address);
 }
 
-static void check_row(struct access *access, struct block **row, size_t count)
+static void check_row(struct access *access, struct page_block **row, size_t count)
 {
     struct grower *grower = row[0]->grower;
     struct residency found[MAX_BLOCKS_AT_ONCE];
@@ -172,10 +172,10 @@ static void check_row(struct access *access, struct block **row, size_t count)
 void growth_check(struct growth *growth, struct access *access, size_t most_touched,
                   size_t most_others)
 {
-    ARRAY(struct block *) chosen = {0};
+    ARRAY(struct page_block *) chosen = {0};
     size_t first = growth->next_to_check;
     for (size_t i = 0; i < growth->blocks.count; i++) {
-        struct block *block = growth->blocks.items[(first + i) % growth->blocks.count];
+        struct page_block *block = growth->blocks.items[(first + i) % growth->blocks.count];
         size_t *room = block->is_checked ? &most_others : &most_touched;
         if (!*room || block->grower->ended_at || block->grower->is_void)
             continue;
@@ -185,7 +185,7 @@ void growth_check(struct growth *growth, struct access *access, size_t most_touc
     }
     ARRAY_SORT(chosen, by_address);
     for (size_t at = 0, count; at < chosen.count; at += count) {
-        struct block **row = &chosen.items[at];
+        struct page_block **row = &chosen.items[at];
         for (count = 1; at + count < chosen.count && count < MAX_BLOCKS_AT_ONCE; count++)
             if (row[count]->grower != row[0]->grower ||
                 row[count]->address != row[0]->address + count * pagemap_block_size())
@@ -221,7 +221,7 @@ static int by_page(const void *a, const void *b)
 }
 
 /* A page that was freed says nothing of its neighbours. */
-static void keep_resident_stacks(struct block *block)
+static void keep_resident_stacks(struct page_block *block)
 {
     struct page_set grown = grown_pages(block);
     size_t kept = 0;
@@ -234,13 +234,13 @@ static void keep_resident_stacks(struct block *block)
 
 static int by_thread(const void *first, const void *second)
 {
-    const struct block *a = *(struct block *const *)first;
-    const struct block *b = *(struct block *const *)second;
+    const struct page_block *a = *(struct page_block *const *)first;
+    const struct page_block *b = *(struct page_block *const *)second;
     return a->grower == b->grower && a->tid != b->tid ? COMPARE(a->tid, b->tid)
                                                       : by_address(first, second);
 }
 
-static void count_own(const struct block *block, struct window *window)
+static void count_own(const struct page_block *block, struct window *window)
 {
     struct page_set grown = grown_pages(block);
     unsigned page = 0;
@@ -254,14 +254,14 @@ static void count_own(const struct block *block, struct window *window)
     }
 }
 
-static bool is_kin(const struct block *block, const struct block *other)
+static bool is_kin(const struct page_block *block, const struct page_block *other)
 {
     return other && other->grower == block->grower && other->tid == block->tid;
 }
 
 /* `below` and `above` are the nearest blocks with stacks, or NULL. */
-static struct stack_key borrow(const struct block *block, const struct block *below,
-                               const struct block *above, struct window *window)
+static struct stack_key borrow(const struct page_block *block, const struct page_block *below,
+                               const struct page_block *above, struct window *window)
 {
     below = is_kin(block, below) ? below : NULL;
     above = is_kin(block, above) ? above : NULL;
@@ -283,8 +283,8 @@ uint64_t growth_count(struct growth *growth, struct window *window, uint8_t even
     ARRAY_EACH (block, growth->blocks)
         keep_resident_stacks(*block);
     ARRAY_SORT(growth->blocks, by_thread);
-    struct block **blocks = growth->blocks.items;
-    const struct block *below = NULL;
+    struct page_block **blocks = growth->blocks.items;
+    const struct page_block *below = NULL;
     uint64_t samples = 0;
     for (size_t i = 0, next = 0; i < growth->blocks.count; i++) {
         uint64_t bytes = count_pages(grown_pages(blocks[i])) * (uint64_t)getpagesize();

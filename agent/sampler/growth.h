@@ -18,7 +18,7 @@ struct stacked_page {
     uint16_t page;
 };
 
-struct block {
+struct page_block {
     struct grower *grower;
     uint64_t address;
     struct page_set touched, stacked;
@@ -33,9 +33,9 @@ struct block {
 
 struct growth {
     ARRAY(struct grower *) growers;
-    ARRAY(struct block *) blocks;
+    ARRAY(struct page_block *) blocks;
     struct index grower_index, block_index;
-    struct block *last; /* that was asked for */
+    struct page_block *last; /* that was asked for */
     size_t next_to_check;
 };
 
@@ -44,10 +44,11 @@ void growth_free(struct growth *growth);
 /* Of the process's present program; NULL if it has touched nothing. */
 struct grower *growth_find(const struct growth *growth, pid_t pid);
 /* The block that holds this address, or NULL if there are too many. */
-struct block *growth_block(struct growth *growth, pid_t pid, pid_t tid, uint64_t address);
+struct page_block *growth_block(struct growth *growth, pid_t pid, pid_t tid, uint64_t address);
 /* `time` is the record's, and the same to within a fault's length for these two. */
-void block_touch(struct block *block, unsigned page, uint64_t time);
-void block_add_stack(struct block *block, unsigned page, uint64_t time, struct stack_key stack);
+void block_touch(struct page_block *block, unsigned page, uint64_t time);
+void block_add_stack(struct page_block *block, unsigned page, uint64_t time,
+                     struct stack_key stack);
 
 /* Asks the kernel of so many blocks that have had a fault since their last check, and so many
  * others.

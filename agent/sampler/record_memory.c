@@ -47,7 +47,7 @@ static void take(struct recorder *base, const struct ring *ring, const struct pe
     struct task *task = intake_task_of(intake, record);
     if (!task || !intake_admits(intake, task))
         return;
-    struct block *block =
+    struct page_block *block =
         growth_block(&recorder->growth, record->pid, task->tid, record->sample.addr);
     if (!block) {
         intake->window.tally.lost[LOSS_WINDOW_FULL]++;

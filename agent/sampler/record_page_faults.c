@@ -3,9 +3,6 @@
  * The sum is unbiased, whichever faults the dense event happens to catch. */
 #include "agent/sampler/intake.h"
 
-/* The two samples of one fault are written one after the other, in either order. */
-#define SAME_FAULT_NS 200000
-
 struct fault {
     pid_t tid;
     uint64_t addr, time;

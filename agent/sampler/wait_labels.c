@@ -1,6 +1,7 @@
 #include "agent/sampler/wait_labels.h"
 
 #include "agent/window/window.h"
+#include "export/frame_kind.h"
 
 /* Past these, names tell of the program's own work. */
 #define USER_FRAMES_SEARCHED 6
@@ -66,17 +67,10 @@ static const struct {
                                       "do_signal_stop", "ptrace_stop")},
 };
 
-static bool is_in_kernel(const struct profile *profile, const struct profile_location *location)
+static enum cause judge_location(const struct profile *profile, uint32_t position)
 {
-    return location->mapping != PROFILE_NONE &&
-           strcmp(profile_text(profile, profile->mappings.items[location->mapping].filename),
-                  MAPPING_KERNEL) == 0;
-}
-
-static enum cause judge_location(const struct profile *profile,
-                                 const struct profile_location *location)
-{
-    bool is_kernels = is_in_kernel(profile, location);
+    const struct profile_location *location = &profile->locations.items[position];
+    bool is_kernels = frame_kind_of(profile, position) == FRAME_KIND_KERNEL;
     for (enum cause cause = CAUSE_COUNT - 1; cause > CAUSE_OTHER; cause--) {
         const char *const *words =
             is_kernels ? causes[cause].kernel_words : causes[cause].user_words;
@@ -98,12 +92,11 @@ static enum cause judge_sample(const struct profile *profile, const struct profi
     enum cause best = CAUSE_OTHER;
     for (size_t i = 0, user_frames = 0; i < sample->frame_count; i++) {
         uint32_t position = profile->frames.items[sample->first_frame + i];
-        const struct profile_location *location = &profile->locations.items[position];
-        user_frames += user_frames || !is_in_kernel(profile, location);
+        user_frames += user_frames || frame_kind_of(profile, position) != FRAME_KIND_KERNEL;
         if (user_frames > USER_FRAMES_SEARCHED)
             break;
         if (!judged[position])
-            judged[position] = (uint8_t)judge_location(profile, location);
+            judged[position] = (uint8_t)judge_location(profile, position);
         enum cause cause = judged[position];
         if (cause == CAUSE_PREEMPTION && i >= PREEMPTION_FRAMES_SEARCHED)
             continue;

@@ -20,13 +20,13 @@ struct watched_process {
 };
 
 /* Of the host or a service. */
-struct usage {
+struct watched_usage {
     double cpu, iowait, capacity; /* running totals, in one unit */
     double memory;
 };
 
 struct rule_state {
-    struct usage last;
+    struct watched_usage last;
     int64_t true_since;         /* 0 while it is false */
     double levels[PAST_LEVELS]; /* of memory, spread over the rule's period */
     size_t level_count;
@@ -57,7 +57,7 @@ static double read_after(const struct watcher *watcher, const char *file, const 
     return at ? strtod(at + strlen(key), NULL) : 0;
 }
 
-static struct usage measure_host(const struct watcher *watcher, enum trigger_metric metric)
+static struct watched_usage measure_host(const struct watcher *watcher, enum trigger_metric metric)
 {
     /* Fields of /proc/stat. Those after STEAL are parts of earlier ones. */
     enum {
@@ -65,7 +65,7 @@ static struct usage measure_host(const struct watcher *watcher, enum trigger_met
         IOWAIT,
         STEAL = 7
     };
-    struct usage usage = {0};
+    struct watched_usage usage = {0};
     AUTO_BUFFER struct buffer text = {0};
     if (metric == TRIGGER_MEMORY || metric == TRIGGER_MEMORY_GROWTH) {
         usage.memory = KIB * (read_after(watcher, "meminfo", "\nActive(anon):") +
@@ -106,7 +106,7 @@ static uint32_t rules_of_process(struct watcher *watcher, pid_t pid)
 
 /* A child's time passes to its parent when it is reaped, so short processes count too. */
 static void add_process(struct watcher *watcher, struct watched_process *process,
-                        struct usage *usages)
+                        struct watched_usage *usages)
 {
     uint32_t before = process->rules;
     bool is_young = process->ticks++ < YOUNG_TICKS;
@@ -129,7 +129,7 @@ static void add_process(struct watcher *watcher, struct watched_process *process
     }
 }
 
-static void measure_services(struct watcher *watcher, struct usage *usages)
+static void measure_services(struct watcher *watcher, struct watched_usage *usages)
 {
     number_list pids = {0};
     access_list(&watcher->access, 0, &pids);
@@ -163,11 +163,12 @@ static double growth_of(struct rule_state *state, int64_t period, double level, 
     return level - least;
 }
 
-static double value_of(struct watcher *watcher, size_t number, struct usage usage, int64_t now)
+static double value_of(struct watcher *watcher, size_t number, struct watched_usage usage,
+                       int64_t now)
 {
     const struct trigger_rule *rule = &watcher->settings->triggers.rules.items[number];
     struct rule_state *state = &watcher->states[number];
-    struct usage last = state->last;
+    struct watched_usage last = state->last;
     double capacity = usage.capacity - last.capacity;
     state->last = usage;
     switch (rule->metric) {
@@ -185,7 +186,7 @@ static double value_of(struct watcher *watcher, size_t number, struct usage usag
     }
 }
 
-static void judge(struct watcher *watcher, size_t number, struct usage usage, int64_t now)
+static void judge(struct watcher *watcher, size_t number, struct watched_usage usage, int64_t now)
 {
     const struct trigger_rule *rule = &watcher->settings->triggers.rules.items[number];
     struct rule_state *state = &watcher->states[number];
@@ -205,7 +206,7 @@ static void judge(struct watcher *watcher, size_t number, struct usage usage, in
 static void tick(struct watcher *watcher, int64_t now)
 {
     const struct trigger_rules *rules = &watcher->settings->triggers.rules;
-    struct usage usages[MAX_TRIGGERS] = {{0}};
+    struct watched_usage usages[MAX_TRIGGERS] = {{0}};
     bool has_services = false;
     for (size_t i = 0; i < rules->count; i++)
         has_services |= *rules->items[i].service != '\0';

@@ -38,7 +38,7 @@ int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, unsigned l
     return fd;
 }
 
-static bool accepts(perf_opener *open_event, const struct perf_event_attr *attr)
+bool perf_accepts(perf_opener *open_event, const struct perf_event_attr *attr)
 {
     AUTO_CLOSE int fd = open_event(attr, 0, -1, 0);
     return fd >= 0;
@@ -47,16 +47,16 @@ static bool accepts(perf_opener *open_event, const struct perf_event_attr *attr)
 bool perf_probe(perf_opener *open_event, struct perf_event_attr *attr, struct error *error)
 {
     const struct perf_event_attr wanted = *attr;
-    if (accepts(open_event, attr))
+    if (perf_accepts(open_event, attr))
         return true;
     for (size_t i = 0; i < COUNT_OF(features); i++) {
         attr->flags &= ~features[i].flags;
         attr->sample_type &= ~features[i].sample_type;
         attr->read_format &= ~features[i].read_format;
     }
-    if (!accepts(open_event, attr)) {
+    if (!perf_accepts(open_event, attr)) {
         attr->flags |= ATTR_EXCLUDE_KERNEL;
-        if (!accepts(open_event, attr)) {
+        if (!perf_accepts(open_event, attr)) {
             perf_explain(errno, false, error);
             return false;
         }
@@ -66,7 +66,7 @@ bool perf_probe(perf_opener *open_event, struct perf_event_attr *attr, struct er
         trial.flags |= features[i].flags & wanted.flags;
         trial.sample_type |= features[i].sample_type & wanted.sample_type;
         trial.read_format |= features[i].read_format & wanted.read_format;
-        if (accepts(open_event, &trial))
+        if (perf_accepts(open_event, &trial))
             *attr = trial;
     }
     return true;

@@ -11,6 +11,8 @@ typedef int perf_opener(const struct perf_event_attr *attr, pid_t pid, int cpu,
                         unsigned long flags);
 perf_opener perf_open;
 
+/* Whether such an event can be opened on the calling thread. */
+bool perf_accepts(perf_opener *open_event, const struct perf_event_attr *attr);
 /* Takes out of `attr` what the kernel refuses. Fails if it refuses even the least event. */
 bool perf_probe(perf_opener *open_event, struct perf_event_attr *attr, struct error *error);
 
