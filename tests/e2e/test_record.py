@@ -135,9 +135,9 @@ def test_a_process_whose_main_thread_has_exited(warm_oldflame, program):
 
 
 def test_a_rename_takes_effect_at_its_time(warm_oldflame, program):
-    profile = warm_oldflame.record("--", program("lives"), "renames", 200)
+    profile = warm_oldflame.record("--", program("lives"), "renames", 600)
     for comm in ("lives", "renamed"):
-        assert profile.where(comm=comm).cpu_seconds == pytest.approx(0.2, rel=0.1)
+        assert profile.where(comm=comm).cpu_seconds == pytest.approx(0.6, rel=0.1)
 
 
 @needs_root
