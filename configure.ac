@@ -28,6 +28,7 @@ AC_CHECK_DECL([__aarch64__], [is_aarch64=yes])
 AM_CONDITIONAL([AARCH64], [test "$is_aarch64" = yes])
 
 AC_SEARCH_LIBS([clock_gettime], [rt])
+AC_SEARCH_LIBS([pthread_attr_setstack], [pthread])
 AC_CHECK_DECL([EM_AARCH64], [],
   [AC_DEFINE([EM_AARCH64], [183], [Define where elf.h is older than aarch64.])], [#include <elf.h>])
 OLDFLAME_LIBRARY([z], [deflate], [zlib.h], [zlib1g-dev], [zlib-devel])

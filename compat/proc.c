@@ -84,7 +84,8 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
         STARTED_AT = 22,
         RESIDENT = 24,
         STACK_START = 28,
-        STACK_POINTER = 29
+        STACK_POINTER = 29,
+        PC = 30
     };
     AUTO_BUFFER struct buffer text = {0};
     if (!read_file(proc_fd, path, 4 * KIB, &text))
@@ -97,9 +98,9 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
     *at = '\0';
     text_copy(stat->name, sizeof stat->name, name + 1);
     stat->state = at[2];
-    int64_t fields[STACK_POINTER + 1];
+    int64_t fields[PC + 1];
     at += 3;
-    for (int number = PARENT; number <= STACK_POINTER; number++)
+    for (int number = PARENT; number <= PC; number++)
         fields[number] = strtoll(at, &at, 10);
     stat->parent = (pid_t)fields[PARENT];
     stat->threads = fields[THREADS];
@@ -110,6 +111,7 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
         (int64_t)(((uint64_t)fields[CHILDREN_USER] + (uint64_t)fields[CHILDREN_SYSTEM]) * tick);
     stat->stack_start = (uint64_t)fields[STACK_START];
     stat->stack_pointer = (uint64_t)fields[STACK_POINTER];
+    stat->pc = (uint64_t)fields[PC];
     stat->started_at = fields[STARTED_AT];
     stat->resident_bytes = (int64_t)((uint64_t)fields[RESIDENT] * getpagesize());
     return true;

@@ -28,6 +28,7 @@ struct task_stat {
     int64_t resident_bytes;
     uint64_t stack_start;   /* 0 during exec, and to those who may not trace it */
     uint64_t stack_pointer; /* at its last system call; 0 from Linux 4.9 on */
+    uint64_t pc;            /* where it last entered the kernel; likewise */
 };
 
 /* Of one thread. */

@@ -8,6 +8,10 @@ enum frame_kind {
     FRAME_KIND_KERNEL,
     FRAME_KIND_JVM,
     FRAME_KIND_CPYTHON,
+    FRAME_KIND_PHP,
+    FRAME_KIND_RUBY,
+    FRAME_KIND_PERL,
+    FRAME_KIND_V8,
     FRAME_KIND_JIT,
     FRAME_KIND_NONE, /* a marker such as FRAME_TRUNCATED, or an address in no mapping */
     FRAME_KIND_COUNT,

@@ -14,6 +14,10 @@
 #define MAPPING_ANONYMOUS "[anon]"
 #define MAPPING_JVM "[jvm]"
 #define MAPPING_CPYTHON "[cpython]"
+#define MAPPING_PHP "[php]"
+#define MAPPING_RUBY "[ruby]"
+#define MAPPING_PERL "[perl]"
+#define MAPPING_V8 "[v8js]"
 #define MAPPING_JIT "[jit]"
 
 /* Keys of sample labels. */

@@ -113,8 +113,7 @@ static void open_call(struct call_search *search, const struct walk *walk)
         .lacks_registers = (machine->tracked_mask & ~registers->known) != 0,
     };
     for (unsigned number = 0; number < machine->register_count; number++)
-        if (register_is_known(registers, number))
-            add_word(search, registers->value[number]);
+        add_word(search, register_is_known(registers, number) ? registers->value[number] : 0);
     search->open->register_count = search->open->word_count;
 }
 
@@ -134,15 +133,26 @@ static void close_call(struct call_search *search, const struct walk_position *c
     search->open = NULL;
 }
 
+static bool is_evaluating(const struct call_search *search, const struct walk *walk)
+{
+    const struct evaluator_code *evaluator = search->evaluator;
+    const struct walk_position *at = &walk->position;
+    uint64_t address = at->registers.pc - at->is_return_address - search->bias;
+    return span_covers(evaluator->hot, address) || span_covers(evaluator->cold, address) ||
+           (evaluator->jit_file && walk->frames[walk->count - 1].file == evaluator->jit_file);
+}
+
 static bool visit_position(void *context, const struct walk *walk)
 {
     struct call_search *search = context;
-    const struct walk_position *at = &walk->position;
+    bool is_evaluator = is_evaluating(search, walk);
+    /* An evaluator that calls generated code leaves its own frames to that. */
+    if (search->open && is_evaluator && search->evaluator->jit_file &&
+        walk->frames[search->open->frame].file == search->evaluator->jit_file)
+        return true;
     if (search->open)
-        close_call(search, at);
-    uint64_t address = at->registers.pc - at->is_return_address - search->bias;
-    if (search->calls->count < MAX_FRAMES && (span_covers(search->evaluator->hot, address) ||
-                                              span_covers(search->evaluator->cold, address)))
+        close_call(search, &walk->position);
+    if (is_evaluator && search->calls->count < MAX_FRAMES)
         open_call(search, walk);
     return true;
 }

@@ -11,6 +11,7 @@ struct code_span {
 
 struct evaluator_code {
     struct code_span hot, cold; /* the latter is what the compiler moved out as rarely used */
+    uint32_t jit_file; /* if not 0, frames of this file are generated code that does its work */
 };
 
 struct evaluator_code evaluator_locate(const struct runtime_file *file,
@@ -19,7 +20,7 @@ struct evaluator_code evaluator_locate(const struct runtime_file *file,
 struct evaluator_call {
     uint32_t frame;         /* its position in the walk */
     uint64_t sp, frame_end; /* the bounds of its native frame */
-    const uint64_t *words;  /* registers first */
+    const uint64_t *words;  /* first the registers by their numbers, with 0 for those unknown */
     uint32_t word_count, register_count;
     bool lacks_registers; /* RHEL 6 does not report those of the innermost calls */
 };

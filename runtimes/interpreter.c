@@ -13,6 +13,8 @@ enum {
     MAX_FOREIGN_CALLS = 64,
     MAX_THREAD_GUESSES = 48,
     DOUBTS_TO_GUESS = 4,
+    /* Reads in a row that must find a function under the same callers, for a late one to count. */
+    STREAK_TO_TRUST = 24,
 };
 
 /* Neighbouring calls and groups that belong together. */
@@ -28,6 +30,7 @@ struct pairing {
     frame_list merged;
     size_t next_native; /* the first frame of the native walk that is yet to be merged */
     struct evaluator_calls calls;
+    struct walk spare;
     uint8_t longer_stack[MAX_SEARCHED_STACK];
 };
 
@@ -42,9 +45,15 @@ void pairing_destroy(struct pairing *pairing)
     release_uninherited(pairing, sizeof *pairing);
 }
 
+struct walk *pairing_spare_walk(struct pairing *pairing)
+{
+    return &pairing->spare;
+}
+
 static bool read_groups(struct pairing *pairing, uint64_t thread_state)
 {
-    const struct interpreter *interpreter = pairing->interpreter;
+    struct interpreter *interpreter = pairing->interpreter;
+    interpreter->foreign_groups = 0;
     pairing->group_count = interpreter->ops->read_groups(interpreter->state, thread_state);
     return pairing->group_count > 0;
 }
@@ -61,6 +70,18 @@ static size_t count_pairs(const struct pairing *pairing, size_t call, size_t gro
     return count;
 }
 
+/* At the innermost end one of the two may be a step ahead of the other. So this starts at the
+ * outermost, unless the native walk was cut short. */
+static void pair_in_order(struct pairing *pairing)
+{
+    const size_t calls = pairing->calls.count;
+    const size_t own = pairing->group_count - pairing->interpreter->foreign_groups;
+    const size_t count = MIN(calls, own);
+    pairing->pairs = pairing->calls.walk.end == WALK_ROOT
+                         ? (struct pairs){calls - count, own - count, count}
+                         : (struct pairs){0, 0, count};
+}
+
 /* Outer frames change last, so this starts there. If the native walk was cut short, its outermost
  * call may belong to any group. */
 static bool match_groups(struct pairing *pairing)
@@ -68,6 +89,10 @@ static bool match_groups(struct pairing *pairing)
     const size_t calls = pairing->calls.count;
     const size_t groups = pairing->group_count;
     assert(groups > 0);
+    if (!pairing->interpreter->ops->confirms) {
+        pair_in_order(pairing);
+        return true;
+    }
     const size_t innermost_start = pairing->calls.walk.end == WALK_ROOT ? groups - 1 : 0;
     for (size_t call = calls; call-- > calls - MIN(calls, MAX_FOREIGN_CALLS);) {
         for (size_t group = groups; group-- > innermost_start;) {
@@ -102,20 +127,33 @@ static uint64_t guess_thread_state(struct pairing *pairing, const struct evaluat
     const struct interpreter *interpreter = pairing->interpreter;
     uint64_t best = 0;
     size_t fewest_left = SIZE_MAX;
+    uint64_t tried[MAX_THREAD_GUESSES];
     size_t guesses = 0;
     for (size_t i = 0; i < call->word_count && guesses < MAX_THREAD_GUESSES && fewest_left; i++) {
         uint64_t word = call->words[i];
-        if (!is_pointer(word) || is_on_stack(pairing, stack, word))
+        const struct evaluator_call before = {.words = tried, .word_count = (uint32_t)guesses};
+        if (!is_pointer(word) || is_on_stack(pairing, stack, word) ||
+            evaluator_call_holds(&before, word) ||
+            interpreter->process->unwinder->find_code(interpreter->process->unwinder->context,
+                                                      word))
             continue;
-        guesses++;
+        tried[guesses++] = word;
         if (interpreter->ops->is_thread_state(interpreter->state, word) &&
             read_groups(pairing, word) && match_groups(pairing) &&
             pairing->pairs.call < fewest_left) {
             best = word;
-            fewest_left = pairing->pairs.call;
+            fewest_left = interpreter->ops->confirms ? pairing->pairs.call : 0;
         }
     }
     return best;
+}
+
+/* The same, among the innermost words of the stack. */
+static uint64_t guess_from_stack(struct pairing *pairing, const struct memory *stack)
+{
+    const struct evaluator_call all = {.words = (const uint64_t *)(const void *)stack->bytes,
+                                       .word_count = (uint32_t)(stack->size / WORD_SIZE)};
+    return guess_thread_state(pairing, &all, stack);
 }
 
 /* `is_read` says that the groups of the remembered thread state are at hand. Where they leave calls
@@ -125,12 +163,15 @@ static bool match_thread(struct pairing *pairing, const struct evaluator_call *c
 {
     struct interpreter *interpreter = pairing->interpreter;
     uint64_t *known = remembered_thread_state(interpreter);
-    if (*known && evaluator_call_holds(call, *known)) {
-        bool is_paired = is_read && match_groups(pairing);
-        if ((is_paired && pairing->pairs.call == 0) || ++interpreter->doubts % DOUBTS_TO_GUESS)
-            return is_paired;
-    }
+    bool is_paired = is_read && match_groups(pairing);
+    if (interpreter->only_thread_state || (is_paired && pairing->pairs.call == 0) ||
+        (*known && evaluator_call_holds(call, *known) && ++interpreter->doubts % DOUBTS_TO_GUESS))
+        return is_paired;
     uint64_t guess = guess_thread_state(pairing, call, stack);
+    /* An evaluator that runs each instruction by a tail call leaves the state to those. */
+    if (!guess && interpreter->process->is_thread_stopped)
+        guess = guess_from_stack(pairing, stack);
+    guess = !guess && is_paired ? *known : guess;
     *known = guess ? guess : *known;
     return guess && read_groups(pairing, guess) && match_groups(pairing);
 }
@@ -160,13 +201,33 @@ static void find_calls_beyond_copy(struct pairing *pairing, const struct runtime
     }
 }
 
+/* Reads the groups of the thread state that we know, if it is still this thread's. Where calls
+ * confirm their groups, they show that too. */
+static bool read_known_groups(struct pairing *pairing)
+{
+    struct interpreter *interpreter = pairing->interpreter;
+    if (interpreter->only_thread_state)
+        return read_groups(pairing, interpreter->only_thread_state);
+    uint64_t known = *remembered_thread_state(interpreter);
+    return known &&
+           (interpreter->ops->confirms ||
+            interpreter->ops->is_thread_state(interpreter->state, known)) &&
+           read_groups(pairing, known);
+}
+
 /* False if the native stack is to stay as it is. There may be no pairs even so. */
 static bool find_pairs(struct pairing *pairing, const struct runtime_sample *sample)
 {
+    struct interpreter *interpreter = pairing->interpreter;
     const struct evaluator_calls *calls = &pairing->calls;
-    /* First of all, since the thread may be running on. */
-    uint64_t thread_state = *remembered_thread_state(pairing->interpreter);
-    bool is_read = thread_state && read_groups(pairing, thread_state);
+    if (!interpreter->evaluator.hot.end) {
+        interpreter->innermost_call = NULL;
+        pairing->calls.count = 0;
+        pairing->calls.walk.position = sample->walk->position;
+        guess_from_stack(pairing, &sample->stack);
+    }
+    /* First of all, where the thread may be running on. */
+    bool is_read = interpreter->ops->confirms && read_known_groups(pairing);
     find_calls(pairing, sample->start, &sample->stack);
     size_t calls_in_copy = calls->count;
     if (calls_in_copy == 0)
@@ -177,7 +238,11 @@ static bool find_pairs(struct pairing *pairing, const struct runtime_sample *sam
     if (calls->count < calls_in_copy)
         return false;
     /* Unless a call in the sample's own bytes has a group, nothing ties the two together. */
-    if (match_thread(pairing, &calls->items[calls_in_copy - 1], &sample->stack, is_read))
+    interpreter->innermost_call = calls->items;
+    if (!interpreter->ops->confirms)
+        is_read = read_known_groups(pairing);
+    size_t asked = interpreter->ops->confirms ? calls_in_copy - 1 : 0;
+    if (match_thread(pairing, &calls->items[asked], &sample->stack, is_read))
         return pairing->pairs.call < calls_in_copy;
     pairing->group_count = 0;
     pairing->pairs = (struct pairs){.call = calls_in_copy};
@@ -205,7 +270,8 @@ static bool merge_unpaired_call(struct pairing *pairing, const struct evaluator_
 {
     const struct interpreter *interpreter = pairing->interpreter;
     struct frame frame;
-    if (!interpreter->ops->frame_of_call(interpreter->state, call, &frame))
+    if (!interpreter->ops->frame_of_call ||
+        !interpreter->ops->frame_of_call(interpreter->state, call, &frame))
         return false;
     add_native_frames(pairing, call->frame);
     ARRAY_PUSH(pairing->merged, frame);
@@ -214,21 +280,58 @@ static bool merge_unpaired_call(struct pairing *pairing, const struct evaluator_
     return true;
 }
 
+/* A call's words confirm only the innermost frame of its group. Of a late read, the others count
+ * only where that function has always been found under them. */
+static bool has_sure_callers(struct interpreter *interpreter, const struct frame *frames,
+                             size_t count)
+{
+    const struct runtime_process *process = interpreter->process;
+    if (!interpreter->ops->confirms || interpreter->has_one_frame_per_call)
+        return true;
+    uint64_t callee = hash_pair(frames[0].address >> LINE_BITS, process->names->generation);
+    uint64_t callers = 0;
+    for (size_t i = 1; i < count; i++)
+        callers = hash_mix(callers, frames[i].address);
+    struct caller_record *record = &interpreter->callers[callee % REMEMBERED_CALLERS];
+    if (record->callee != callee)
+        *record = (struct caller_record){callee, callers};
+    record->has_changed |= record->callers != callers;
+    record->streak += record->seen_at != process->now && record->streak < STREAK_TO_TRUST;
+    record->seen_at = process->now;
+    return process->is_thread_stopped ||
+           (!record->has_changed && record->streak == STREAK_TO_TRUST);
+}
+
+static bool add_group(struct pairing *pairing, size_t group, enum frame_motion motion,
+                      const struct evaluator_call *call)
+{
+    const struct interpreter *interpreter = pairing->interpreter;
+    return interpreter->ops->add_frames(interpreter->state, group, motion, call, &pairing->merged);
+}
+
 /* Only the innermost pair can have moved: each of the others is still in the call that it made. */
 static bool merge_pair(struct pairing *pairing, size_t number)
 {
-    const struct interpreter *interpreter = pairing->interpreter;
+    struct interpreter *interpreter = pairing->interpreter;
     const struct pairs *pairs = &pairing->pairs;
     const struct evaluator_call *call = &pairing->calls.items[pairs->call + number];
+    const bool is_stopped = interpreter->process->is_thread_stopped;
     enum frame_motion motion = FRAME_UNMOVED;
-    if (number == 0 && !interpreter->process->is_thread_stopped)
+    if (number == 0 && !is_stopped)
         motion = pairs->call > 0 ? FRAME_HAS_MOVED : FRAME_MAY_HAVE_MOVED;
     add_native_frames(pairing, call->frame);
     size_t before = pairing->merged.count;
-    if (!interpreter->ops->add_frames(interpreter->state, pairs->group + number, motion,
-                                      motion == FRAME_UNMOVED ? NULL : call, &pairing->merged))
+    /* These have been entered, and their calls of the evaluator have yet to be. */
+    for (size_t group = 0; number == 0 && !interpreter->ops->confirms && group < pairs->group;
+         group++)
+        if (!add_group(pairing, group, FRAME_UNMOVED, NULL))
+            return false;
+    if (!add_group(pairing, pairs->group + number, motion, call))
         return false;
-    if (pairing->merged.count > before)
+    size_t added = pairing->merged.count - before;
+    if (added && !has_sure_callers(interpreter, pairing->merged.items + before, added) && added > 1)
+        pairing->merged.count = before + 1;
+    else if (added)
         skip_evaluator_frame(pairing);
     return true;
 }
@@ -236,7 +339,6 @@ static bool merge_pair(struct pairing *pairing, size_t number)
 /* Returns whether `merged` is sound and has any of the interpreter's frames. */
 static bool merge(struct pairing *pairing)
 {
-    const struct interpreter *interpreter = pairing->interpreter;
     const struct pairs *pairs = &pairing->pairs;
     assert(pairs->call + pairs->count <= pairing->calls.count);
     assert(pairs->group + pairs->count <= pairing->group_count);
@@ -250,21 +352,41 @@ static bool merge(struct pairing *pairing)
     add_native_frames(pairing, pairing->calls.walk.count);
     /* Where the native stack is cut short, the interpreter's goes on. */
     for (size_t group = pairs->group + pairs->count; group < pairing->group_count; group++)
-        if (!interpreter->ops->add_frames(interpreter->state, group, FRAME_UNMOVED, NULL,
-                                          &pairing->merged))
+        if (!add_group(pairing, group, FRAME_UNMOVED, NULL))
             return false;
     return has_named_frames;
 }
 
-bool interpreter_finish(struct interpreter *interpreter, struct pairing *pairing,
-                        const struct runtime_sample *sample)
+static bool pair_and_merge(struct pairing *pairing, const struct runtime_sample *sample)
 {
-    pairing->interpreter = interpreter;
-    if (!sample->start->machine || !find_pairs(pairing, sample) || !merge(pairing))
-        return false;
+    const struct interpreter *interpreter = pairing->interpreter;
+    return (interpreter->process->is_thread_stopped || interpreter->ops->confirms) &&
+           find_pairs(pairing, sample) && merge(pairing);
+}
+
+enum added_frames interpreter_finish(struct interpreter *interpreter, struct pairing *pairing,
+                                     const struct runtime_sample *sample)
+{
+    struct runtime_process *process = interpreter->process;
     struct walk *walk = sample->walk;
+    if (!sample->start->machine)
+        return ADDED_FROM_SAMPLE;
+    pairing->interpreter = interpreter;
+    interpreter->stack_start = sample->stack.address;
+    interpreter->stack_end = walk->end == WALK_ROOT
+                                 ? walk->position.registers.value[walk->position.machine->sp]
+                                 : sample->stack.address + MAX_SEARCHED_STACK;
+    if (!pair_and_merge(pairing, sample))
+        return ADDED_FROM_SAMPLE;
+    if (process->is_thread_stopped &&
+        !process->has_stayed_stopped(process->context, &sample->stack)) {
+        process->is_thread_stopped = false;
+        if (!pair_and_merge(pairing, sample))
+            return ADDED_FROM_SAMPLE;
+    }
     walk->count = MIN(pairing->merged.count, MAX_FRAMES);
     walk->end = walk->count < pairing->merged.count ? WALK_TOO_DEEP : pairing->calls.walk.end;
+    walk->is_inferred = pairing->calls.walk.is_inferred;
     memcpy(walk->frames, pairing->merged.items, walk->count * sizeof *walk->frames);
-    return true;
+    return process->is_thread_stopped ? ADDED_FROM_STOPPED_THREAD : ADDED_BY_INFERENCE;
 }

@@ -1,9 +1,10 @@
 /* Pairs an interpreter's frames with native ones, for any language that keeps its frames off the
  * native stack.
  *
- * Such frames are read after the sample, when the thread may have run on. They fall into groups,
- * one for each call of the evaluator. The sample has those calls as they were. So a group is used
- * only if the words of its call confirm it, and then takes the place of the call's native frame:
+ * Such frames are read after the sample. They fall into groups, one for each call of the evaluator,
+ * and each takes the place of its call's native frame. If the thread has stood still, they go
+ * together in their order. If it may have run on, a group is used only if the words of its call in
+ * the sample confirm it:
  *
  *     sample:     deflate < EVALUATOR < sorted < EVALUATOR < main
  *     read later:           [key]                [sort, <module>]
@@ -30,10 +31,11 @@ struct interpreter_ops {
     bool (*is_thread_state)(void *state, uint64_t address);
     /* Reads the frames that the next two are about. Returns how many groups they make, or 0. */
     size_t (*read_groups)(void *state, uint64_t thread_state);
-    /* Whether this call was running the group's innermost frame. */
+    /* Whether this call was running the group's innermost frame. A language that cannot tell has
+     * neither this nor `frame_of_call`, and is read only of a stopped thread. */
     bool (*confirms)(void *state, const struct evaluator_call *call, size_t group);
-    /* Appends named frames, innermost first. `call` is NULL with FRAME_UNMOVED. False if they can
-     * no longer be read. */
+    /* Appends named frames, innermost first. `call` is NULL for a group that has none. False if
+     * they can no longer be read. */
     bool (*add_frames)(void *state, size_t group, enum frame_motion motion,
                        const struct evaluator_call *call, frame_list *frames);
     /* For a call without a group: the frame that it was running, if its words alone tell. */
@@ -41,18 +43,33 @@ struct interpreter_ops {
 };
 
 #define REMEMBERED_THREADS 256
+#define REMEMBERED_CALLERS 256
 
-/* One process's interpreter. The last two start as zeros. */
+/* Who has been seen to call a function from within one call of the evaluator. */
+struct caller_record {
+    uint64_t callee, callers; /* hashes */
+    int64_t seen_at;
+    uint32_t streak;
+    bool has_changed;
+};
+
+/* One process's interpreter. */
 struct interpreter {
     const struct interpreter_ops *ops;
     void *state;
-    const struct runtime_process *process;
-    struct evaluator_code evaluator;
-    uint64_t bias;               /* of the evaluator's file */
-    bool has_one_frame_per_call; /* else it calls its own functions within one call */
+    struct runtime_process *process;
+    struct evaluator_code evaluator; /* if it is empty, `read_groups` must find it */
+    uint64_t bias;                   /* of the evaluator's file */
+    bool has_one_frame_per_call;     /* else it calls its own functions within one call */
+    uint64_t only_thread_state;      /* where it is a global; else 0 */
 
-    uint32_t doubts; /* samples that their thread state did not fully explain */
+    /* The rest starts as zeros. */
+    uint64_t stack_start, stack_end;             /* of the sample in hand, for `is_thread_state` */
+    const struct evaluator_call *innermost_call; /* likewise, for `read_groups`; or NULL */
+    size_t foreign_groups; /* `read_groups` may set it: the outermost, of another native stack */
+    uint32_t doubts;       /* samples that their thread state did not fully explain */
     uint64_t thread_states[REMEMBERED_THREADS]; /* where each was last found, by tid's remainder */
+    struct caller_record callers[REMEMBERED_CALLERS];
 };
 
 /* The memory that pairing works in, which any number of interpreters may share. A forked child must
@@ -60,6 +77,8 @@ struct interpreter {
 struct pairing *pairing_create(void);
 void pairing_destroy(struct pairing *pairing);
 
-/* Serves as a runtime's `finish`. Returns whether it changed the walk. */
-bool interpreter_finish(struct interpreter *interpreter, struct pairing *pairing,
-                        const struct runtime_sample *sample);
+/* Serves as a runtime's `finish`. */
+enum added_frames interpreter_finish(struct interpreter *interpreter, struct pairing *pairing,
+                                     const struct runtime_sample *sample);
+/* A walk for a runtime's own use, until the next call of the function above. */
+struct walk *pairing_spare_walk(struct pairing *pairing);

@@ -17,6 +17,9 @@ struct runtime_process {
     size_t (*read_memory)(void *context, uint64_t address, void *out, size_t size);
     /* A new descriptor, or -1. */
     int (*open_jit_file)(void *context, enum jit_file which);
+    /* Where `is_thread_stopped`: whether that has held for all that was read before this call.
+     * `copy` is the sample's stack. */
+    bool (*has_stayed_stopped)(void *context, const struct memory *copy);
     void *context;
 
     const char *name; /* the kernel's, as in /proc/PID/comm */
@@ -28,5 +31,5 @@ struct runtime_process {
     pid_t tid;
     int64_t taken_at;       /* or earlier, if the kernel's clock is not ours */
     int64_t now;            /* when the reading of this batch of samples began */
-    bool is_thread_stopped; /* it has not run since, because the reader took over its CPU */
+    bool is_thread_stopped; /* it seems not to have run since */
 };

@@ -6,6 +6,9 @@
 #define EACH_RUNTIME(ENTRY)                                                                        \
     ENTRY(RUNTIME_HOTSPOT, hotspot_runtime)                                                        \
     ENTRY(RUNTIME_CPYTHON, cpython_runtime)                                                        \
+    ENTRY(RUNTIME_PHP, php_runtime)                                                                \
+    ENTRY(RUNTIME_RUBY, ruby_runtime)                                                              \
+    ENTRY(RUNTIME_PERL, perl_runtime)                                                              \
     ENTRY(RUNTIME_JIT, jit_runtime)
 
 #define RUNTIME_ID(id, definition) id,

@@ -23,24 +23,34 @@ struct runtime_sample {
     struct walk *walk;
 };
 
+/* Where the frames came from that a runtime put in a walk. Any from the process's memory reach as
+ * far as there is a stack to tell, so nothing lengthens that walk later. */
+enum added_frames {
+    ADDED_FROM_SAMPLE, /* or there are none */
+    ADDED_FROM_STOPPED_THREAD,
+    ADDED_BY_INFERENCE,
+};
+
 /* A description that holds these words makes doctor warn. Its remedy follows a semicolon. */
 #define NATIVE_ONLY "native frames only"
 
-/* `max_delay` for a runtime that must see each sample as soon as it is taken. */
-#define DELAY_NONE INT64_C(1)
-
 struct runtime {
     const char *mapping_name; /* of its frames in a profile */
-    /* While the runtime is being sampled, samples wait no longer than this. 0 if any will do. */
-    int64_t max_delay;
+    /* Its frames change as the thread runs, so each sample is to be read at once. */
+    bool needs_stopped_thread;
 
     /* Makes what all its processes share, such as caches under one bound. It outlives them. */
     void *(*create)(void);
     void (*destroy)(void *shared);
 
-    /* Given the base name of a mapped file, says whether `attach` should look into it. A runtime
-     * without this is attached, with no file, to any process that is found in generated code. */
+    /* These two say which files `attach` should look into. A runtime with neither is attached, with
+     * no file, to any process that is found in generated code. */
+
+    /* By its base name, as soon as it is mapped. */
     bool (*recognizes)(const char *file_name);
+    /* By a symbol or a section that it has, once a sample passes through it. Ends with NULL. Only
+     * large functions count. */
+    const char *const *marks;
     /* Sets *state only with ATTACH_DONE. A fork or an exec starts afresh. */
     enum attach_result (*attach)(void *shared, struct runtime_process *process,
                                  const struct runtime_file *file, void **state,
@@ -54,10 +64,8 @@ struct runtime {
      * the native walk, as struct generated_code in unwind/walk.h describes. */
     bool (*name)(void *state, uint64_t address, struct frame *frame);
     enum generated_step (*step)(void *state, const struct memory *stack, struct walk *walk);
-    /* Called after the walk, and may insert and replace frames. Returns whether it took them from
-     * what the process holds now, rather than from the sample. Such a stack is labelled inferred,
-     * and is never lengthened. */
-    bool (*finish)(void *state, const struct runtime_sample *sample);
+    /* Called after the walk, and may insert and replace frames. */
+    enum added_frames (*finish)(void *state, const struct runtime_sample *sample);
     /* The last chance, before a window closes, to fill in what frame_names_reserve gave. */
     void (*complete_names)(void *state);
 };

@@ -7,9 +7,9 @@
 
 #define FIRST_RETRY (5 * NS_PER_MS)
 #define LONGEST_RETRY (10 * NS_PER_SECOND)
-/* How long a runtime's `max_delay` holds after its last sample. Waking for samples costs nothing
- * while there are none, so a short lull need not end it. */
-#define DELAY_LIFETIME (30 * NS_PER_SECOND)
+/* How long a runtime's need of readers holds after its last sample. Waking for samples costs
+ * nothing while there are none, so a short lull need not end it. */
+#define NEED_LIFETIME (30 * NS_PER_SECOND)
 #define MAX_REFUSALS_SHOWN 32
 
 void runtimes_init(struct runtimes *runtimes)
@@ -26,14 +26,32 @@ void runtimes_free(struct runtimes *runtimes)
     ARRAY_FREE(runtimes->refusals_shown);
 }
 
-int64_t runtimes_max_delay(const struct runtimes *runtimes, int64_t now)
+bool runtimes_need_stopped_threads(const struct runtimes *runtimes, int64_t now)
 {
-    int64_t delay = NEVER;
     for (size_t id = 0; id < RUNTIME_COUNT; id++)
-        if (runtime_registry[id]->max_delay && runtimes->sampled_at[id] &&
-            now - runtimes->sampled_at[id] < DELAY_LIFETIME)
-            delay = MIN(delay, runtime_registry[id]->max_delay);
-    return delay;
+        if (runtime_registry[id]->needs_stopped_thread && runtimes->sampled_at[id] &&
+            now - runtimes->sampled_at[id] < NEED_LIFETIME)
+            return true;
+    return false;
+}
+
+runtime_set runtimes_marked_in(struct image *image)
+{
+    ARRAY(const char *) marks = {0};
+    ARRAY(enum runtime_id) owners = {0};
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++) {
+        for (const char *const *mark = runtime_registry[id]->marks; mark && *mark; mark++) {
+            ARRAY_PUSH(marks, *mark);
+            ARRAY_PUSH(owners, id);
+        }
+    }
+    uint64_t found = find_marks(image->elf, marks.items, marks.count);
+    runtime_set set = 0;
+    for (size_t i = 0; i < owners.count; i++)
+        set |= (runtime_set)(found >> i & 1) << owners.items[i];
+    ARRAY_FREE(marks);
+    ARRAY_FREE(owners);
+    return set;
 }
 
 static void show_refusal_once(struct runtimes *runtimes, const char *text)
@@ -93,22 +111,18 @@ void attachments_detach(struct attachments *attachments)
     }
 }
 
-bool attachments_begin_sample(struct attachments *attachments)
+void attachments_begin_sample(struct attachments *attachments)
 {
-    bool is_urgent = false;
-    for (size_t id = 0; id < RUNTIME_COUNT; id++) {
-        const struct attachment *attachment = &attachments->each[id];
-        if (attachment->is_attached || attachment->retry_at)
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        if (attachments->each[id].is_attached || attachments->each[id].retry_at)
             attachments->runtimes->sampled_at[id] = attachments->process.now;
-        is_urgent |= attachment->is_attached && runtime_registry[id]->max_delay == DELAY_NONE;
-    }
-    return is_urgent;
 }
 
 static void attach_those_without_a_file(struct attachments *attachments)
 {
     for (size_t id = 0; id < RUNTIME_COUNT; id++)
-        if (!runtime_registry[id]->recognizes && attachments_lack(attachments, id))
+        if (!runtime_registry[id]->recognizes && !runtime_registry[id]->marks &&
+            attachments_lack(attachments, id))
             attachments_try(attachments, id, NULL);
 }
 
@@ -131,14 +145,18 @@ enum generated_step attachments_step(const struct attachments *attachments,
     return step;
 }
 
-bool attachments_finish(const struct attachments *attachments, const struct runtime_sample *sample)
+enum added_frames attachments_finish(const struct attachments *attachments,
+                                     const struct runtime_sample *sample)
 {
-    bool is_inferred = false;
-    for (size_t id = 0; id < RUNTIME_COUNT; id++)
-        if (attachments->each[id].is_attached && runtime_registry[id]->finish)
-            is_inferred |= runtime_registry[id]->finish(attachments->each[id].state, sample);
+    enum added_frames added = ADDED_FROM_SAMPLE;
+    for (size_t id = 0; id < RUNTIME_COUNT; id++) {
+        if (!attachments->each[id].is_attached || !runtime_registry[id]->finish)
+            continue;
+        enum added_frames own = runtime_registry[id]->finish(attachments->each[id].state, sample);
+        added = MAX(added, own);
+    }
     assert(sample->walk->count <= MAX_FRAMES);
-    return is_inferred;
+    return added;
 }
 
 void attachments_complete_names(const struct attachments *attachments)

@@ -13,8 +13,12 @@ struct runtimes {
 void runtimes_init(struct runtimes *runtimes);
 /* After all processes are detached. */
 void runtimes_free(struct runtimes *runtimes);
-/* How long samples may wait to be read: DELAY_NONE, a time, or NEVER. */
-int64_t runtimes_max_delay(const struct runtimes *runtimes, int64_t now);
+bool runtimes_need_stopped_threads(const struct runtimes *runtimes, int64_t now);
+
+/* A bit for each runtime_id. */
+typedef uint16_t runtime_set;
+/* Those whose marks the file has. */
+runtime_set runtimes_marked_in(struct image *image);
 
 struct attachment {
     void *state;
@@ -39,14 +43,15 @@ bool attachments_try(struct attachments *attachments, enum runtime_id id,
 bool attachments_take_retry(struct attachments *attachments, enum runtime_id id);
 void attachments_detach(struct attachments *attachments);
 
-/* For each sample, once `process` describes it. Returns whether a runtime wants DELAY_NONE. */
-bool attachments_begin_sample(struct attachments *attachments);
+/* For each sample, once `process` describes it. */
+void attachments_begin_sample(struct attachments *attachments);
 
 /* These call the functions of the same names in struct runtime. */
 void attachments_name(struct attachments *attachments, uint64_t address, struct frame *frame);
 enum generated_step attachments_step(const struct attachments *attachments,
                                      const struct memory *stack, struct walk *walk);
-bool attachments_finish(const struct attachments *attachments, const struct runtime_sample *sample);
+enum added_frames attachments_finish(const struct attachments *attachments,
+                                     const struct runtime_sample *sample);
 void attachments_complete_names(const struct attachments *attachments);
 /* Appends a line for each runtime. */
 void attachments_describe(struct attachments *attachments, struct buffer *out);

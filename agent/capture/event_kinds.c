@@ -120,6 +120,14 @@ static void shape(enum event_kind kind, struct perf_event_attr *attr)
     }
 }
 
+void event_shape_as_side_band(struct perf_event_attr *attr)
+{
+    attr->type = PERF_TYPE_SOFTWARE;
+    attr->config = PERF_COUNT_SW_CPU_CLOCK;
+    attr->sample_period = ENDLESS_PERIOD;
+    attr->flags &= ~(uint64_t)ATTR_CONTEXT_SWITCH;
+}
+
 bool event_adapt(enum event_kind kind, struct perf_event_attr *attr, struct error *error)
 {
     if (kind == EVENT_OFF_CPU && attr->flags & ATTR_EXCLUDE_KERNEL)

@@ -79,6 +79,14 @@ static inline bool event_has_stack_budget(enum event_kind kind)
     return kind == EVENT_OFF_CPU || kind == EVENT_MEMORY;
 }
 
+/* The same kinds, since the target sets what they cost. */
+static inline bool event_may_pause(enum event_kind kind)
+{
+    return event_has_stack_budget(kind);
+}
+
 /* Turns an attr for the CPU's clock, which the kernel has accepted, into one for this kind at about
  * the same rate. Fails if the kernel, the CPU or the user's rights do not allow it. */
 bool event_adapt(enum event_kind kind, struct perf_event_attr *attr, struct error *error);
+/* Turns an attr into one that takes no sample and records no switch. */
+void event_shape_as_side_band(struct perf_event_attr *attr);

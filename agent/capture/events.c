@@ -16,8 +16,6 @@
 /* A process as short as `true` runs for two or three periods of this rate. */
 #define FAST_CLOCK_RATE 4000
 #define FAST_CLOCK_MAX_FACTOR 100
-/* A restart drops half a period on average, and so a thousandth of the samples. */
-#define PERIODS_BETWEEN_RESTARTS 512
 
 enum opening {
     OPENED,
@@ -98,6 +96,8 @@ static size_t mapped_size(const struct events *events)
 
 static void close_rings(struct events *events)
 {
+    while (events->side_band_fds.count)
+        close(events->side_band_fds.items[--events->side_band_fds.count]);
     while (events->rings.count) {
         struct event_ring *ring = &events->rings.items[--events->rings.count];
         munmap(ring->memory, mapped_size(events));
@@ -107,17 +107,42 @@ static void close_rings(struct events *events)
     }
 }
 
-static int open_on_cpu(const struct events *events, const struct target *target, int cpu)
+struct perf_event_attr events_attr(const struct events *events, bool is_twin)
 {
+    struct perf_event_attr attr = events->attr;
+    if (is_twin)
+        event_shape_as_side_band(&attr);
+    else if (events_have_twins(events))
+        attr.flags &= ~(uint64_t)ATTR_SIDE_BAND | ATTR_CONTEXT_SWITCH;
+    return attr;
+}
+
+static int open_on_cpu(const struct events *events, const struct target *target, int cpu,
+                       bool is_twin)
+{
+    struct perf_event_attr attr = events_attr(events, is_twin);
     if (events->scope == SCOPE_CPU)
-        return perf_open(&events->attr, -1, cpu, 0);
+        return perf_open(&attr, -1, cpu, 0);
     if (events->scope == SCOPE_CGROUP)
-        return perf_open(&events->attr, target->cgroup.fd, cpu, PERF_FLAG_PID_CGROUP);
+        return perf_open(&attr, target->cgroup.fd, cpu, PERF_FLAG_PID_CGROUP);
     /* A thread's event cannot hold the ring: once the thread exits, polling it never blocks. So
      * one on ourselves does, and stays off. */
-    struct perf_event_attr idle = events->attr;
-    idle.flags &= ~(uint64_t)ATTR_SIDE_BAND;
-    return perf_open(&idle, 0, cpu, 0);
+    attr.flags &= ~(uint64_t)ATTR_SIDE_BAND;
+    return perf_open(&attr, 0, cpu, 0);
+}
+
+static bool add_twin(struct events *events, const struct target *target,
+                     const struct event_ring *ring, struct error *error)
+{
+    if (!events_have_twins(events) || events->scope == SCOPE_THREADS)
+        return true;
+    int fd = open_on_cpu(events, target, ring->cpu, true);
+    if (fd >= 0)
+        ARRAY_PUSH(events->side_band_fds, fd);
+    if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0)
+        return true;
+    perf_explain(errno, true, error);
+    return false;
 }
 
 static int open_witness(const struct events *events, int cpu)
@@ -134,7 +159,7 @@ static int open_witness(const struct events *events, int cpu)
 static enum opening add_ring(struct events *events, const struct target *target, int cpu,
                              struct error *error)
 {
-    AUTO_CLOSE int fd = open_on_cpu(events, target, cpu);
+    AUTO_CLOSE int fd = open_on_cpu(events, target, cpu, false);
     int cause = errno;
     if (fd < 0 && cause == ENODEV)
         return OPENED; /* it has just gone offline */
@@ -148,9 +173,9 @@ static enum opening add_ring(struct events *events, const struct target *target,
                          "kernel.perf_event_mlock_kb, or end this user's other profilers");
         return NO_ROOM;
     }
-    struct event_ring ring = {cpu, take_fd(&fd), memory, -1, open_witness(events, cpu)};
+    struct event_ring ring = {cpu, take_fd(&fd), memory, -1, open_witness(events, cpu), true};
     ARRAY_PUSH(events->rings, ring);
-    return OPENED;
+    return add_twin(events, target, &ring, error) ? OPENED : FAILED;
 }
 
 static enum opening open_rings_of_size(struct events *events, const struct plan *plan, size_t size,
@@ -238,7 +263,7 @@ static bool open_for_target(struct events *events, const struct plan *plan, stru
         open_rings(events, plan, SCOPE_CGROUP, error) == OPENED)
         return true;
     if (!prefers_cpus(events) && target->pids.count &&
-        threads_fit_descriptors(target, plan->cpus.count))
+        threads_fit_descriptors(target, plan->cpus.count * (events_have_twins(events) ? 2 : 1)))
         return open_on_threads(events, plan, error);
     enum opening outcome = open_on_cpus(events, plan, error);
     if (outcome != DENIED)
@@ -270,13 +295,14 @@ static bool open_kind(struct events *events, const struct capture_settings *sett
 
 static void close_kind(struct events *events)
 {
-    ARRAY_EACH (fd, events->task_fds)
-        close(*fd);
+    ARRAY_EACH (event, events->task_events)
+        close(event->fd);
     if (events->quirks.has_slow_syscalls && events->is_first)
         close(events->slow_syscalls_fd);
     events->quirks.has_slow_syscalls = false;
     close_rings(events);
-    ARRAY_FREE(events->task_fds);
+    ARRAY_FREE(events->task_events);
+    ARRAY_FREE(events->side_band_fds);
     ARRAY_FREE(events->rings);
 }
 
@@ -375,86 +401,14 @@ void events_close(struct events *events)
     close_kind(events);
 }
 
-static size_t count_sampling(const struct events *events)
-{
-    return events->scope == SCOPE_THREADS ? events->task_fds.count : events->rings.count;
-}
-
-static int writer_of(const struct event_ring *ring)
-{
-    return ring->successor_fd >= 0 ? ring->successor_fd : ring->fd;
-}
-
-static int sampling_fd(const struct events *events, size_t position)
-{
-    return events->scope == SCOPE_THREADS ? events->task_fds.items[position]
-                                          : writer_of(&events->rings.items[position]);
-}
-
-void events_switch(struct events *events, bool is_on)
-{
-    events->is_on = is_on;
-    for (size_t i = 0; i < count_sampling(events); i++)
-        ioctl(sampling_fd(events, i), is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-}
-
-struct reading {
-    uint64_t count, lost; /* the second only with PERF_FORMAT_LOST */
-};
-
-static struct reading read_event(int fd)
-{
-    struct reading reading = {0};
-    return read(fd, &reading, sizeof reading) > 0 ? reading : (struct reading){0};
-}
-
-struct event_totals events_read(const struct events *events)
-{
-    struct event_totals totals = {.lost = events->past_losses};
-    for (size_t i = 0; i < count_sampling(events); i++) {
-        struct reading reading = read_event(sampling_fd(events, i));
-        if (events->scope == SCOPE_THREADS)
-            totals.count += reading.count;
-        totals.lost += reading.lost;
-    }
-    return totals;
-}
-
-int64_t events_time_to_fill(const struct events *events)
-{
-    size_t samples = events->ring_size / sample_size(events->attr.sample_stack_user);
-    return (int64_t)samples * events->period_ns;
-}
-
-int64_t events_restart_timers(const struct events *events)
-{
-    if (events->kind != EVENT_CPU || events->scope == SCOPE_THREADS)
-        return NEVER;
-    ARRAY_EACH (ring, events->rings)
-        ioctl(writer_of(ring), PERF_EVENT_IOC_PERIOD, &events->attr.sample_period);
-    int64_t mean = PERIODS_BETWEEN_RESTARTS * events->period_ns;
-    return mean / 2 + (int64_t)random_below((uint64_t)mean);
-}
-
-/* The kernel ends a throttle when it schedules an event in (event_sched_in). */
-void events_unthrottle(const struct events *events, int cpu)
-{
-    ARRAY_EACH (ring, events->rings) {
-        if (ring->cpu == cpu && events->scope == SCOPE_CPU) {
-            ioctl(writer_of(ring), PERF_EVENT_IOC_DISABLE, 0);
-            ioctl(writer_of(ring), PERF_EVENT_IOC_ENABLE, 0);
-        }
-    }
-}
-
 /* A CPU's events die when it goes offline, and nothing tells of it but that their clocks stand. */
 static bool has_died(const struct event_ring *ring)
 {
-    int fd = ring->witness_fd >= 0 ? ring->witness_fd : writer_of(ring);
-    uint64_t before = read_event(fd).count;
+    int fd = ring->witness_fd >= 0 ? ring->witness_fd : ring_writer(ring);
+    uint64_t before = event_read(fd).count;
     /* The scheduler's clock may also stand until the next tick. */
     const int longest_tick_ms = 10;
-    for (int ms = 0; read_event(fd).count == before; ms++) {
+    for (int ms = 0; event_read(fd).count == before; ms++) {
         if (ms > longest_tick_ms)
             return true;
         usleep(1000);
@@ -466,18 +420,19 @@ static bool has_died(const struct event_ring *ring)
 static bool revive(struct events *events, const struct target *target, struct event_ring *ring,
                    struct error *error)
 {
-    AUTO_CLOSE int fd = open_on_cpu(events, target, ring->cpu);
+    AUTO_CLOSE int fd = open_on_cpu(events, target, ring->cpu, false);
     if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0) {
         perf_explain(errno, true, error);
         return false;
     }
-    ioctl(writer_of(ring), PERF_EVENT_IOC_DISABLE, 0);
-    events->past_losses += read_event(writer_of(ring)).lost;
+    ioctl(ring_writer(ring), PERF_EVENT_IOC_DISABLE, 0);
+    events->past_losses += event_read(ring_writer(ring)).lost;
     close_fd(&ring->successor_fd);
     close_fd(&ring->witness_fd);
     ring->successor_fd = take_fd(&fd);
+    ring->has_new_writer = true;
     ring->witness_fd = open_witness(events, ring->cpu);
-    return true;
+    return add_twin(events, target, ring, error);
 }
 
 static bool take_on(struct events *events, struct target *target, int cpu, struct error *error)

@@ -16,6 +16,16 @@ struct event_ring {
     void *memory;
     int successor_fd; /* samples in place of `fd` once the CPU has been offline; else -1 */
     int witness_fd;   /* counts all of the CPU's time where `fd` counts only a cgroup's; else -1 */
+    bool has_new_writer; /* of which the sampler has yet to be told */
+};
+
+static inline int ring_writer(const struct event_ring *ring)
+{
+    return ring->successor_fd >= 0 ? ring->successor_fd : ring->fd;
+}
+
+struct task_event {
+    int fd, cpu;
 };
 
 struct events {
@@ -30,11 +40,21 @@ struct events {
     ARRAY(struct event_ring) rings;
     size_t ring_size, full_ring_size; /* the second is what the settings alone would give */
     size_t wanted_copy;
-    number_list task_fds; /* with SCOPE_THREADS these sample, and write to the rings */
-    uint64_t past_losses; /* of events that have been replaced */
+    ARRAY(struct task_event)
+        task_events;           /* with SCOPE_THREADS these sample, and write to the rings */
+    number_list side_band_fds; /* twins that bring those records, where the others may pause */
+    uint64_t past_losses;      /* of events that have been replaced */
     bool is_on;
     bool needs_filter; /* they sample more than the target */
 };
+
+static inline bool events_have_twins(const struct events *events)
+{
+    return events->is_first && event_may_pause(events->kind);
+}
+
+/* The attr to open one of them with, or its twin. */
+struct perf_event_attr events_attr(const struct events *events, bool is_twin);
 
 /* They begin disabled, or for a command, enabled by its exec. A host or cgroup that we may not
  * sample is narrowed to our user's processes. Set `kind`, and `is_first` or `quirks`. Close them
@@ -44,6 +64,8 @@ bool events_open(struct events *events, const struct capture_settings *settings,
 void events_close(struct events *events);
 /* Leaves the dense events as they are. */
 void events_switch(struct events *events, bool is_on);
+/* For a kind that may pause. Forks and mappings are still recorded. */
+void events_pause(const struct events *events, bool is_paused);
 
 /* Samples the CPUs that have come online, for the first time or again.
  * Rings for the former are appended. The dense events need a call of their own. */
@@ -60,6 +82,7 @@ struct event_totals {
     uint64_t lost;  /* 0 on kernels that do not keep count */
 };
 
+struct event_totals event_read(int fd);
 struct event_totals events_read(const struct events *events);
 /* How long a busy CPU takes to fill its ring with samples. */
 int64_t events_time_to_fill(const struct events *events);

@@ -11,6 +11,7 @@ liboldflame_a_SOURCES += \
 	agent/capture/settings.c agent/capture/settings.h \
 	agent/capture/shortfalls.c agent/capture/shortfalls.h \
 	agent/capture/sizing.c agent/capture/sizing.h \
+	agent/capture/steering.c \
 	agent/capture/target.c agent/capture/target.h \
 	agent/capture/threads.c agent/capture/threads.h \
 	agent/capture/trigger_rules.c agent/capture/trigger_rules.h

@@ -183,20 +183,32 @@ bool quirks_doubt_pc(const struct register_quirks *quirks, const struct perf_sam
             sample->registers[SAMPLED_CX] == sample->ip);
 }
 
+bool follows_syscall(const struct code_range *code, uint64_t pc)
+{
+    const uint64_t syscall_instruction = 0x050f;
+    if (!code || !code->image)
+        return false;
+    uint64_t before = pc - code->bias - 2;
+    struct memory bytes = image_code(code->image, before);
+    uint64_t instruction;
+    return memory_read(&bytes, before, 2, &instruction) && instruction == syscall_instruction;
+}
+
 bool quirks_doubt_sp(const struct register_quirks *quirks, const struct perf_sample *sample,
                      const struct code_range *code)
 {
-    const uint64_t syscall_instruction = 0x050f;
     if (!quirks->has_stale_sp || !sample->is_in_kernel ||
-        sample->register_abi == PERF_SAMPLE_REGS_ABI_32 || !code || !code->image)
+        sample->register_abi == PERF_SAMPLE_REGS_ABI_32)
         return false;
     /* A call that began before we did lacks the mark. */
     if (quirks->has_slow_syscalls && sample->registers[SAMPLED_CX] == SLOW_WAY_MARK)
         return false;
-    uint64_t before = sample->registers[SAMPLED_IP] - code->bias - 2;
-    struct memory bytes = image_code(code->image, before);
-    uint64_t instruction;
-    return memory_read(&bytes, before, 2, &instruction) && instruction == syscall_instruction;
+    return follows_syscall(code, sample->registers[SAMPLED_IP]);
+}
+
+bool quirks_may_be_new_thread(const struct perf_sample *sample)
+{
+    return sample->registers[SAMPLED_CX] == SLOW_WAY_MARK && sample->registers[SAMPLED_AX] == 0;
 }
 
 #else /* Other architectures have always saved every register. */
@@ -228,6 +240,19 @@ bool quirks_doubt_sp(const struct register_quirks *quirks, const struct perf_sam
     (void)quirks;
     (void)sample;
     (void)code;
+    return false;
+}
+
+bool follows_syscall(const struct code_range *code, uint64_t pc)
+{
+    (void)code;
+    (void)pc;
+    return false;
+}
+
+bool quirks_may_be_new_thread(const struct perf_sample *sample)
+{
+    (void)sample;
     return false;
 }
 

@@ -30,6 +30,10 @@ bool quirks_doubt_pc(const struct register_quirks *quirks, const struct perf_sam
 /* Whether this sample's SP may be stale. `code` is where its user-mode pc lies. */
 bool quirks_doubt_sp(const struct register_quirks *quirks, const struct perf_sample *sample,
                      const struct code_range *code);
+bool follows_syscall(const struct code_range *code, uint64_t pc);
+/* Whether it may be on its way out of the clone that made it. The SP that the kernel has noted for
+ * it is then its creator's. */
+bool quirks_may_be_new_thread(const struct perf_sample *sample);
 
 /* Sends all of the host's system calls the slow way, which saves SP, until the descriptor is
  * closed. Returns -1 if it cannot. */

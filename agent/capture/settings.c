@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "agent/privilege/priority.h"
 #include "compat/clock.h"
 #include "compat/memory.h"
 #include "compat/perf/abi.h"
@@ -124,12 +125,13 @@ static const struct option_row rows[] = {
      .offset = FIELD(syscall_stacks),
      .choices = syscall_stack_modes,
      .help = "on RHEL 6 and 7, get the callers of system calls by making all of the host's take a "
-             "slower way into the kernel; auto does so for record and for off-cpu"},
+             "slower way into the kernel; auto does so for off-cpu, and for record where "
+             "real-time priority is refused"},
     {.name = "no-runtimes",
      .commands = FOR_CAPTURES,
      .parse = parse_switch,
      .offset = FIELD(skips_runtimes),
-     .help = "show native frames only: read nothing of a JVM, of CPython or of a JIT's perf map"},
+     .help = "show native frames only: read nothing of Java, Python or any other language"},
     {.name = "timestamps",
      .commands = FOR_CAPTURES,
      .parse = parse_switch,
@@ -208,12 +210,15 @@ int64_t capture_default_frequency(const struct capture_settings *capture, int64_
     return has_only_stack_budgets(&capture->events) ? stack_budget_beside(usual) : usual;
 }
 
-/* Nearly all waiting is in system calls. */
+/* Nearly all waiting is in system calls, and no reader holds a thread that is about to wait. */
 bool capture_wants_syscall_stacks(const struct capture_settings *capture)
 {
-    return capture->syscall_stacks == SYSCALL_STACKS_AUTO
-               ? event_list_needs(&capture->events, EVENT_OFF_CPU)
-               : capture->syscall_stacks == SYSCALL_STACKS_ON;
+    if (capture->syscall_stacks == SYSCALL_STACKS_ON ||
+        capture->syscall_stacks == SYSCALL_STACKS_OFF)
+        return capture->syscall_stacks == SYSCALL_STACKS_ON;
+    return event_list_needs(&capture->events, EVENT_OFF_CPU) ||
+           (capture->syscall_stacks == SYSCALL_STACKS_AUTO_IN_RECORD &&
+            !priority_can_be_realtime());
 }
 
 bool capture_samples_alike(const struct capture_settings *a, const struct capture_settings *b)

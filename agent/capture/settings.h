@@ -17,7 +17,8 @@ enum unwind_mode {
 enum syscall_stacks {
     SYSCALL_STACKS_AUTO,
     SYSCALL_STACKS_ON,
-    SYSCALL_STACKS_OFF
+    SYSCALL_STACKS_OFF,
+    SYSCALL_STACKS_AUTO_IN_RECORD, /* whose cost to the host ends with the capture */
 };
 
 struct pid_list {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "agent/privilege/capabilities.h"
+#include "agent/privilege/priority.h"
 #include "compat/file.h"
 #include "compat/log.h"
 #include "compat/perf/probe.h"
@@ -94,12 +95,16 @@ static bool has_kernel_callers(const struct survey *survey, struct error *error)
 static bool has_syscall_callers(const struct survey *survey, struct error *error)
 {
     return !events_lose_syscall_stacks(survey->events) ||
+           (!event_list_needs(&survey->settings->events, EVENT_OFF_CPU) &&
+            priority_can_be_realtime()) ||
            FAIL(error,
                 "most time in system calls has no callers, since this kernel does not save the "
                 "stack pointer there; %s",
                 capture_wants_syscall_stacks(survey->settings)
                     ? "run as root, after mount -t debugfs none /sys/kernel/debug"
-                    : "--syscall-stacks on mends that, but slows all system calls a little");
+                    : "allow oldflame real-time priority, or give --syscall-stacks on, which slows "
+                      "all "
+                      "system calls a little");
 }
 
 const struct shortfall shortfalls[] = {

@@ -98,7 +98,7 @@ static int survey(void *context)
     struct surveyor *surveyor = NEW(struct surveyor);
     struct rings no_rings = {0};
     tracker_init(&surveyor->tracker, &access, debug_files_of(symbolizer), &no_rings);
-    runtime_host_init(&surveyor->runtimes, &surveyor->tracker);
+    runtime_host_init(&surveyor->runtimes, &surveyor->tracker, &(struct stillness){0});
     struct describer describer = {&access, &job->settings->labels,
                                   job->target->kind == TARGET_CGROUP ? job->target : NULL};
     ARRAY_EACH (pid, job->pids)
@@ -172,7 +172,7 @@ void examine_runtimes(const struct settings *settings, finding_list *findings)
             findings_add(findings, CHECK, VERDICT_LIMITED,
                          "the search for them died or hung; ask about one process with -p");
         else if (census->count == 0)
-            findings_add(findings, CHECK, VERDICT_OK, "no JVM, CPython or JIT was found");
+            findings_add(findings, CHECK, VERDICT_OK, "no language runtime was found");
     }
     for (size_t i = 0; i < MIN(census->count, MAX_KINDS); i++)
         report(&census->kinds[i], findings);

@@ -1,6 +1,7 @@
 #include "agent/privilege/access.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <string.h>
 
 #include "compat/channel.h"
@@ -9,6 +10,7 @@
 #include "compat/text.h"
 
 #define ANSWER_TIMEOUT_SECONDS 3
+#define LONGEST_SPIN (4 * NS_PER_MS)
 #define PAUSE_AFTER_HANG (5 * NS_PER_SECOND)
 
 struct call {
@@ -48,6 +50,14 @@ bool access_connect(struct access *access)
     return access->channel >= 0;
 }
 
+/* A real-time thread yields only to its own kind. */
+static void spin_until_answer(const struct access *access)
+{
+    for (int64_t limit = monotonic_ns() + LONGEST_SPIN;
+         !channel_wait(access->channel, 0) && monotonic_ns() < limit;)
+        sched_yield();
+}
+
 /* An answer to a process that was killed in mid-call may come first. */
 static bool await_answer(struct access *access, uint64_t serial, struct call *call)
 {
@@ -55,6 +65,8 @@ static bool await_answer(struct access *access, uint64_t serial, struct call *ca
         struct reply reply;
         char body[MAX_READ_SIZE];
     } answer;
+    if (access->keeps_cpu)
+        spin_until_answer(access);
     while (channel_wait_awake(access->channel, ANSWER_TIMEOUT_SECONDS)) {
         AUTO_CLOSE int fd = -1;
         ssize_t size = channel_receive(access->channel, &answer, sizeof answer, &fd);
@@ -172,6 +184,18 @@ bool access_wait(struct access *access, pid_t tid, struct task_wait *wait)
 {
     struct call call = {.kind = REQUEST_WAIT, .tid = tid, .body = wait, .body_size = sizeof *wait};
     return make_call(access, &call);
+}
+
+bool access_syscall_stack(struct access *access, pid_t tid, size_t most,
+                          struct syscall_stack *stack)
+{
+    struct call call = {.kind = REQUEST_SYSCALL_STACK,
+                        .tid = tid,
+                        .file.end = most,
+                        .body = stack,
+                        .body_size = sizeof *stack};
+    return make_call(access, &call) &&
+           call.body_size == offsetof(struct syscall_stack, bytes) + stack->size;
 }
 
 bool access_residency(struct access *access, pid_t tid, uint64_t address, size_t count,

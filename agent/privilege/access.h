@@ -11,6 +11,8 @@ struct access {
     int channel;          /* -1 until first needed */
     int64_t paused_until; /* after an opener hung */
     struct hangs *hangs;  /* may be NULL */
+    /* The caller and the opener are real-time threads, and no other is to get the CPU meanwhile. */
+    bool keeps_cpu;
     uint32_t calls;
     number_list memory_fds; /* of the open readers */
 };
@@ -32,6 +34,8 @@ bool access_fill_stack(struct access *access, pid_t tid, uint64_t address);
 /* Appends the threads of a process, or for 0 all processes, in ascending order. */
 void access_list(struct access *access, pid_t pid, number_list *tids);
 bool access_wait(struct access *access, pid_t tid, struct task_wait *wait);
+bool access_syscall_stack(struct access *access, pid_t tid, size_t most,
+                          struct syscall_stack *stack);
 /* Of up to MAX_BLOCKS_AT_ONCE blocks in a row. */
 bool access_residency(struct access *access, pid_t tid, uint64_t address, size_t count,
                       struct residency *blocks);

@@ -9,6 +9,7 @@ liboldflame_a_SOURCES += \
 	agent/privilege/output.c agent/privilege/output.h \
 	agent/privilege/paths.c agent/privilege/paths.h \
 	agent/privilege/places.c agent/privilege/places.h \
+	agent/privilege/priority.c agent/privilege/priority.h \
 	agent/privilege/protocol.h \
 	agent/privilege/sandbox.c agent/privilege/sandbox.h \
 	agent/privilege/state.c agent/privilege/state.h \

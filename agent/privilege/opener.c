@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "agent/privilege/capabilities.h"
@@ -26,6 +27,7 @@ struct opener_answer {
         struct task_stat stat;
         struct task_facts facts;
         struct task_wait wait;
+        struct syscall_stack syscall_stack;
         struct residency blocks[MAX_BLOCKS_AT_ONCE];
         pid_t tids[MAX_LISTED];
         uint64_t address;
@@ -173,6 +175,24 @@ static bool fill_stack(const struct opener_rights *rights, const struct request 
     return start && sys_process_vm_read(request->tid, start, bytes, MAX_READ_SIZE) > 0;
 }
 
+static ssize_t read_syscall_stack(const struct opener_rights *rights, const struct request *request,
+                                  struct syscall_stack *stack)
+{
+    struct task_stat before, after;
+    if (!proc_read_stat(rights->proc_fd, request->tid, &before) || !before.stack_pointer)
+        return -1;
+    ssize_t size = sys_process_vm_read(request->tid, before.stack_pointer, stack->bytes,
+                                       MIN(request->file.end, sizeof stack->bytes));
+    /* Another CPU may have taken the thread on. */
+    if (size <= 0 || !proc_read_stat(rights->proc_fd, request->tid, &after) ||
+        after.stack_pointer != before.stack_pointer || after.pc != before.pc)
+        return -1;
+    stack->sp = before.stack_pointer;
+    stack->pc = before.pc;
+    stack->size = (uint64_t)size;
+    return (ssize_t)offsetof(struct syscall_stack, bytes) + size;
+}
+
 static ssize_t list_tasks(const struct opener_rights *rights, const struct request *request,
                           pid_t tids[MAX_LISTED])
 {
@@ -231,7 +251,7 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
     if (!rights->reads_memory &&
         (request->kind == REQUEST_MEMORY || request->kind == REQUEST_READ ||
          request->kind == REQUEST_STACK_FILLED || request->kind == REQUEST_WAIT ||
-         request->kind == REQUEST_RESIDENCY)) {
+         request->kind == REQUEST_RESIDENCY || request->kind == REQUEST_SYSCALL_STACK)) {
         errno = EPERM;
         return -1;
     }
@@ -240,7 +260,7 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
         if (!proc_read_stat(rights->proc_fd, request->tid, &answer->stat))
             return -1;
         /* The kernel hides these from other users too. */
-        answer->stat.stack_start = answer->stat.stack_pointer = 0;
+        answer->stat.stack_start = answer->stat.stack_pointer = answer->stat.pc = 0;
         return sizeof answer->stat;
     case REQUEST_FACTS:
         return read_facts(rights, request->tid, &answer->facts) ? (ssize_t)sizeof answer->facts
@@ -262,6 +282,8 @@ static ssize_t serve(const struct opener_rights *rights, const struct request *r
         return proc_read_wait(rights->proc_fd, request->tid, &answer->wait)
                    ? (ssize_t)sizeof answer->wait
                    : -1;
+    case REQUEST_SYSCALL_STACK:
+        return read_syscall_stack(rights, request, &answer->syscall_stack);
     case REQUEST_RESIDENCY:
         return read_residency(rights, request, answer->blocks);
     case REQUEST_READ:
@@ -308,6 +330,8 @@ static int run_opener(void *context)
     setgroups(0, NULL);
     signal(SIGCHLD, SIG_IGN);  /* nobody waits for a relay */
     ask_for_short_slice(true); /* a worker stands still until it has its answer */
+    /* In case it is given real-time priority. No answer takes a second of CPU time. */
+    setrlimit(RLIMIT_RTTIME, &(struct rlimit){1000000, 1000000});
     opener_serve(opener->channel, opener->rights);
     return 0;
 }

@@ -22,7 +22,8 @@ enum request_kind {
     REQUEST_STACK_FILLED, /* -> nothing; a part of the thread's stack has been read */
     REQUEST_LIST,         /* -> the process's threads, or for 0 the processes, above `start` */
     REQUEST_WAIT,         /* -> struct task_wait, if the thread is blocked */
-    REQUEST_RESIDENCY,    /* -> a struct residency for each block from `start` to `end` */
+    REQUEST_SYSCALL_STACK, /* -> struct syscall_stack, with up to `end` bytes */
+    REQUEST_RESIDENCY,     /* -> a struct residency for each block from `start` to `end` */
 };
 
 #define MAX_READ_SIZE (64 * KIB)
@@ -48,6 +49,12 @@ struct request {
 struct reply {
     uint64_t serial;
     int64_t cause; /* an errno, or 0 */
+};
+
+/* Where a thread that is off its CPU made its last system call. Before Linux 4.9 only. */
+struct syscall_stack {
+    uint64_t sp, pc, size;
+    uint8_t bytes[MAX_READ_SIZE - 3 * sizeof(uint64_t)];
 };
 
 struct task_facts {

@@ -1,7 +1,6 @@
 #include "agent/sampler/blocked.h"
 
 #include "agent/sampler/members.h"
-#include "compat/clock.h"
 
 #define USUAL_STACK_SIZE (64 * KIB)
 #define MAX_STACK_SIZE MIB
@@ -51,7 +50,7 @@ static struct stack_key walk_user_stack(struct intake *intake, struct task *task
     static uint8_t bytes[MAX_STACK_SIZE];
     const struct memory_reader memory = {intake->tracker.access, task->tid, -1};
     size_t size = memory_reader_read(&memory, wait->sp, bytes, most);
-    struct stack_key stack = intake_stack_at(intake, task, &start, bytes, size, monotonic_ns());
+    struct stack_key stack = intake_stack_at(intake, task, &start, bytes, size, STILL_BLOCKED);
     memset(bytes, 0, size);
     return stack;
 }

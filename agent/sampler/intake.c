@@ -8,6 +8,7 @@
 
 #define CENSUS_INTERVAL (30 * NS_PER_SECOND)
 #define MAX_KERNEL_FRAMES 512
+#define USUAL_LIVE_STACK (16 * KIB)
 
 static void begin_window(struct intake *intake, int64_t time)
 {
@@ -25,8 +26,11 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     tracker_init(&intake->tracker, access, debug_files_of(job->storage->symbolizer),
                  &intake->rings);
     intake->tracker.unwinder.uses_frame_pointers = settings->capture.unwind != UNWIND_DWARF;
+    intake->stillness.rings = &intake->rings;
     if (!settings->capture.skips_runtimes)
-        runtime_host_init(&intake->runtimes, &intake->tracker);
+        runtime_host_init(&intake->runtimes, &intake->tracker, &intake->stillness);
+    if (events_lose_syscall_stacks(first))
+        intake->live_stacks.needed_at = intake->tracker.now;
     intake->describer =
         (struct describer){access, &settings->labels, needs_filter ? job->target : NULL};
     intake->deep = deep_create(&intake->tracker, &intake->window, first->period_ns);
@@ -38,6 +42,7 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     intake->describer.has_missed_forks = job->progress->has_had_sampler;
     job->progress->has_had_sampler = true;
     intake->progress = job->progress;
+    intake->max_cpu = settings->budget.cpu_share;
     intake->quirks = first->quirks;
     intake->sees_whole_host = is_in_first_pid_namespace();
     intake->next_census = intake->tracker.now + CENSUS_INTERVAL;
@@ -81,6 +86,7 @@ void intake_destroy(struct intake *intake)
         recorder_destroy(*recorder);
     ARRAY_FREE(intake->recorders);
     ARRAY_FREE(intake->recorder_of_ring);
+    live_stacks_free(&intake->live_stacks);
     window_free(&intake->window);
     process_release(intake->first_task.process);
     tracker_free(&intake->tracker);
@@ -109,28 +115,68 @@ struct user_side {
     struct pointer_chain chain;
     size_t walked; /* frames that the copy gave */
     uint64_t time;
-    bool is_inferred;
+    enum added_frames added;
+    struct memory stack;
+    bool has_live_stack; /* read from the thread, in place of the kernel's copy */
 };
 
+/* `pc` is 0 where the sample's is in doubt too, as all its registers then are. */
+static bool take_live_stack(struct user_side *side, uint64_t pc, size_t most)
+{
+    struct intake *intake = side->intake;
+    struct registers *registers = &side->start.registers;
+    const struct syscall_stack *live =
+        quirks_may_be_new_thread(side->sample)
+            ? NULL
+            : live_stacks_read(&intake->live_stacks, intake->tracker.access, &intake->stillness,
+                               most);
+    if (!live || (pc && live->pc != pc))
+        return false;
+    registers->known = pc ? registers->known : 0;
+    registers->pc = live->pc;
+    register_set(registers, side->start.machine->sp, live->sp);
+    side->stack = (struct memory){live->sp, live->bytes, live->size};
+    side->chain.count = 0;
+    return side->has_live_stack = true;
+}
+
+static void walk_live_stack(struct user_side *side)
+{
+    struct unwinder *unwinder = &side->intake->tracker.unwinder;
+    struct walk *walk = &side->intake->walk;
+    walk_stack(unwinder, &side->start, &side->stack, walk);
+    if (walk->end != WALK_COPY_ENDED || side->stack.size < USUAL_LIVE_STACK)
+        return;
+    if (take_live_stack(side, side->start.registers.pc, MAX_READ_SIZE))
+        walk_stack(unwinder, &side->start, &side->stack, walk);
+    else
+        walk->end = WALK_NO_SP; /* the bytes that we had are gone */
+}
+
 /* A walk from a stale SP could reach the root, by way of an earlier call's frames. */
-static void walk_copy(struct user_side *side, const struct memory *stack)
+static void walk_copy(struct user_side *side)
 {
     struct intake *intake = side->intake;
     struct unwinder *unwinder = &intake->tracker.unwinder;
     struct walk *walk = &intake->walk;
     const struct walk_position *start = &side->start;
-    bool is_kernels = side->sample->registers != NULL;
-    if (is_kernels && quirks_doubt_pc(&intake->quirks, side->sample)) {
+    const struct memory *stack = &side->stack;
+    const uint64_t pc = start->registers.pc;
+    bool is_doubtful = side->sample->registers && intake->quirks.has_stale_sp;
+    const struct code_range *code = is_doubtful ? unwinder->find_code(unwinder->context, pc) : NULL;
+    if (is_doubtful && quirks_doubt_pc(&intake->quirks, side->sample)) {
         walk->end = WALK_NO_SP;
-    } else if (is_kernels && intake->quirks.has_stale_sp &&
-               quirks_doubt_sp(&intake->quirks, side->sample,
-                               unwinder->find_code(unwinder->context, start->registers.pc))) {
+        if (side->has_live_stack && follows_syscall(code, pc))
+            walk_live_stack(side);
+    } else if (!is_doubtful || !quirks_doubt_sp(&intake->quirks, side->sample, code)) {
+        walk_stack(unwinder, start, stack, walk);
+    } else if (take_live_stack(side, pc, USUAL_LIVE_STACK)) {
+        walk_live_stack(side);
+    } else {
         walk_without_sp(unwinder, start, stack, walk);
         /* For the runtimes, which walk again. */
         if (walk->end != WALK_NO_SP)
             register_set(&side->start.registers, start->machine->sp, walk->first_sp);
-    } else {
-        walk_stack(unwinder, start, stack, walk);
     }
     side->walked = walk->count;
     if (walk->end != WALK_ROOT && unwinder->uses_frame_pointers)
@@ -143,18 +189,15 @@ static void walk_user_side(void *argument)
     struct unwinder *unwinder = &side->intake->tracker.unwinder;
     struct walk *walk = &side->intake->walk;
     const struct walk_position *start = &side->start;
-    struct memory stack = {0};
     runtime_host_enter(&side->intake->runtimes, side->time);
     if (start->machine) {
-        stack = (struct memory){start->registers.value[start->machine->sp], side->sample->stack,
-                                side->sample->stack_size};
-        walk_copy(side, &stack);
+        walk_copy(side);
     } else {
         walk_chain(unwinder, side->chain, walk);
     }
-    if (side->intake->tracker.walked->process->hosted && walk->end != WALK_NO_SP)
-        side->is_inferred = runtime_host_finish(&side->intake->runtimes,
-                                                &(struct runtime_sample){start, stack, walk});
+    if (walk->end != WALK_NO_SP)
+        side->added = runtime_host_finish(&side->intake->runtimes,
+                                          &(struct runtime_sample){start, side->stack, walk});
 }
 
 /* Returns the user-mode pc, or 0 if the task has none: a kernel thread, or one late in exit. */
@@ -166,8 +209,13 @@ static uint64_t find_user_side(const struct perf_sample *sample, struct user_sid
                                                 sample->registers, &side->start.registers);
     if (sample->registers && side->start.machine)
         quirks_apply(&side->intake->quirks, sample, &side->start.registers);
-    if (side->start.machine)
+    if (side->start.machine) {
+        side->stack = (struct memory){side->start.registers.value[side->start.machine->sp],
+                                      sample->stack, sample->stack_size};
+        if (sample->registers && quirks_doubt_pc(&side->intake->quirks, sample))
+            take_live_stack(side, 0, USUAL_LIVE_STACK);
         return side->start.registers.pc;
+    }
     if (side->chain.count == 0 && !sample->is_in_kernel)
         side->chain = (struct pointer_chain){&sample->ip, 1};
     return side->chain.count ? side->chain.addresses[0] : 0;
@@ -210,7 +258,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     uint32_t node = walk->end == WALK_ROOT ? ROOT_NODE : window_marker(window, FILE_TRUNCATED);
     node =
         add_kernel_frames(window, window_extend(window, node, walk->frames, walk->count), sample);
-    bool is_inferred = side->is_inferred || walk->is_inferred;
+    bool is_inferred = side->added == ADDED_BY_INFERENCE || walk->is_inferred;
     enum completeness whole = is_inferred ? STACK_INFERRED : STACK_WHOLE;
     enum completeness cut = is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED;
     return (struct stack_key){node, label_set, walk->end == WALK_ROOT ? whole : cut};
@@ -238,7 +286,7 @@ static void count_sample(struct user_side *side, struct task *task, uint8_t even
     key.event = event;
     key.second = second;
     key.label_set = spans_refine(&intake->spans, &intake->window, key.label_set, task, side->time);
-    if (walk->end != WALK_COPY_ENDED || !side->start.machine || side->is_inferred) {
+    if (walk->end != WALK_COPY_ENDED || !side->start.machine || side->added != ADDED_FROM_SAMPLE) {
         window_add(&intake->window, key, 1, weight);
         return;
     }
@@ -251,7 +299,8 @@ static void count_sample(struct user_side *side, struct task *task, uint8_t even
                              .event = event,
                              .is_inferred = walk->is_inferred,
                              .weight = weight};
-    stack_gaps_note(&intake->stack_gaps, task, cut.sp, side->sample);
+    if (!side->has_live_stack)
+        stack_gaps_note(&intake->stack_gaps, task, cut.sp, side->sample);
     deep_take(intake->deep, task, &cut);
 }
 
@@ -278,6 +327,7 @@ struct stack_key intake_stack_of(struct intake *intake, struct task *task,
                                  const struct perf_record *record)
 {
     struct user_side side = {.intake = intake, .sample = &record->sample, .time = record->time};
+    stillness_of_record(&intake->stillness, record);
     return find_stack(&side, task);
 }
 
@@ -286,7 +336,9 @@ struct stack_key intake_stack_at(struct intake *intake, struct task *task,
                                  size_t stack_size, int64_t time)
 {
     const struct perf_sample sample = {.stack = stack, .stack_size = stack_size};
-    struct user_side side = {intake, &sample, *start, .time = (uint64_t)time};
+    struct user_side side = {intake, &sample, *start,
+                             .time = (uint64_t)(time == STILL_BLOCKED ? monotonic_ns() : time)};
+    stillness_of_own_stack(&intake->stillness, time == STILL_BLOCKED);
     return find_stack(&side, task);
 }
 
@@ -325,6 +377,7 @@ void intake_count_sample(struct intake *intake, uint8_t event, const struct perf
     }
     uint32_t second = intake_second_at(intake, intake_time_of(intake, record));
     if (task || intake->sees_whole_host) {
+        stillness_of_record(&intake->stillness, record);
         count_sample(&side, task, event, second, weight);
     } else {
         struct stack_key outside = {window_marker(window, FILE_OUTSIDE), 0, STACK_OUTSIDE,
@@ -391,17 +444,23 @@ static size_t count_files(const struct modules *modules)
     return modules->notes.count + modules->module_count;
 }
 
+uint64_t intake_drain_rings(struct intake *intake)
+{
+    tracker_read_clocks(&intake->tracker);
+    uint64_t fullest = rings_drain(&intake->rings, take_record, intake);
+    count_losses(intake, LOSS_MALFORMED, intake->rings.malformed);
+    intake->rings.malformed = 0;
+    return fullest;
+}
+
 uint64_t intake_drain(struct intake *intake)
 {
     struct tracker *tracker = &intake->tracker;
-    tracker_read_clocks(tracker);
     bool takes_census = tracker->now >= intake->next_census;
     if (takes_census)
         intake->next_census = tracker->now + CENSUS_INTERVAL;
     tasks_mark_gone(&tracker->tasks, takes_census);
-    uint64_t fullest = rings_drain(&intake->rings, take_record, intake);
-    count_losses(intake, LOSS_MALFORMED, intake->rings.malformed);
-    intake->rings.malformed = 0;
+    uint64_t fullest = intake_drain_rings(intake);
     tasks_remove_gone(&tracker->tasks);
     if (modules_are_crowded(&tracker->modules) &&
         count_files(&tracker->modules) > intake->swept_at + intake->swept_at / 8) {
@@ -413,6 +472,20 @@ uint64_t intake_drain(struct intake *intake)
         if ((*recorder)->ops->after_drain)
             (*recorder)->ops->after_drain(*recorder);
     return fullest;
+}
+
+int64_t intake_next_chore(const struct intake *intake)
+{
+    int64_t due = deep_next_read(intake->deep);
+    ARRAY_EACH (recorder, intake->recorders)
+        due = MIN(due, recorder_next_drain(*recorder));
+    return due;
+}
+
+bool intake_needs_readers(const struct intake *intake)
+{
+    return runtime_host_needs_readers(&intake->runtimes) ||
+           live_stacks_are_needed(&intake->live_stacks, intake->tracker.now);
 }
 
 void intake_settle(struct intake *intake, const uint64_t *totals)

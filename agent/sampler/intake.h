@@ -5,6 +5,7 @@
 #include "agent/sampler/recorder.h"
 #include "agent/sampler/runtime_host.h"
 #include "agent/sampler/stack_gaps.h"
+#include "agent/sampler/syscall_stack.h"
 #include "agent/spans/spans.h"
 
 struct intake {
@@ -16,12 +17,15 @@ struct intake {
     struct window window;
     struct deep *deep;
     struct stack_gaps stack_gaps;
+    struct stillness stillness;
+    struct live_stacks live_stacks;
     ARRAY(struct recorder *) recorders;
     ARRAY(struct recorder *) recorder_of_ring;
     const struct target *target;
     struct task first_task; /* stands for the target under [unsampled], even once it has exited */
     struct progress *progress;
     struct register_quirks quirks;
+    double max_cpu; /* 0 unless --max-cpu was given */
     bool sees_whole_host;
     int64_t window_began, next_census; /* monotonic */
     int64_t unix_offset;               /* from monotonic time, as it was when the window began */
@@ -36,7 +40,13 @@ void intake_destroy(struct intake *intake);
 void intake_add_ring(struct intake *intake, const struct events *events, int cpu, void *memory);
 
 /* Returns the most bytes that one ring held. */
+uint64_t intake_drain_rings(struct intake *intake);
+/* The same, with the chores that a reader has no time for. */
 uint64_t intake_drain(struct intake *intake);
+/* The monotonic time by which those are due, or NEVER. */
+int64_t intake_next_chore(const struct intake *intake);
+/* Whether each sample is to be read while its thread stands still. */
+bool intake_needs_readers(const struct intake *intake);
 /* Counts all that was held back, before the window closes. `totals` are a cut_order's. */
 void intake_settle(struct intake *intake, const uint64_t *totals);
 /* Forgets the window that was just closed, and what only it needed. */
@@ -51,7 +61,9 @@ bool intake_admits(struct intake *intake, struct task *task);
 /* Unwinds a sample and enters its frames in the window, without counting it. */
 struct stack_key intake_stack_of(struct intake *intake, struct task *task,
                                  const struct perf_record *record);
-/* The same for a stack that did not come from the kernel. `time` is monotonic. */
+/* The same for a stack that did not come from the kernel. `time` is monotonic, or
+ * STILL_BLOCKED. */
+#define STILL_BLOCKED 0
 struct stack_key intake_stack_at(struct intake *intake, struct task *task,
                                  const struct walk_position *start, const uint8_t *stack,
                                  size_t stack_size, int64_t time);

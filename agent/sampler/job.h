@@ -6,6 +6,12 @@
 #include "agent/privilege/hangs.h"
 #include "agent/settings/settings.h"
 
+/* Monotonic times between which an event recorded nothing. While that lasts, `ended_at` is that of
+ * the pause before. */
+struct pause {
+    int64_t began_at, ended_at;
+};
+
 /* Shared memory, so that it outlives a sampler that dies. */
 struct progress {
     struct {
@@ -17,6 +23,7 @@ struct progress {
         uint64_t counted;    /* in all windows so far, or left out by a rule */
         uint64_t last_total; /* of the last cut_order */
     } weights[MAX_EVENTS];
+    struct pause pauses[MAX_EVENTS]; /* the last of each; the supervisor writes them */
     bool has_had_sampler, has_seen_exec;
     bool is_sampling; /* the supervisor has switched the events on */
 };
@@ -51,8 +58,9 @@ struct cut_order {
 /* To the sampler. */
 struct sampler_order {
     enum {
-        ORDER_CUT,     /* comes with the window's channel */
-        ORDER_ADD_RING /* comes with the event of a CPU that came online */
+        ORDER_CUT,       /* comes with the window's channel */
+        ORDER_ADD_RING,  /* comes with the event of a CPU that came online */
+        ORDER_ADD_WRITER /* with the event that samples it from now on */
     } kind;
     struct cut_order cut;
     struct {
@@ -63,15 +71,19 @@ struct sampler_order {
 };
 
 enum sampler_message_kind {
-    SAMPLER_WANTS_OPENER, /* comes with the channel to serve */
+    SAMPLER_WANTS_OPENER,   /* comes with the channel to serve */
+    SAMPLER_WANTS_PRIORITY, /* for one of its readers */
     SAMPLER_WANTS_DENSE_ON,
     SAMPLER_WANTS_DENSE_OFF,
+    SAMPLER_WANTS_PAUSE,
+    SAMPLER_WANTS_PAUSE_ENDED,
     SAMPLER_FOUND_IDLE_CPU_THROTTLED,
 };
 
 /* To the supervisor. */
 struct sampler_message {
     uint32_t kind;
-    uint32_t event; /* these two say which, where the kind needs that */
+    uint32_t event; /* these say which, where the kind needs that */
     int32_t cpu;
+    pid_t tid;
 };

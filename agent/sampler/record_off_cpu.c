@@ -1,7 +1,11 @@
 /* Time off the CPU. Every switch is recorded, so each wait's length is exact. Stacks cost far more,
  * and past a budget only some waits have one; the others share those of the same thread's waits of
  * about the same length, and are labelled as inferred. Threads that do not switch, and long waits
- * without a stack, are read from /proc. */
+ * without a stack, are read from /proc.
+ *
+ * Where switches are too many to record, the waits of each slice stand for those of the pause
+ * before it, and the threads that did not switch in it are read from /proc in turns. */
+#include "agent/sampler/backoff.h"
 #include "agent/sampler/blocked.h"
 #include "agent/sampler/wait_labels.h"
 #include "compat/clock.h"
@@ -11,8 +15,12 @@
 #define READING_PAUSE (5 * NS_PER_MS)
 #define LONG_WAIT (200 * NS_PER_MS)
 #define LEAST_SEARCH_INTERVAL (10 * NS_PER_SECOND)
+/* In nanoseconds. A switch makes two records. */
+#define COST_OF_RECORD 600
+#define COST_OF_READING 60000
 
 enum {
+    READINGS_EACH_SLICE = 8,
     /* Each holds waits four times as long as the last, from 4 us on. */
     LENGTH_CLASSES = 10,
     SHORTEST_CLASS_BITS = 12,
@@ -33,6 +41,7 @@ struct waiting_thread {
     struct stack_key next_stack, stack; /* of the coming and the present wait, or with NO_NODE */
     uint64_t left_at;                   /* 0 while it runs */
     uint64_t counted_until;
+    uint64_t known_at; /* when a record or /proc last told what it was doing */
     uint64_t read_at;  /* when /proc was asked of the present wait, or 0 */
     bool has_switched; /* since `unseen_since` */
     struct wait_class classes[2][LENGTH_CLASSES]; /* blocked, then pre-empted */
@@ -50,6 +59,9 @@ struct off_cpu_recorder {
     struct thread_walk search;
     bool is_searching;
     int64_t next_search, next_reading;
+
+    struct backoff backoff;
+    size_t next_to_check;
 };
 
 static void init(struct recorder *base)
@@ -57,6 +69,7 @@ static void init(struct recorder *base)
     struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
     const struct intake *intake = base->intake;
     recorder->window = &base->intake->window;
+    backoff_init(&recorder->backoff, base);
     if (intake->target->kind != TARGET_COMMAND || intake->progress->has_seen_exec)
         recorder->unseen_since = intake->window_began;
 }
@@ -140,25 +153,6 @@ static struct task *switching_task(struct intake *intake, const struct perf_reco
     return task && !task->has_exited && intake_admits(intake, task) ? task : NULL;
 }
 
-static void begin_wait(struct off_cpu_recorder *recorder, const struct perf_record *record)
-{
-    struct intake *intake = recorder->base.intake;
-    struct task *task = switching_task(intake, record);
-    if (!task)
-        return;
-    struct waiting_thread *thread = get_thread(recorder, task->tid);
-    if (!thread) {
-        recorder->window->tally.lost[LOSS_WINDOW_FULL]++;
-        return;
-    }
-    start_waiting(recorder, thread, task, record->time);
-    thread->has_switched = true;
-    thread->stack.label_set =
-        spans_refine(&intake->spans, recorder->window, thread->stack.label_set, task, record->time);
-    if (record->switched.is_preempted)
-        thread->stack.off_cpu_state = OFF_CPU_PREEMPTED;
-}
-
 /* Returns the thread, if nothing is known of it since `unseen_since`. */
 static struct waiting_thread *unseen_thread(struct off_cpu_recorder *recorder,
                                             const struct task *task)
@@ -234,6 +228,36 @@ static void count_until(struct off_cpu_recorder *recorder, struct waiting_thread
     }
 }
 
+/* Whether the last pause came after all that we know of it. */
+static bool may_have_switched_unseen(const struct off_cpu_recorder *recorder,
+                                     const struct waiting_thread *thread)
+{
+    return (int64_t)thread->known_at < recorder->backoff.last.began_at;
+}
+
+static void begin_wait(struct off_cpu_recorder *recorder, const struct perf_record *record)
+{
+    struct intake *intake = recorder->base.intake;
+    struct task *task = switching_task(intake, record);
+    if (!task)
+        return;
+    struct waiting_thread *thread = get_thread(recorder, task->tid);
+    if (!thread) {
+        recorder->window->tally.lost[LOSS_WINDOW_FULL]++;
+        return;
+    }
+    if (thread->left_at && may_have_switched_unseen(recorder, thread))
+        count_until(recorder, thread, (uint64_t)recorder->backoff.last.began_at);
+    start_waiting(recorder, thread, task,
+                  (uint64_t)backoff_stretch(&recorder->backoff, (int64_t)record->time));
+    thread->has_switched = true;
+    thread->known_at = record->time;
+    thread->stack.label_set =
+        spans_refine(&intake->spans, recorder->window, thread->stack.label_set, task, record->time);
+    if (record->switched.is_preempted)
+        thread->stack.off_cpu_state = OFF_CPU_PREEMPTED;
+}
+
 static void end_wait(struct off_cpu_recorder *recorder, const struct perf_record *record)
 {
     struct intake *intake = recorder->base.intake;
@@ -244,11 +268,21 @@ static void end_wait(struct off_cpu_recorder *recorder, const struct perf_record
             start_waiting(recorder, thread, task,
                           (uint64_t)MAX(recorder->unseen_since, intake->window_began));
     }
+    if (thread && !thread->left_at && may_have_switched_unseen(recorder, thread)) {
+        struct task *task = switching_task(intake, record);
+        thread->next_stack.node = NO_NODE;
+        if (task)
+            start_waiting(recorder, thread, task, (uint64_t)recorder->backoff.last.began_at);
+    }
     if (!thread || !thread->left_at)
         return;
+    if (may_have_switched_unseen(recorder, thread))
+        thread->stack.completeness = completeness_if_borrowed(thread->stack.completeness);
+    thread->known_at = record->time;
     if (record->time < thread->read_at)
         thread->stack.node = NO_NODE; /* it was read of a later wait */
-    count_until(recorder, thread, record->time);
+    count_until(recorder, thread,
+                (uint64_t)backoff_stretch(&recorder->backoff, (int64_t)record->time));
     thread->left_at = 0;
     thread->has_switched = true;
     intake->progress->held.samples++;
@@ -276,19 +310,28 @@ static void take(struct recorder *base, const struct ring *ring, const struct pe
 {
     (void)ring;
     struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
-    if (record->type == PERF_RECORD_SAMPLE)
+    if (record->type == PERF_RECORD_SWITCH)
+        backoff_spend(&recorder->backoff, COST_OF_RECORD);
+    if (record->type == PERF_RECORD_LOST)
+        take_loss(recorder, record);
+    else if (backoff_was_paused_at(&recorder->backoff, (int64_t)record->time))
+        return;
+    else if (record->type == PERF_RECORD_SAMPLE)
         take_stack(recorder, record);
     else if (record->type == PERF_RECORD_SWITCH)
         (record->switched.is_out ? begin_wait : end_wait)(recorder, record);
-    else if (record->type == PERF_RECORD_LOST)
-        take_loss(recorder, record);
 }
 
 static void take_side_band(struct recorder *base, const struct perf_record *record)
 {
-    /* What is left under this number is of an earlier thread. */
+    struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
+    /* What is left under this number is of an earlier thread. One that starts in a pause may never
+     * show otherwise. */
     if (record->type == PERF_RECORD_FORK)
-        forget_wait(find_thread((struct off_cpu_recorder *)base, record->tid), true);
+        forget_wait(backoff_was_paused_at(&recorder->backoff, (int64_t)record->time)
+                        ? get_thread(recorder, record->tid)
+                        : find_thread(recorder, record->tid),
+                    true);
     /* Makes it known to the tracker, which would take a stranger for one that lives. */
     if (record->type == PERF_RECORD_EXIT && record->pid > 0)
         intake_task_of(base->intake, record);
@@ -298,7 +341,7 @@ static void take_blocked_stack(struct waiting_thread *thread, struct stack_key s
 {
     thread->stack.node = stack.node;
     thread->stack.completeness = stack.completeness;
-    thread->read_at = (uint64_t)monotonic_ns();
+    thread->known_at = thread->read_at = (uint64_t)monotonic_ns();
 }
 
 static void search_on(struct off_cpu_recorder *recorder, int64_t deadline)
@@ -341,12 +384,54 @@ static bool read_long_waits(struct off_cpu_recorder *recorder, int64_t deadline)
     return true;
 }
 
+/* What it does now stands for all the time since the pause began. */
+static void check_thread(struct off_cpu_recorder *recorder, struct waiting_thread *thread)
+{
+    struct intake *intake = recorder->base.intake;
+    struct task *task = tasks_find(&intake->tracker.tasks, thread->tid);
+    const uint64_t since = (uint64_t)recorder->backoff.last.began_at;
+    struct stack_key stack;
+    if (!task || task->has_exited || !intake_admits(intake, task))
+        return;
+    backoff_spend(&recorder->backoff, COST_OF_READING);
+    if (thread->left_at)
+        count_until(recorder, thread, since);
+    thread->left_at = 0;
+    thread->next_stack.node = NO_NODE;
+    thread->known_at = (uint64_t)intake->tracker.now;
+    if (!read_blocked_stack(intake, task, &stack))
+        return;
+    start_waiting(recorder, thread, task, MAX(since, thread->counted_until));
+    take_blocked_stack(thread, stack);
+}
+
+static void check_silent_threads(struct off_cpu_recorder *recorder)
+{
+    size_t checked = 0;
+    for (size_t i = 0; i < recorder->threads.count && checked < READINGS_EACH_SLICE; i++) {
+        struct waiting_thread *thread =
+            recorder->threads.items[recorder->next_to_check++ % recorder->threads.count];
+        if (may_have_switched_unseen(recorder, thread)) {
+            check_thread(recorder, thread);
+            checked++;
+        }
+    }
+}
+
 static void after_drain(struct recorder *base)
 {
     struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
     struct intake *intake = base->intake;
     int64_t now = intake->tracker.now;
-    recorder_pace_dense(base);
+    struct backoff *backoff = &recorder->backoff;
+    bool has_slice_ended = backoff_pace(backoff);
+    if (backoff->is_paused)
+        recorder_switch_dense(base, false);
+    else
+        recorder_pace_dense(base);
+    if (has_slice_ended || (!backoff->is_paused && now > backoff->last.ended_at + backoff->slice &&
+                            backoff->last.ended_at > backoff->last.began_at))
+        check_silent_threads(recorder);
     if (now < recorder->next_reading ||
         !__atomic_load_n(&intake->progress->is_sampling, __ATOMIC_ACQUIRE))
         return;
@@ -365,14 +450,18 @@ static void after_drain(struct recorder *base)
 static int64_t next_drain(const struct recorder *base)
 {
     const struct off_cpu_recorder *recorder = (const struct off_cpu_recorder *)base;
-    return MAX(recorder->next_reading, base->intake->tracker.now + READING_PAUSE);
+    return MIN(MAX(recorder->next_reading, base->intake->tracker.now + READING_PAUSE),
+               backoff_next_drain(&recorder->backoff));
 }
 
 static void settle(struct recorder *base)
 {
     struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
     const struct tasks *tasks = &base->intake->tracker.tasks;
-    int64_t now = base->intake->tracker.now;
+    int64_t now = backoff_stretch(&recorder->backoff, base->intake->tracker.now);
+    /* The next slice stands only for the rest of this pause. */
+    if (backoff_was_paused_at(&recorder->backoff, base->intake->tracker.now))
+        recorder->backoff.last.began_at = now;
     ARRAY_EACH (each, recorder->threads) {
         struct waiting_thread *thread = *each;
         const struct task *task = tasks_find(tasks, thread->tid);
@@ -387,24 +476,30 @@ static void settle(struct recorder *base)
     }
 }
 
-/* Keeps the threads that are still waiting, with their stacks. */
+/* Keeps the threads that are still waiting, with their stacks. Where there are pauses the others
+ * stay too, since they may begin to wait unseen. */
 static void carry_over(struct recorder *base, const struct window *last, bool keeps_named_frames)
 {
     struct off_cpu_recorder *recorder = (struct off_cpu_recorder *)base;
     size_t count = recorder->threads.count;
+    const bool has_paused = recorder->backoff.last.began_at != 0;
     recorder->threads.count = 0;
     index_free(&recorder->index);
     for (size_t i = 0; i < count; i++) {
         struct waiting_thread *thread = recorder->threads.items[i];
-        if (!thread->left_at) {
+        if (!thread->left_at &&
+            !(has_paused && tasks_find(&base->intake->tracker.tasks, thread->tid))) {
             free(thread);
             continue;
         }
+        if (!thread->left_at)
+            thread->stack = (struct stack_key){NO_NODE};
         if (!keeps_named_frames && thread->read_at) {
             thread->stack.node = NO_NODE; /* to be read again */
             thread->read_at = 0;
         }
-        intake_carry_over(base->intake, last, keeps_named_frames, &thread->stack);
+        if (thread->left_at)
+            intake_carry_over(base->intake, last, keeps_named_frames, &thread->stack);
         thread->next_stack.node = NO_NODE;
         forget_classes(thread);
         add_thread(recorder, thread);

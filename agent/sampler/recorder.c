@@ -80,6 +80,13 @@ void recorder_pace_dense(struct recorder *recorder)
                                         (recorder->is_dense_on ? 0 : RESTART_ALLOWANCE));
 }
 
+int64_t recorder_next_drain(const struct recorder *recorder)
+{
+    if (recorder->is_dense_on && recorder->dense_allowance <= 0)
+        return 0;
+    return recorder->ops->next_drain ? recorder->ops->next_drain(recorder) : NEVER;
+}
+
 void recorder_count_unsampled(struct recorder *recorder, uint64_t total, struct task *task)
 {
     struct intake *intake = recorder->intake;

@@ -61,5 +61,8 @@ void recorder_switch_dense(struct recorder *recorder, bool is_on);
 void recorder_spend_dense(struct recorder *recorder);
 void recorder_pace_dense(struct recorder *recorder);
 
+/* The monotonic time by which it needs its `after_drain`, or NEVER. */
+int64_t recorder_next_drain(const struct recorder *recorder);
+
 /* Counts under [unsampled] what the samples lack of `total`, which is a cut_order's. */
 void recorder_count_unsampled(struct recorder *recorder, uint64_t total, struct task *task);

@@ -6,8 +6,8 @@
 #include "compat/clock.h"
 #include "compat/text.h"
 
-/* The scheduler lets a woken task in at once, or else at a tick that is far further off. */
-#define PREEMPTION_TIME (NS_PER_MS / 4)
+/* Of the innermost part of a stack, to see whether it has changed. */
+#define COMPARED_STACK 512
 #define IDLE_LIFETIME (300 * NS_PER_SECOND)
 #define MAX_HOSTED 512
 
@@ -16,6 +16,7 @@ struct hosted_process {
     struct attachments attachments;
     struct memory_reader memory;
     struct process *process;
+    const struct runtime_host *host;
     size_t position; /* in the host's list */
 };
 
@@ -23,6 +24,19 @@ static size_t read_memory(void *context, uint64_t address, void *out, size_t siz
 {
     const struct hosted_process *hosted = context;
     return memory_reader_read(&hosted->memory, address, out, size);
+}
+
+/* An idle CPU may have taken the thread on, which shows in its stack. A system call may write there
+ * too, but a thread that is in one is seldom ready to go on. */
+static bool has_stayed_stopped(void *context, const struct memory *copy)
+{
+    const struct hosted_process *hosted = context;
+    const struct stillness *stillness = hosted->host->stillness;
+    uint8_t live[COMPARED_STACK];
+    size_t size = stillness->is_in_kernel ? 0 : MIN(copy->size, sizeof live);
+    bool is_same = !size || (read_memory(context, copy->address, live, size) == size &&
+                             memcmp(live, copy->bytes, size) == 0);
+    return is_same && stillness_lasts(stillness);
 }
 
 /* A JIT announces its jitdump by mapping it. */
@@ -115,6 +129,7 @@ static void add_process(struct runtime_host *host, struct process *process)
         .attachments = {.runtimes = &host->runtimes,
                         .process = {.read_memory = read_memory,
                                     .open_jit_file = request_jit_file,
+                                    .has_stayed_stopped = has_stayed_stopped,
                                     .context = hosted,
                                     .name = process->name,
                                     .names = &host->names,
@@ -122,6 +137,7 @@ static void add_process(struct runtime_host *host, struct process *process)
                                     .descriptors_left = &tracker->modules.descriptors_left}},
         .memory = {.access = tracker->access, .fd = -1},
         .process = process,
+        .host = host,
         .position = host->processes.count,
     };
     ARRAY_PUSH(host->processes, hosted);
@@ -148,71 +164,110 @@ static void open_memory(struct tracker *tracker, struct memory_reader *memory)
     tracker->modules.descriptors_left -= memory->fd >= 0;
 }
 
-/* Offers a runtime those of the selected process's files that it recognizes. */
-static void look_for(struct runtime_host *host, enum runtime_id id)
+static runtime_set runtimes_in(struct module *module)
+{
+    if (!module || !module->is_usable)
+        return 0;
+    if (!module->is_searched_for_runtimes)
+        module->runtimes = runtimes_marked_in(&module->image);
+    module->is_searched_for_runtimes = true;
+    return module->runtimes;
+}
+
+static bool is_lacking(const struct process *process, enum runtime_id id)
+{
+    return !process->hosted || attachments_lack(&process->hosted->attachments, id);
+}
+
+/* False if the next file should be tried. */
+static bool offer(struct runtime_host *host, enum runtime_id id, const struct code_range *code)
+{
+    struct tracker *tracker = host->tracker;
+    struct module *module = modules_get(&tracker->modules, code->file);
+    struct runtime_file file = {module->path, code->image, code->bias, code->start};
+    struct hosted_process *hosted = selected(host);
+    open_memory(tracker, &hosted->memory);
+    if (attachments_try(&hosted->attachments, id, &file))
+        return true;
+    module->runtimes &= (runtime_set) ~(1U << id);
+    return false;
+}
+
+enum file_choice {
+    FILES_BY_NAME,
+    FILES_OPENED, /* too, by their marks */
+    FILES_ALL
+};
+
+/* Offers a runtime those of the selected process's files that may be its own. */
+static void look_for(struct runtime_host *host, enum runtime_id id, enum file_choice choice)
 {
     const struct runtime *runtime = runtime_registry[id];
     struct tracker *tracker = host->tracker;
     const struct process *process = tracker->walked->process;
-    if (!runtime->recognizes ||
-        (process->hosted && !attachments_lack(&process->hosted->attachments, id)))
+    if (!is_lacking(process, id) || (!runtime->recognizes && choice == FILES_BY_NAME))
         return;
     ARRAY_EACH (mapping, process->space->mappings) {
-        if (!mapping->file || !runtime->recognizes(path_basename(mapping->file->path)))
+        if (!mapping->file)
+            continue;
+        bool has_name =
+            runtime->recognizes && runtime->recognizes(path_basename(mapping->file->path));
+        if (!has_name && choice != FILES_ALL && !(choice == FILES_OPENED && mapping->file->module))
             continue;
         const struct code_range *code = tracker->unwinder.find_code(tracker, mapping->code.start);
-        if (!code || !code->image)
-            continue;
-        struct runtime_file file = {modules_get(&tracker->modules, code->file)->path, code->image,
-                                    code->bias, code->start};
-        struct hosted_process *hosted = selected(host);
-        open_memory(tracker, &hosted->memory);
-        if (attachments_try(&hosted->attachments, id, &file))
+        if (code && code->image &&
+            (has_name || runtimes_in(modules_get(&tracker->modules, code->file)) >> id & 1) &&
+            offer(host, id, code))
             return;
     }
 }
 
-static void note_urgency(struct runtime_host *host, struct runtime_process *process)
+static void begin_sample(struct runtime_host *host)
 {
-    const struct rings *rings = host->tracker->rings;
-    if (rings->by_time.count == 0)
-        return;
-    while (host->urgency.count < rings->all.count)
-        ARRAY_PUSH(host->urgency, (struct urgency){0});
-    struct urgency *urgency = &host->urgency.items[rings->by_time.items[0] - rings->all.items];
-    /* On a kernel with another clock, the sample can only be dated by its arrival. */
-    urgency->sampled_at = rings->attr.flags & ATTR_USE_CLOCKID ? process->taken_at : process->now;
-    process->is_thread_stopped =
-        urgency->is_awaited && process->now - process->taken_at < PREEMPTION_TIME;
-    if (!urgency->is_awaited)
-        return;
-    int64_t wait = process->now - urgency->sampled_at;
-    host->awaited++;
-    host->awaited_in_vain += wait >= PREEMPTION_TIME;
-    host->longest_wait = MAX(host->longest_wait, wait);
+    const struct tracker *tracker = host->tracker;
+    struct attachments *attachments = &selected(host)->attachments;
+    attachments->process.taken_at = tracker->rings->attr.flags & ATTR_USE_CLOCKID
+                                        ? (int64_t)host->record_time
+                                        : tracker->last_drain;
+    attachments->process.is_thread_stopped = host->stillness->reason != STILL_UNKNOWN;
+    attachments_begin_sample(attachments);
 }
 
 void runtime_host_enter(struct runtime_host *host, uint64_t record_time)
 {
-    const struct tracker *tracker = host->tracker;
-    if (!tracker)
+    if (!host->tracker)
         return;
-    struct process *process = tracker->walked->process;
+    host->record_time = record_time;
+    struct process *process = host->tracker->walked->process;
     if (process->files_seen_by_runtimes != process->space->files_mapped) {
         process->files_seen_by_runtimes = process->space->files_mapped;
         for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
-            look_for(host, id);
+            look_for(host, id, FILES_BY_NAME);
     }
     if (!process->hosted)
         return;
     struct attachments *attachments = &selected(host)->attachments;
-    attachments->process.taken_at =
-        tracker->rings->attr.flags & ATTR_USE_CLOCKID ? (int64_t)record_time : tracker->last_drain;
     for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
         if (attachments_take_retry(attachments, id))
-            look_for(host, id);
-    if (attachments_begin_sample(attachments))
-        note_urgency(host, &attachments->process);
+            look_for(host, id, FILES_OPENED);
+    begin_sample(host);
+}
+
+static void notice_runtimes(struct runtime_host *host, const struct walk *walk)
+{
+    const struct process *process = host->tracker->walked->process;
+    runtime_set marked = 0;
+    for (size_t i = 0; i < walk->count; i++)
+        if (i == 0 || walk->frames[i].file != walk->frames[i - 1].file)
+            marked |= runtimes_in(modules_get(&host->tracker->modules, walk->frames[i].file));
+    for (enum runtime_id id = 0; marked >> id; id++) {
+        if (!(marked >> id & 1) || !is_lacking(process, id) ||
+            (process->hosted && process->hosted->attachments.each[id].retry_at))
+            continue;
+        look_for(host, id, FILES_OPENED);
+        if (process->hosted)
+            begin_sample(host);
+    }
 }
 
 static void name_generated(void *host, uint64_t address, struct frame *frame)
@@ -228,14 +283,20 @@ static enum generated_step step_generated(void *context, const struct memory *st
     return hosted ? attachments_step(&hosted->attachments, stack, walk) : GENERATED_UNKNOWN;
 }
 
-bool runtime_host_finish(struct runtime_host *host, const struct runtime_sample *sample)
+enum added_frames runtime_host_finish(struct runtime_host *host,
+                                      const struct runtime_sample *sample)
 {
-    return attachments_finish(&selected(host)->attachments, sample);
+    if (!host->tracker)
+        return ADDED_FROM_SAMPLE;
+    notice_runtimes(host, sample->walk);
+    return host->tracker->walked->process->hosted
+               ? attachments_finish(&selected(host)->attachments, sample)
+               : ADDED_FROM_SAMPLE;
 }
 
-int64_t runtime_host_max_delay(const struct runtime_host *host)
+bool runtime_host_needs_readers(const struct runtime_host *host)
 {
-    return host->tracker ? runtimes_max_delay(&host->runtimes, host->tracker->now) : NEVER;
+    return host->tracker && runtimes_need_stopped_threads(&host->runtimes, host->tracker->now);
 }
 
 void runtime_host_settle(struct runtime_host *host)
@@ -254,16 +315,19 @@ void runtime_host_next_window(struct runtime_host *host)
 
 void runtime_host_describe(struct runtime_host *host, struct buffer *out)
 {
-    runtime_host_enter(host, 0);
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        look_for(host, id, FILES_ALL);
     struct hosted_process *hosted = selected(host);
     attachments_describe(&hosted->attachments, out);
     forget_process(host, hosted->process);
 }
 
-void runtime_host_init(struct runtime_host *host, struct tracker *tracker)
+void runtime_host_init(struct runtime_host *host, struct tracker *tracker,
+                       const struct stillness *stillness)
 {
-    *host =
-        (struct runtime_host){.tracker = tracker, .hooks = {name_generated, step_generated, host}};
+    *host = (struct runtime_host){.tracker = tracker,
+                                  .hooks = {name_generated, step_generated, host},
+                                  .stillness = stillness};
     runtimes_init(&host->runtimes);
     tracker->unwinder.generated = &host->hooks;
     tracker_add_observer(tracker, (struct process_observer){.context = host,
@@ -279,5 +343,4 @@ void runtime_host_free(struct runtime_host *host)
         runtimes_free(&host->runtimes);
     frame_names_free(&host->names);
     ARRAY_FREE(host->processes);
-    ARRAY_FREE(host->urgency);
 }

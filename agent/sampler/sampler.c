@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -19,6 +20,15 @@
 #define CHASE_LATENCY NS_PER_MS
 #define CHASE_TIME (10 * NS_PER_SECOND)
 
+#define CHORE_SLACK NS_PER_MS
+
+/* Positions in `watched`. */
+enum {
+    SUPERVISOR,
+    READERS_CALL,
+    FIRST_RING
+};
+
 enum {
     VANISHED_BEFORE_CHASE = 2,
     LATENCIES_SINCE_GAP = 16,
@@ -30,9 +40,14 @@ struct sampler {
     struct sampler_job job;
     struct access access;
     struct intake *intake;
+    struct readers readers;
     struct wakeup wakeup;
     struct sample_clock clock;
-    ARRAY(struct pollfd) watched; /* the supervisor's channel, SIGIO, then the rings */
+    /* The supervisor's channel, the readers' call, then the rings. Those whose samples can wake a
+     * reader come last. */
+    ARRAY(struct pollfd) watched;
+    size_t waking_rings;
+    int64_t due; /* when the main thread will wake by itself */
     ARRAY(pid_t) closers;
     int64_t chase_until;
 };
@@ -53,13 +68,22 @@ static void map_ring(struct sampler *sampler, const struct events *events, int c
         worker_exit(STATUS_FAILED);
     }
     intake_add_ring(sampler->intake, events, cpu, memory);
-    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = fd, .events = POLLIN});
+    const struct pollfd ring = {.fd = fd, .events = POLLIN};
+    ARRAY_PUSH(sampler->watched, ring);
+    struct pollfd *last = &sampler->watched.items[sampler->watched.count - 1];
+    if (wakeup_serves(events)) {
+        sampler->waking_rings++;
+    } else {
+        *last = *(last - sampler->waking_rings);
+        *(last - sampler->waking_rings) = ring;
+    }
 }
 
 static void map_rings(struct sampler *sampler)
 {
     ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->job.channel, .events = POLLIN});
-    ARRAY_PUSH(sampler->watched, (struct pollfd){.fd = sampler->wakeup.fd, .events = POLLIN});
+    ARRAY_PUSH(sampler->watched,
+               (struct pollfd){.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), .events = POLLIN});
     EVENTS_EACH (events, sampler->job.events)
         ARRAY_EACH (ring, events->rings)
             map_ring(sampler, events, ring->cpu, ring->fd);
@@ -77,6 +101,7 @@ static void reap_closers(struct sampler *sampler, int options)
 /* Neither a closer nor anything that it starts may see stack bytes or use the sampler's opener. */
 static void stop_sampling(struct sampler *sampler)
 {
+    readers_close(&sampler->readers);
     ARRAY_EACH (watched, sampler->watched)
         close_fd(&watched->fd);
     wakeup_close(&sampler->wakeup);
@@ -183,7 +208,10 @@ static bool obey(struct sampler *sampler)
         events = events->dense;
     if (order.kind == ORDER_ADD_RING)
         map_ring(sampler, events, order.ring.cpu, take_fd(&channel));
-    else
+    else if (order.kind == ORDER_ADD_WRITER && wakeup_serves(events))
+        wakeup_add(&sampler->wakeup, &sampler->readers,
+                   (struct waking_event){take_fd(&channel), order.ring.cpu});
+    else if (order.kind == ORDER_CUT)
         cut_window(sampler, &order.cut, channel);
     return !order.cut.is_last;
 }
@@ -209,14 +237,30 @@ static int64_t next_drain(struct sampler *sampler)
     /* Early enough that a delay of twice the pause loses nothing. */
     if (sampler->job.events->items[0].kind != EVENT_HEAP)
         latency = MIN(latency, events_time_to_fill(sampler->job.events->items) / 3);
-    int64_t asked =
-        wakeup_follow(&sampler->wakeup, runtime_host_max_delay(&sampler->intake->runtimes));
-    wakeup_await(&sampler->wakeup, &sampler->intake->runtimes);
-    int64_t due = MIN(tracker->now + MIN(latency, asked), deep_next_read(sampler->intake->deep));
-    ARRAY_EACH (recorder, sampler->intake->recorders)
-        if ((*recorder)->ops->next_drain)
-            due = MIN(due, (*recorder)->ops->next_drain(*recorder));
-    return due;
+    latency = MIN(latency, wakeup_longest_sleep(&sampler->wakeup));
+    return MIN(tracker->now + latency, intake_next_chore(sampler->intake));
+}
+
+/* Called by a reader, with the lock. It leaves all that can wait to the main thread. */
+static void drain_promptly(void *context, bool is_realtime)
+{
+    struct sampler *sampler = context;
+    struct intake *intake = sampler->intake;
+    sampler->wakeup.was_signalled = true;
+    sampler->access.keeps_cpu = is_realtime && intake->quirks.has_stale_sp;
+    intake_drain_rings(intake);
+    sampler->access.keeps_cpu = false;
+    if (intake_next_chore(intake) + CHORE_SLACK < sampler->due) {
+        sampler->due = 0;
+        eventfd_write(sampler->watched.items[READERS_CALL].fd, 1);
+    }
+}
+
+static void ask_for_priority(void *context, pid_t tid)
+{
+    const struct sampler *sampler = context;
+    struct sampler_message message = {SAMPLER_WANTS_PRIORITY, .tid = tid};
+    channel_send(sampler->job.channel, &message, sizeof message, -1);
 }
 
 static bool has_known_pace(const struct intake *intake)
@@ -227,21 +271,31 @@ static bool has_known_pace(const struct intake *intake)
            (kind == EVENT_CPU || kind >= EVENT_CYCLES);
 }
 
+/* Busy rings fill at a known pace, and waking for each would cost CPUs squared. Idle ones are
+ * watched for a burst of other records, as are those whose pace the target sets. */
+static void sleep_until_due(struct sampler *sampler, bool is_busy)
+{
+    wakeup_switch(&sampler->wakeup, &sampler->readers, intake_needs_readers(sampler->intake));
+    struct pollfd *watched = sampler->watched.items;
+    size_t unwatched = sampler->wakeup.is_on ? sampler->waking_rings : 0;
+    nfds_t count = is_busy ? FIRST_RING : sampler->watched.count - unwatched;
+    int timeout = poll_timeout_until(sampler->due = next_drain(sampler));
+    readers_unlock(&sampler->readers);
+    poll(watched, count, timeout);
+    readers_lock(&sampler->readers);
+    if (watched[READERS_CALL].revents)
+        eventfd_read(watched[READERS_CALL].fd, &(eventfd_t){0});
+}
+
 static void sample(struct sampler *sampler)
 {
     for (bool is_busy = false;;) {
-        struct pollfd *watched = sampler->watched.items;
-        /* Busy rings fill at a known pace, and waking for each would cost CPUs squared. Idle ones
-         * are watched for a burst of other records, as are those whose pace the target sets. */
-        nfds_t count = is_busy ? 2 : sampler->watched.count;
-        poll(watched, count, poll_timeout_until(next_drain(sampler)));
-        if (watched[1].revents)
-            wakeup_acknowledge(&sampler->wakeup);
+        sleep_until_due(sampler, is_busy);
         is_busy = intake_drain(sampler->intake) > sampler->job.events->items[0].ring_size / 8 &&
                   has_known_pace(sampler->intake);
         consider_chase(sampler);
         reap_closers(sampler, WNOHANG);
-        if (watched[0].revents && !obey(sampler))
+        if (sampler->watched.items[SUPERVISOR].revents && !obey(sampler))
             return;
     }
 }
@@ -250,7 +304,6 @@ static void prepare(void *context)
 {
     struct sampler *sampler = context;
     sample_clock_open(&sampler->clock, &sampler->job.events->items[0].attr);
-    wakeup_listen(&sampler->wakeup);
 }
 
 static int run(void *context)
@@ -260,6 +313,9 @@ static int run(void *context)
     access_init(&sampler->access, ask_for_opener, &job->channel);
     sampler->access.hangs = job->hangs;
     struct intake *intake = sampler->intake = intake_create(job, &sampler->access);
+    sampler->readers = (struct readers){drain_promptly, ask_for_priority, sampler};
+    readers_init(&sampler->readers);
+    intake->stillness.readers = &sampler->readers;
     intake->rings.time_offset = sampler->clock.own_offset;
     spans_init(&intake->spans, &intake->tracker, &intake->describer, &sampler->clock,
                job->settings->capture.keeps_times);
@@ -279,21 +335,20 @@ static void list_descriptors(const struct sampler *sampler, number_list *fds)
     EVENTS_EACH (events, job->events)
         ARRAY_EACH (ring, events->rings)
             ARRAY_PUSH(*fds, ring->fd);
-    ARRAY_EACH (fd, sampler->wakeup.event_fds)
-        ARRAY_PUSH(*fds, *fd);
+    ARRAY_EACH (event, sampler->wakeup.events)
+        ARRAY_PUSH(*fds, event->fd);
 }
 
 pid_t sampler_start(const struct sampler_job *job)
 {
     struct sampler sampler = {.job = *job};
-    const struct events *first = job->events->items;
-    wakeup_init(&sampler.wakeup, event_has_stack_budget(first->kind) ? first->dense : first);
+    wakeup_init(&sampler.wakeup, job->events);
     number_list fds = {0};
     list_descriptors(&sampler, &fds);
     const struct worker_job worker = {"oldflame-sample", WORKER_PARSER,      &job->user, fds.items,
                                       fds.count,         .prepare = prepare, .run = run};
     pid_t child = worker_start(&worker, &sampler);
     ARRAY_FREE(fds);
-    ARRAY_FREE(sampler.wakeup.event_fds);
+    ARRAY_FREE(sampler.wakeup.events);
     return child;
 }

@@ -1,143 +1,86 @@
 #include "agent/sampler/wakeup.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #include "compat/clock.h"
-#include "compat/syscalls.h"
 
 /* Events may take up this part of the limit on descriptors. */
 #define DESCRIPTOR_SHARE 4
-#define TIME_TO_MOVE (NS_PER_MS / 10)
 #define SHORTEST_PAUSE (2 * NS_PER_MS)
-#define STARVATION (200 * NS_PER_MS)
-#define UNPINNED_TIME (30 * NS_PER_SECOND)
-#define SAMPLES_TO_JUDGE 64
 
-void wakeup_init(struct wakeup *wakeup, const struct events *events)
+static bool has_stacks(const struct events *events)
 {
-    *wakeup = (struct wakeup){.fd = -1, .events = events, .cpu = -1, .started_at = monotonic_ns()};
-    sched_getaffinity(0, sizeof wakeup->allowed, &wakeup->allowed);
+    return events->attr.sample_type & PERF_SAMPLE_STACK_USER && events->kind != EVENT_OFF_CPU &&
+           events->kind != EVENT_HEAP;
+}
+
+bool wakeup_serves(const struct events *events)
+{
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    /* The sampler's own going to sleep would wake it. */
-    if (events->kind == EVENT_SWITCH_STACKS && events->scope != SCOPE_THREADS)
-        return;
-    if (events->scope != SCOPE_THREADS) {
-        ARRAY_EACH (ring, events->rings)
-            ARRAY_PUSH(wakeup->event_fds, ring->successor_fd >= 0 ? ring->successor_fd : ring->fd);
-    } else if (events->task_fds.count <= limit.rlim_cur / DESCRIPTOR_SHARE) {
-        ARRAY_EACH (fd, events->task_fds)
-            ARRAY_PUSH(wakeup->event_fds, *fd);
+    /* On whole CPUs, a reader's own going to sleep would wake it. */
+    return has_stacks(events) &&
+           (events->scope == SCOPE_THREADS
+                ? events->task_events.count <= limit.rlim_cur / DESCRIPTOR_SHARE
+                : events->kind != EVENT_SWITCH_STACKS);
+}
+
+void wakeup_init(struct wakeup *wakeup, const struct event_set *set)
+{
+    *wakeup = (struct wakeup){.started_at = monotonic_ns(), .period = set->items[0].period_ns};
+    EVENTS_EACH (events, set) {
+        if (!wakeup_serves(events)) {
+            wakeup->has_silent_events |= has_stacks(events);
+        } else if (events->scope == SCOPE_THREADS) {
+            ARRAY_EACH (event, events->task_events)
+                ARRAY_PUSH(wakeup->events, (struct waking_event){event->fd, event->cpu});
+        } else {
+            ARRAY_EACH (ring, events->rings)
+                ARRAY_PUSH(wakeup->events, (struct waking_event){ring_writer(ring), ring->cpu});
+        }
     }
-}
-
-void wakeup_listen(struct wakeup *wakeup)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGIO);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    wakeup->fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     /* An earlier sampler may have left them on. */
-    wakeup->is_on = wakeup->event_fds.count && fcntl(wakeup->event_fds.items[0], F_GETFL) & O_ASYNC;
-    wakeup_follow(wakeup, NEVER);
+    wakeup->is_on = wakeup->events.count && fcntl(wakeup->events.items[0].fd, F_GETFL) & O_ASYNC;
+    wakeup_switch(wakeup, NULL, false);
 }
 
-static void move_to(struct wakeup *wakeup, int cpu)
+static void switch_event(struct waking_event event, struct readers *readers, bool is_on)
 {
-    if (cpu == wakeup->cpu)
-        return;
-    wakeup->cpu = cpu;
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    if (cpu >= 0)
-        CPU_SET(cpu, &one);
-    if (cpu >= 0 && sched_setaffinity(0, sizeof one, &one) == 0)
-        return;
-    wakeup->cpu = -1;
-    sched_setaffinity(0, sizeof wakeup->allowed, &wakeup->allowed);
+    struct f_owner_ex owner = {F_OWNER_TID, is_on ? readers_thread_for(readers, event.cpu) : 0};
+    bool has_owner = owner.pid && fcntl(event.fd, F_SETOWN_EX, &owner) == 0;
+    fcntl(event.fd, F_SETFL, has_owner ? O_ASYNC : 0);
+}
+
+void wakeup_add(struct wakeup *wakeup, struct readers *readers, struct waking_event event)
+{
+    ARRAY_PUSH(wakeup->events, event);
+    switch_event(event, readers, wakeup->is_on);
 }
 
 void wakeup_close(struct wakeup *wakeup)
 {
-    move_to(wakeup, -1);
-    if (wakeup->is_on)
-        ask_for_short_slice(false);
-    ARRAY_EACH (fd, wakeup->event_fds)
-        close(*fd);
-    ARRAY_FREE(wakeup->event_fds);
+    ARRAY_EACH (event, wakeup->events)
+        close(event->fd);
+    ARRAY_FREE(wakeup->events);
 }
 
-void wakeup_acknowledge(struct wakeup *wakeup)
+void wakeup_switch(struct wakeup *wakeup, struct readers *readers, bool is_on)
 {
-    struct signalfd_siginfo signal;
-    wakeup->was_signalled |= read(wakeup->fd, &signal, sizeof signal) > 0;
-}
-
-int64_t wakeup_follow(struct wakeup *wakeup, int64_t max_delay)
-{
-    bool is_wanted = max_delay == DELAY_NONE;
-    if (is_wanted != wakeup->is_on) {
-        wakeup->is_on = is_wanted;
-        ARRAY_EACH (fd, wakeup->event_fds) {
-            fcntl(*fd, F_SETOWN, getpid());
-            fcntl(*fd, F_SETFL, is_wanted ? O_ASYNC : 0);
-        }
-        ask_for_short_slice(is_wanted);
-    }
-    /* A capture's first drains come early, to find out soon whether any process needs wake-ups. */
-    if (!is_wanted)
-        return MIN(max_delay, MAX((monotonic_ns() - wakeup->started_at) / 2, SHORTEST_PAUSE));
-    /* On RHEL 6, the events that threads and children inherit send no signal. */
-    return wakeup->was_signalled ? NEVER : MAX(wakeup->events->period_ns / 4, SHORTEST_PAUSE);
-}
-
-/* A thread of higher priority does not make way for us, and then any other CPU is better. */
-static bool is_waiting_futile(struct runtime_host *runtimes)
-{
-    if (runtimes->awaited < SAMPLES_TO_JUDGE && runtimes->longest_wait < STARVATION)
-        return false;
-    bool is_futile = runtimes->longest_wait >= STARVATION ||
-                     runtimes->awaited_in_vain > runtimes->awaited / 8 * 7;
-    runtimes->awaited = runtimes->awaited_in_vain = 0;
-    runtimes->longest_wait = 0;
-    return is_futile;
-}
-
-static int next_cpu(const struct wakeup *wakeup, const struct runtime_host *runtimes, int64_t now)
-{
-    int64_t soonest = NEVER;
-    int best = wakeup->cpu;
-    int64_t period = wakeup->events->kind == EVENT_CPU ? (int64_t)wakeup->events->attr.sample_period
-                                                       : wakeup->events->period_ns;
-    for (size_t i = 0; i < runtimes->urgency.count; i++) {
-        int cpu = runtimes->tracker->rings->all.items[i].cpu;
-        int64_t due = runtimes->urgency.items[i].sampled_at + period;
-        if (due > now + TIME_TO_MOVE * (cpu != wakeup->cpu) && due < soonest &&
-            CPU_ISSET(cpu, &wakeup->allowed)) {
-            soonest = due;
-            best = cpu;
-        }
-    }
-    return best;
-}
-
-/* Woken on another CPU, we would read a thread that has run on for some hundred calls. On its own,
- * it waits while we do. The timers are periodic, so each CPU's next sample can be foreseen. */
-void wakeup_await(struct wakeup *wakeup, struct runtime_host *runtimes)
-{
-    /* A thread that has just left its CPU stands still anyway. */
-    if (wakeup->events->kind == EVENT_SWITCH_STACKS)
+    if (is_on == wakeup->is_on)
         return;
-    int64_t now = monotonic_ns();
-    if (is_waiting_futile(runtimes))
-        wakeup->unpinned_until = now + UNPINNED_TIME;
-    bool is_unpinned = !wakeup->is_on || !wakeup->was_signalled || now < wakeup->unpinned_until;
-    move_to(wakeup, is_unpinned ? -1 : next_cpu(wakeup, runtimes, now));
-    for (size_t i = 0; i < runtimes->urgency.count; i++)
-        runtimes->urgency.items[i].is_awaited =
-            runtimes->tracker->rings->all.items[i].cpu == wakeup->cpu;
+    wakeup->is_on = is_on;
+    ARRAY_EACH (event, wakeup->events)
+        switch_event(*event, readers, is_on);
+}
+
+int64_t wakeup_longest_sleep(const struct wakeup *wakeup)
+{
+    /* A capture's first drains come early, to find out soon whether any process needs wake-ups. */
+    if (!wakeup->is_on)
+        return MAX((monotonic_ns() - wakeup->started_at) / 2, SHORTEST_PAUSE);
+    if (wakeup->has_silent_events)
+        return SHORTEST_PAUSE;
+    /* On RHEL 6, the events that threads and children inherit send no signal. */
+    return wakeup->was_signalled ? NEVER : MAX(wakeup->period / 4, SHORTEST_PAUSE);
 }

@@ -1,33 +1,32 @@
-/* Wakes the sampler for each sample, for as long as a runtime needs that.
+/* Has each sample wake its CPU's reader, for as long as that is needed.
  *
  * A ring's watermark is fixed when it is opened. But an event that is switched to O_ASYNC sends a
  * signal with every sample, and can be switched back. */
 #pragma once
 
-#include <sched.h>
+#include "agent/capture/event_set.h"
+#include "agent/sampler/readers.h"
 
-#include "agent/capture/events.h"
-#include "agent/sampler/runtime_host.h"
-
-struct wakeup {
-    number_list event_fds; /* the sampler must keep these open */
-    int fd;                /* to poll */
-    const struct events *events;
-    cpu_set_t allowed;
-    int cpu; /* where the sampler waits, or -1 for anywhere */
-    int64_t started_at, unpinned_until;
-    bool is_on, was_signalled;
+struct waking_event {
+    int fd, cpu;
 };
 
-void wakeup_init(struct wakeup *wakeup, const struct events *events);
-/* Call once the sampler has dropped its other descriptors. */
-void wakeup_listen(struct wakeup *wakeup);
+struct wakeup {
+    ARRAY(struct waking_event) events; /* the sampler must keep these open */
+    int64_t started_at, period;
+    bool has_silent_events; /* that have stacks, but may not wake anyone */
+    bool is_on;
+    bool was_signalled; /* for the readers to set */
+};
+
+void wakeup_init(struct wakeup *wakeup, const struct event_set *set);
+/* Whether samples of these events wake the readers, while that is on. */
+bool wakeup_serves(const struct events *events);
+/* Takes over the descriptor of an event that was opened later. */
+void wakeup_add(struct wakeup *wakeup, struct readers *readers, struct waking_event event);
 /* Whoever holds an event can map its ring, so no child may keep them. */
 void wakeup_close(struct wakeup *wakeup);
 
-/* Call when `fd` is readable, before the drain. */
-void wakeup_acknowledge(struct wakeup *wakeup);
-/* Takes runtime_host_max_delay, and returns how long the sampler may sleep. */
-int64_t wakeup_follow(struct wakeup *wakeup, int64_t max_delay);
-/* Moves the sampler to the CPU whose sample is due next. */
-void wakeup_await(struct wakeup *wakeup, struct runtime_host *runtimes);
+void wakeup_switch(struct wakeup *wakeup, struct readers *readers, bool is_on);
+/* How long the sampler's main thread may sleep. */
+int64_t wakeup_longest_sleep(const struct wakeup *wakeup);

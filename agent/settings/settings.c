@@ -84,9 +84,8 @@ static void default_frequency(struct capture_settings *capture, int64_t usual)
 static bool finish_record(struct settings *settings, struct error *error)
 {
     struct capture_settings *capture = &settings->capture;
-    /* Its cost to the host ends with the capture. */
     if (capture->syscall_stacks == SYSCALL_STACKS_AUTO)
-        capture->syscall_stacks = SYSCALL_STACKS_ON;
+        capture->syscall_stacks = SYSCALL_STACKS_AUTO_IN_RECORD;
     if (settings->flags->has_separator && !settings->operands[0])
         return FAIL(error, "no command follows --; give one, or leave the -- out");
     if (settings->operands[0] && (capture->pids.count || capture->cgroup))

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "compat/clock.h"
 #include "compat/perf/probe.h"
@@ -27,6 +28,9 @@ static void note_time(void *time, const struct perf_record *record)
 static void measure(struct sample_clock *clock)
 {
     struct clock_reading best = {0};
+    /* A reader's renaming would make no record. */
+    if (syscall(SYS_gettid) != getpid())
+        return;
     char name[TASK_NAME_SIZE + 1] = "";
     for (int i = 0; i < TRIES && clock->renames.all.count && prctl(PR_GET_NAME, name) == 0; i++) {
         int64_t before = monotonic_ns();

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "agent/privilege/priority.h"
 #include "agent/sampler/sampler.h"
 #include "compat/channel.h"
 #include "compat/clock.h"
@@ -52,6 +53,16 @@ void capture_close(struct capture *capture)
     free(capture);
 }
 
+static void pause_events(struct capture *capture, const struct events *events, bool is_paused)
+{
+    struct pause *pause = &capture->progress->pauses[events - capture->events.items];
+    if (is_paused)
+        __atomic_store_n(&pause->began_at, monotonic_ns(), __ATOMIC_RELEASE);
+    events_pause(events, is_paused);
+    if (!is_paused)
+        __atomic_store_n(&pause->ended_at, monotonic_ns(), __ATOMIC_RELEASE);
+}
+
 static void on_message(void *context)
 {
     struct capture *capture = context;
@@ -64,8 +75,15 @@ static void on_message(void *context)
         close_fd(&capture->channel);
     } else if (message.kind == SAMPLER_WANTS_OPENER && attached >= 0) {
         replace_opener(capture->shared, &capture->opener, attached, true);
+        /* On these kernels the readers need its answers before they let go of their CPUs. */
+        if (events->quirks.has_stale_sp)
+            priority_raise_opener(capture->opener);
+    } else if (message.kind == SAMPLER_WANTS_PRIORITY) {
+        priority_raise(capture->sampler, message.tid);
     } else if (message.kind == SAMPLER_FOUND_IDLE_CPU_THROTTLED && events->is_on) {
         events_unthrottle(events, message.cpu);
+    } else if (message.kind == SAMPLER_WANTS_PAUSE || message.kind == SAMPLER_WANTS_PAUSE_ENDED) {
+        pause_events(capture, events, message.kind == SAMPLER_WANTS_PAUSE);
     } else if (message.kind == SAMPLER_WANTS_DENSE_ON || message.kind == SAMPLER_WANTS_DENSE_OFF) {
         if (events->dense && events->is_on)
             events_switch(events->dense, message.kind == SAMPLER_WANTS_DENSE_ON);
@@ -137,13 +155,19 @@ static void follow_cpus(struct capture *capture)
 {
     EVENTS_EACH (events, &capture->events) {
         size_t known = events->rings.count;
+        ARRAY_EACH (ring, events->rings)
+            ring->has_new_writer = false;
         events_follow_cpus(events, &capture->target);
         /* A sampler that is started later finds them by itself. */
-        for (; capture->sampler && known < events->rings.count; known++) {
-            const struct event_ring *ring = &events->rings.items[known];
-            const struct sampler_order order = {
-                ORDER_ADD_RING, .ring = {(uint8_t)events_event, events->kind, ring->cpu}};
-            channel_send(capture->channel, &order, sizeof order, ring->fd);
+        for (size_t i = 0; capture->sampler && i < events->rings.count; i++) {
+            const struct event_ring *ring = &events->rings.items[i];
+            struct sampler_order order = {ORDER_ADD_RING,
+                                          .ring = {(uint8_t)events_event, events->kind, ring->cpu}};
+            if (i >= known)
+                channel_send(capture->channel, &order, sizeof order, ring->fd);
+            order.kind = ORDER_ADD_WRITER;
+            if (ring->has_new_writer)
+                channel_send(capture->channel, &order, sizeof order, ring_writer(ring));
         }
     }
 }

@@ -26,6 +26,8 @@ struct module {
     Elf *elf, *debug_elf;
     struct image image;
     bool is_usable;
+    bool is_searched_for_runtimes;
+    uint16_t runtimes; /* a runtime_set: those that may be in it */
 
     /* The way back to it, and to its debug file. */
     pid_t last_tid;

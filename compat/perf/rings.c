@@ -191,6 +191,17 @@ bool rings_peek_sample(const struct rings *rings, const struct ring *ring,
     return true;
 }
 
+bool rings_have_later_sample(const struct rings *rings)
+{
+    const struct ring *ring = rings->current;
+    uint64_t head = read_head(ring);
+    const struct perf_event_header *header;
+    for (uint64_t at = ring->tail; (header = header_at(ring, at, head)); at += header->size)
+        if (at != ring->tail && header->type == PERF_RECORD_SAMPLE)
+            return true;
+    return false;
+}
+
 void rings_abandon_record(const struct rings *rings)
 {
     struct ring *ring = rings->current;

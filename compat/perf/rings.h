@@ -44,6 +44,8 @@ void rings_look_ahead(const struct rings *rings, record_handler *handle, void *c
  * Its events must have PERF_SAMPLE_ADDR. */
 bool rings_peek_sample(const struct rings *rings, const struct ring *ring,
                        struct perf_record *record);
+/* Whether the ring of the record that is being handled has a sample after it. */
+bool rings_have_later_sample(const struct rings *rings);
 /* Gives the record that is being handled back to the kernel, for a reader that is about to die of
  * it. A signal handler may call it. */
 void rings_abandon_record(const struct rings *rings);

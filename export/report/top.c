@@ -220,16 +220,20 @@ static char *place_of(const struct top_table *table, const struct code_site *sit
     return site->line ? format_string("%s:%u", file, site->line) : copy_string(file);
 }
 
+static const char *ink_of(enum frame_kind kind)
+{
+    return kind == FRAME_KIND_NATIVE   ? INK_PLAIN
+           : kind == FRAME_KIND_KERNEL ? INK_CYAN
+           : kind == FRAME_KIND_NONE   ? INK_FAINT
+                                       : INK_MAGENTA;
+}
+
 static void add_row(struct top_table *table, const struct rank *rank)
 {
-    static const char *const kind_inks[FRAME_KIND_COUNT] = {
-        [FRAME_KIND_NATIVE] = INK_PLAIN, [FRAME_KIND_KERNEL] = INK_CYAN,
-        [FRAME_KIND_JVM] = INK_MAGENTA,  [FRAME_KIND_CPYTHON] = INK_MAGENTA,
-        [FRAME_KIND_JIT] = INK_MAGENTA,  [FRAME_KIND_NONE] = INK_FAINT};
     enum site_view view = table->options->view;
     struct top_row row = {
         .name = rank->name,
-        .name_ink = rank->hottest ? kind_inks[rank->hottest->kind] : INK_PLAIN,
+        .name_ink = rank->hottest ? ink_of(rank->hottest->kind) : INK_PLAIN,
         .bar = fabs(change_of(table->options->sorts_by_total ? rank->total : rank->self))};
     if (shows_both_sides(table)) {
         add_amount(table, &row, INK_PLAIN, rank->self[SIDE_BASE], false);

@@ -1,12 +1,19 @@
 #include "runtimes/cpython/build.h"
 
+#include "unwind/functions.h"
+
+#define OPCODE_COUNT 256
+#define LEAST_HANDLERS 100
+#define MAX_SEARCHED_SECTION (16 * MIB)
+
 enum python_symbol {
     EVALUATOR,
     OLD_EVALUATOR,
+    RUNTIME,
     VERSION_NUMBER,
     TRACES_REFERENCES,
-    FREE_THREADED,
     PYTHON_2,
+    SINCE_2_6,
     SINCE_2_7,
     SINCE_3_7,
     SINCE_3_8,
@@ -18,10 +25,11 @@ enum python_symbol {
 static const char *const symbol_names[SYMBOL_COUNT] = {
     [EVALUATOR] = "_PyEval_EvalFrameDefault",
     [OLD_EVALUATOR] = "PyEval_EvalFrameEx",
+    [RUNTIME] = "_PyRuntime",
     [VERSION_NUMBER] = "Py_Version",
     [TRACES_REFERENCES] = "_Py_PrintReferences",
-    [FREE_THREADED] = "_Py_DecRefShared",
     [PYTHON_2] = "PyString_Type",
+    [SINCE_2_6] = "PyByteArray_Type",
     [SINCE_2_7] = "PyCapsule_Type",
     [SINCE_3_7] = "PyContext_Type",
     [SINCE_3_8] = "PyConfig_Clear",
@@ -33,7 +41,7 @@ static const char *const symbol_names[SYMBOL_COUNT] = {
 static unsigned version_by_exports(const struct runtime_symbol *symbols)
 {
     if (symbols[PYTHON_2].address)
-        return symbols[SINCE_2_7].address ? 0x207 : 0;
+        return symbols[SINCE_2_7].address ? 0x207 : symbols[SINCE_2_6].address ? 0x206 : 0;
     if (!symbols[EVALUATOR].address)
         return 0;
     unsigned version = 0x306;
@@ -42,21 +50,58 @@ static unsigned version_by_exports(const struct runtime_symbol *symbols)
     return version;
 }
 
-static bool choose_layout(const struct runtime_file *file, const struct runtime_symbol *symbols,
-                          unsigned version, struct cpython_build *build, struct error *error)
+/* From the suffix of its extension modules. */
+static unsigned version_by_text(const struct runtime_file *file)
 {
-    unsigned major = version >> 8;
-    unsigned minor = version & 0xff;
-    const char *path = file->path;
-    if (!version)
-        return FAIL(error, "%s is a CPython older than 2.7 or 3.6, which is not supported", path);
-    const char *oddity = file->image->machine->word_size != 8 ? " for 32 bits"
-                         : symbols[TRACES_REFERENCES].address ? " built to trace references"
-                         : symbols[FREE_THREADED].address     ? " without the GIL"
-                                                              : "";
-    build->layout = *oddity ? NULL : cpython_layout_of(major, minor);
-    return build->layout ||
-           FAIL(error, "%s is CPython %u.%u%s, which is not supported", path, major, minor, oddity);
+    const char *minor = runtime_find_text(file, ".cpython-3");
+    return minor ? 0x300 | (uint8_t)strtol(minor, NULL, 10) : 0;
+}
+
+/* The function that most of a table of this many addresses of code lead into. */
+static struct function_span owner_of_table(const struct runtime_file *file, const uint64_t *table)
+{
+    for (size_t tried = 1; tried < OPCODE_COUNT; tried += OPCODE_COUNT / 8) {
+        struct function_span span = function_with_cfi(file->image, table[tried] - file->bias);
+        size_t inside = 0;
+        for (size_t i = 1; i < OPCODE_COUNT; i++)
+            inside += table[i] != table[i - 1] &&
+                      table[i] - file->bias - span.start - 1 < span.end - span.start;
+        if (span.end && inside >= LEAST_HANDLERS)
+            return span;
+    }
+    return (struct function_span){0};
+}
+
+/* A program that exports nothing and is stripped still has opcode_targets, in Python/ceval.c. */
+static struct runtime_symbol evaluator_by_opcode_targets(const struct runtime_process *process,
+                                                         const struct runtime_file *file)
+{
+    static const char *const sections[] = {".data.rel.ro", ".data", ".rodata"};
+    const struct memory text = runtime_find_section(file, ".text");
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        struct memory section = runtime_find_section(file, sections[i]);
+        size_t size = MIN(section.size, MAX_SEARCHED_SECTION);
+        uint64_t *words = allocate_uninherited(size + WORD_SIZE);
+        size_t count = remote_read_some(process, section.address, words, size) / WORD_SIZE;
+        struct function_span found = {0};
+        for (size_t at = 0, run = 0; at < count && !found.end; at++) {
+            run = words[at] - text.address < text.size ? run + 1 : 0;
+            if (run && run % OPCODE_COUNT == 0)
+                found = owner_of_table(file, words + at + 1 - OPCODE_COUNT);
+        }
+        release_uninherited(words, size + WORD_SIZE);
+        if (found.end)
+            return (struct runtime_symbol){found.start + file->bias, found.end - found.start};
+    }
+    return (struct runtime_symbol){0};
+}
+
+static bool read_debug_offsets(const struct runtime_process *process, uint64_t runtime,
+                               struct cpython_layout *layout)
+{
+    uint64_t words[DEBUG_OFFSETS_WORDS];
+    return runtime && remote_read(process, runtime, words, sizeof words) &&
+           cpython_layout_from_debug_offsets(words, layout);
 }
 
 static enum attach_result identify(const struct runtime_process *process,
@@ -67,13 +112,32 @@ static enum attach_result identify(const struct runtime_process *process,
     runtime_find_symbols(file, symbol_names, SYMBOL_COUNT, symbols);
     struct runtime_symbol evaluator =
         symbols[symbols[EVALUATOR].address ? EVALUATOR : OLD_EVALUATOR];
-    if (!evaluator.address)
+    uint64_t runtime = symbols[RUNTIME].address ?: runtime_find_section(file, ".PyRuntime").address;
+    if (!evaluator.address && !runtime)
         return ATTACH_NOT_MINE;
     uint32_t hex = 0;
     if (symbols[VERSION_NUMBER].address &&
         !remote_read(process, symbols[VERSION_NUMBER].address, &hex, sizeof hex))
         return ATTACH_TOO_EARLY;
-    if (!choose_layout(file, symbols, hex ? hex >> 16 : version_by_exports(symbols), build, error))
+    unsigned version = hex                 ? hex >> 16
+                       : evaluator.address ? version_by_exports(symbols)
+                                           : version_by_text(file);
+    if (!evaluator.address)
+        evaluator = evaluator_by_opcode_targets(process, file);
+    const char *oddity = file->image->machine->word_size != 8 ? " for 32 bits"
+                         : symbols[TRACES_REFERENCES].address ? " built to trace references"
+                         : !evaluator.address                 ? " without symbols"
+                                                              : "";
+    const struct cpython_layout *known = cpython_layout_of(version >> 8, version & 0xff);
+    if (known)
+        build->layout = *known;
+    if (!version)
+        error_set(error, "%s is a CPython older than 2.6 or 3.6, which is not supported",
+                  file->path);
+    else
+        error_set(error, "%s is CPython %u.%u%s, which is not supported", file->path, version >> 8,
+                  version & 0xff, oddity);
+    if (*oddity || !(known || read_debug_offsets(process, runtime, &build->layout)))
         return ATTACH_UNSUPPORTED;
     build->image_id = file->image->id;
     build->evaluator = evaluator_locate(file, evaluator);
@@ -86,7 +150,7 @@ enum attach_result cpython_identify(struct known_builds *known,
                                     struct error *error)
 {
     struct cpython_build *slot = &known->by_image_id[file->image->id % REMEMBERED_BUILDS];
-    if (slot->layout && slot->image_id == file->image->id) {
+    if (slot->layout.major && slot->image_id == file->image->id) {
         *build = *slot;
         return ATTACH_DONE;
     }

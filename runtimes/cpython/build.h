@@ -1,4 +1,4 @@
-/* What one CPython binary is, told from what even a stripped one exports. */
+/* What one CPython binary is, even if it is stripped. */
 #pragma once
 
 #include "runtimes/cpython/layout.h"
@@ -9,7 +9,7 @@
 
 struct cpython_build {
     uint32_t image_id;
-    const struct cpython_layout *layout;
+    struct cpython_layout layout;
     struct evaluator_code evaluator;
 };
 

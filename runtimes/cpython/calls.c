@@ -42,14 +42,18 @@ static bool confirms(void *state, const struct evaluator_call *call, size_t grou
     /* A shim is the evaluator's local variable entry_frame. */
     if (outer->is_shim && (outer->address < call->sp || outer->address >= call->frame_end))
         return false;
-    if (inner->is_shim)
+    const bool is_stopped = python->process->is_thread_stopped;
+    if (inner->is_shim || (outer->is_shim && is_stopped))
         return true;
     bool holds_frame = evaluator_call_holds(call, inner->address);
-    if (holds_frame && (python->process->is_thread_stopped || call->lacks_registers))
+    if (holds_frame && (is_stopped || call->lacks_registers))
+        return true;
+    /* In 3.11 its local variable cframe leads to the innermost group, even in mid-step. */
+    if (is_stopped && group == 0 && stack->c_frame - call->sp < call->frame_end - call->sp)
         return true;
     if (!holds_frame && !call->lacks_registers)
         return false;
-    const struct python_code *code = python_code_at(python, inner->code_address);
+    const struct python_code *code = python_code_at(python, inner->code_address, 0);
     return code && points_at_bytecode(call, code);
 }
 
@@ -83,7 +87,7 @@ static bool add_frames(void *state, size_t group, enum frame_motion motion,
         const struct python_frame *frame = &stack->frames[stack->groups[group].first + i];
         if (frame->is_shim)
             continue;
-        struct python_code *code = python_code_at(python, frame->code_address);
+        struct python_code *code = python_code_at(python, frame->code_address, frame->globals);
         if (!code)
             return false;
         uint64_t offset = python_frame_offset(python, frame, code);

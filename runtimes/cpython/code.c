@@ -1,6 +1,7 @@
 #include "runtimes/cpython/code.h"
 
 #include "runtimes/cpython/lines.h"
+#include "runtimes/site_cache.h"
 
 #define MAX_CACHE_SIZE (4 * MIB)
 /* The code of a function whose table is longer has lines only as far as this goes. */
@@ -8,6 +9,8 @@
 #define MAX_BYTECODE_SIZE (64 * MIB)
 /* Immortal objects have 2^32 - 1, which older extensions go on counting from. */
 #define MAX_REFERENCES (UINT64_C(1) << 34)
+/* From 3.14 the last two bytes of the count hold flags. */
+#define COUNT_SIZE 6
 
 void code_cache_clear(struct code_cache *cache)
 {
@@ -47,15 +50,19 @@ static bool read_text(const struct python *python, uint64_t address, char *out)
     const struct cpython_layout *layout = python->layout;
     uint8_t *object = python->shared->string_bytes;
     size_t size = remote_read_some(python->process, address, object, MAX_STRING_READ);
-    if (size <= UNICODE_STATE)
+    if (size <= UNICODE_STATE(layout) + 1)
         return false;
-    uint8_t state = layout->ascii_data ? object[UNICODE_STATE] : COMPACT | ASCII | 1 << 2;
+    uint8_t state = layout->ascii_data ? object[UNICODE_STATE(layout)] : COMPACT | ASCII | 1 << 2;
+    /* There `interned` has a byte of its own, in place of the first two bits. */
+    if (layout->code.tlbc)
+        state = (uint8_t)(object[UNICODE_STATE(layout) + 1] << 2);
     size_t width = state >> 2 & 7;
     size_t start = !layout->ascii_data ? layout->bytes_data
                    : state & ASCII     ? layout->ascii_data
                                        : layout->compact_data;
-    size_t length = MIN(memory_value(&(struct memory){0, object, size}, OBJECT_SIZE, WORD_SIZE),
-                        MAX_CHARACTERS);
+    size_t length =
+        MIN(memory_value(&(struct memory){0, object, size}, OBJECT_SIZE(layout), WORD_SIZE),
+            MAX_CHARACTERS);
     if (!(state & COMPACT) || (width != 1 && width != 2 && width != 4) ||
         start + length * width > size)
         return false;
@@ -76,7 +83,8 @@ static bool is_code_type(struct python *python, uint64_t type)
 {
     uint64_t name;
     char text[sizeof "code"];
-    if (!python->code_type && remote_read(python->process, type + TYPE_NAME, &name, sizeof name) &&
+    if (!python->code_type &&
+        remote_read(python->process, type + TYPE_NAME(python->layout), &name, sizeof name) &&
         remote_read(python->process, name, text, sizeof text) &&
         memcmp(text, "code", sizeof text) == 0)
         python->code_type = type;
@@ -94,7 +102,7 @@ static bool read_header(const struct python *python, uint64_t address, struct re
 static uint64_t fingerprint_of(const struct cpython_layout *layout,
                                const struct remote_object *header)
 {
-    const uint8_t pointers[] = {OBJECT_SIZE, layout->code.name, layout->code.file,
+    const uint8_t pointers[] = {layout->object_head, layout->code.name, layout->code.file,
                                 layout->code.lines, layout->code.constants};
     uint64_t hash = field_u32(header, layout->code.first_line);
     for (size_t i = 0; i < COUNT_OF(pointers); i++)
@@ -104,7 +112,7 @@ static uint64_t fingerprint_of(const struct cpython_layout *layout,
 
 static bool read_size(const struct python *python, uint64_t object, uint64_t *size)
 {
-    return remote_read(python->process, object + OBJECT_SIZE, size, sizeof *size);
+    return remote_read(python->process, object + OBJECT_SIZE(python->layout), size, sizeof *size);
 }
 
 static bool find_bytecode(const struct python *python, const struct remote_object *header,
@@ -113,7 +121,7 @@ static bool find_bytecode(const struct python *python, const struct remote_objec
     const struct cpython_layout *layout = python->layout;
     if (layout->position_form == POSITION_POINTER) {
         code->bytecode = code->address + layout->code.bytecode;
-        code->bytecode_size = 2 * field_u64(header, OBJECT_SIZE);
+        code->bytecode_size = 2 * field_u64(header, OBJECT_SIZE(layout));
         return true;
     }
     uint64_t bytes = field_u64(header, layout->code.bytecode);
@@ -128,7 +136,8 @@ static bool is_still_alive(const struct python *python, const struct python_code
     const struct cpython_layout *layout = python->layout;
     struct remote_object header;
     return read_header(python, code->address, &header) &&
-           field_u64(&header, OBJECT_REFERENCES) - 1 < MAX_REFERENCES &&
+           (layout->is_free_threaded ||
+            field_of_size(&header, 0, COUNT_SIZE) - 1 < MAX_REFERENCES) &&
            fingerprint_of(layout, &header) == code->fingerprint;
 }
 
@@ -166,7 +175,16 @@ static struct python_code *read_code(const struct python *python, uint64_t addre
     return code;
 }
 
-struct python_code *python_code_at(struct python *python, uint64_t address)
+static bool needs_no_check(const struct python *python, const struct python_code *code,
+                           uint64_t globals)
+{
+    const struct runtime_process *process = python->process;
+    return code->checked_in == python->shared->codes.sample ||
+           (globals && globals == code->globals && process->is_thread_stopped &&
+            is_trusted_by_age(code->read_at, code->checked_at, process->now));
+}
+
+struct python_code *python_code_at(struct python *python, uint64_t address, uint64_t globals)
 {
     const struct cpython_layout *layout = python->layout;
     struct code_cache *cache = &python->shared->codes;
@@ -180,11 +198,11 @@ struct python_code *python_code_at(struct python *python, uint64_t address)
             position = match.id;
         }
     }
-    if (code && code->checked_in == cache->sample)
+    if (code && needs_no_check(python, code, globals))
         return code;
     struct remote_object header;
     if (!read_header(python, address, &header) ||
-        !is_code_type(python, field_u64(&header, OBJECT_TYPE)))
+        !is_code_type(python, field_u64(&header, OBJECT_TYPE(layout))))
         return NULL;
     if (!code || code->fingerprint != fingerprint_of(layout, &header)) {
         if (code) {
@@ -200,6 +218,8 @@ struct python_code *python_code_at(struct python *python, uint64_t address)
         ARRAY_PUSH(cache->all, code);
     }
     code->checked_in = cache->sample;
+    code->checked_at = python->process->now;
+    code->globals = globals;
     return code;
 }
 
@@ -220,7 +240,7 @@ struct python_code *python_code_by_bytecode(struct python *python, uint64_t byte
     }
     /* One that was first read after this sample may have taken over the memory since. */
     return newest && newest->read_at < python->process->taken_at &&
-                   python_code_at(python, newest->address) == newest
+                   python_code_at(python, newest->address, 0) == newest
                ? newest
                : NULL;
 }

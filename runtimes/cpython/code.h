@@ -1,4 +1,5 @@
-/* Code objects, read once and then checked with each use, since their memory is soon used again. */
+/* Code objects, read once and then checked as they are used, since their memory is soon used again.
+ */
 #pragma once
 
 #include "runtimes/cpython/cpython.h"
@@ -7,9 +8,11 @@ struct python_code {
     uint64_t serial; /* of its process */
     uint64_t address;
     uint64_t fingerprint;
-    int64_t read_at;
+    int64_t read_at, checked_at;
+    uint64_t globals;    /* of the frame that it was last checked for */
     uint64_t checked_in; /* the number of a sample */
     uint64_t bytecode, bytecode_size;
+    uint64_t thread_bytecode; /* without the GIL, the last copy of a thread's own that was seen */
     uint32_t function, first_line;
     bool is_hidden; /* the interpreter's own, which no traceback shows */
     /* The last answer of python_code_line. */
@@ -23,8 +26,8 @@ struct python_code {
 void code_cache_next_sample(struct code_cache *cache, const struct frame_names *names);
 void code_cache_clear(struct code_cache *cache);
 
-/* NULL if no code object is there. */
-struct python_code *python_code_at(struct python *python, uint64_t address);
+/* NULL if no code object is there. `globals` are those of its frame, or 0. */
+struct python_code *python_code_at(struct python *python, uint64_t address, uint64_t globals);
 /* Among those that were read before, the one whose bytecode starts there and is still there.
  * Where functions may share their bytecode, the call must also hold the object's own address. */
 struct python_code *python_code_by_bytecode(struct python *python, uint64_t bytecode,

@@ -11,13 +11,13 @@ static void *create(void)
     return NEW(struct cpython);
 }
 
+static const char *const marks[] = {"_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx", ".PyRuntime",
+                                    NULL};
+
+/* So that the readers are on before a script's first instruction. */
 static bool recognizes(const char *file_name)
 {
-    static const char *const prefixes[] = {"python", "libpython", "platform-python", "uwsgi"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (text_after(file_name, prefixes[i]))
-            return true;
-    return false;
+    return text_after(file_name, "python") || text_after(file_name, "libpython");
 }
 
 static enum attach_result attach(void *shared, struct runtime_process *process,
@@ -40,14 +40,15 @@ static enum attach_result attach(void *shared, struct runtime_process *process,
     *python = (struct python){
         .shared = cpython,
         .process = process,
-        .layout = build.layout,
+        .own_layout = build.layout,
+        .layout = &python->own_layout,
         .serial = ++cpython->last_serial,
         .interpreter = {.ops = &python_interpreter_ops,
                         .state = python,
                         .process = process,
                         .evaluator = build.evaluator,
                         .bias = file->bias,
-                        .has_one_frame_per_call = build.layout->entry_mark == ENTRY_ALWAYS},
+                        .has_one_frame_per_call = build.layout.entry_mark == ENTRY_ALWAYS},
     };
     return ATTACH_DONE;
 }
@@ -71,7 +72,8 @@ static void detach(void *state)
 static void describe(void *state, struct buffer *out)
 {
     const struct cpython_layout *layout = ((const struct python *)state)->layout;
-    buffer_printf(out, "CPython %u.%u: Python frames with lines", layout->major, layout->minor);
+    buffer_printf(out, "CPython %u.%u%s: Python frames with lines", layout->major, layout->minor,
+                  layout->is_free_threaded ? " without the GIL" : "");
 }
 
 /* The trampolines of -X perf (Python/asm_trampoline.S) have no CFI. They push one word and leave
@@ -102,7 +104,7 @@ static enum generated_step step(void *state, const struct memory *stack, struct 
     return GENERATED_STEPPED;
 }
 
-static bool finish(void *state, const struct runtime_sample *sample)
+static enum added_frames finish(void *state, const struct runtime_sample *sample)
 {
     struct python *python = state;
     code_cache_next_sample(&python->shared->codes, python->process->names);
@@ -111,10 +113,11 @@ static bool finish(void *state, const struct runtime_sample *sample)
 
 const struct runtime cpython_runtime = {
     .mapping_name = "[cpython]",
-    .max_delay = DELAY_NONE,
+    .needs_stopped_thread = true,
     .create = create,
     .destroy = free,
     .recognizes = recognizes,
+    .marks = marks,
     .attach = attach,
     .detach = detach,
     .describe = describe,

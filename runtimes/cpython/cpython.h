@@ -35,6 +35,7 @@ struct python {
     struct cpython *shared;
     const struct runtime_process *process;
     const struct cpython_layout *layout;
+    struct cpython_layout own_layout;
     uint64_t serial;    /* no other has had it */
     uint64_t code_type; /* the address of PyCode_Type; 0 until one code object has been seen */
     struct interpreter interpreter;

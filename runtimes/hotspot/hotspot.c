@@ -103,7 +103,7 @@ static enum generated_step step(void *jvm, const struct memory *stack, struct wa
 
 /* Names the addresses that came from the kernel's chain of frame pointers. Compiled Java keeps none
  * by default, so where the chain only lengthens a walk, it is cut at the first Java frame. */
-static bool finish(void *jvm, const struct runtime_sample *sample)
+static enum added_frames finish(void *jvm, const struct runtime_sample *sample)
 {
     struct walk *walk = sample->walk;
     for (size_t i = 0; i < walk->count; i++) {
@@ -115,7 +115,7 @@ static bool finish(void *jvm, const struct runtime_sample *sample)
             walk->end = walk->end == WALK_ROOT ? WALK_COPY_ENDED : walk->end;
         }
     }
-    return false;
+    return ADDED_FROM_SAMPLE;
 }
 
 const struct runtime hotspot_runtime = {

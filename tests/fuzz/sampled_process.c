@@ -18,6 +18,12 @@ static size_t read_memory(void *context, uint64_t address, void *out, size_t siz
     return got < 0 ? 0 : (size_t)got;
 }
 
+static bool has_stayed_stopped(void *context, const struct memory *copy)
+{
+    (void)context;
+    return copy->size % 3 != 1;
+}
+
 static void write_at(const struct sampled_process *process, struct cursor bytes, off_t address)
 {
     REQUIRE(pwrite(process->memory_fd, bytes.at, bytes.left, address) == (ssize_t)bytes.left);
@@ -33,6 +39,7 @@ void sampled_process_open(struct sampled_process *process, struct cursor *input)
         .remote = {.now = taken_at,
                    .taken_at = taken_at,
                    .read_memory = read_memory,
+                   .has_stayed_stopped = has_stayed_stopped,
                    .context = process,
                    .names = &process->names,
                    .unwinder = &process->unwinder},

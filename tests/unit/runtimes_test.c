@@ -48,7 +48,8 @@ static const char *python_obstacle, *java_obstacle;
 
 struct replay {
     const struct process_image *memory; /* what reads find */
-    size_t reads, failing_read;         /* counted from 1 */
+    const struct process_image *sampled;
+    size_t reads, failing_read; /* counted from 1 */
     int perf_map;
     size_t descriptors_left;
     struct runtimes runtimes;
@@ -57,7 +58,7 @@ struct replay {
     struct generated_code hooks;
     struct unwinder unwinder;
     struct walk walk;
-    bool is_inferred;
+    bool has_read_frames;
     struct buffer text;
 };
 
@@ -67,6 +68,13 @@ static size_t read_memory(void *context, uint64_t address, void *out, size_t siz
     return ++replay->reads == replay->failing_read
                ? 0
                : process_image_read(replay->memory, address, out, size);
+}
+
+static bool has_stayed_stopped(void *context, const struct memory *copy)
+{
+    (void)copy;
+    const struct replay *replay = context;
+    return replay->memory == replay->sampled;
 }
 
 static int open_jit_file(void *context, enum jit_file which)
@@ -111,6 +119,7 @@ static struct replay *replay_open(struct process_image *image)
     replay->attachments.process =
         (struct runtime_process){.read_memory = read_memory,
                                  .open_jit_file = open_jit_file,
+                                 .has_stayed_stopped = has_stayed_stopped,
                                  .context = replay,
                                  .names = &replay->names,
                                  .unwinder = &replay->unwinder,
@@ -149,9 +158,12 @@ static const char *replay_sample(struct replay *replay, const struct process_ima
 {
     const struct runtime_sample sample = {&sampled->position,
                                           process_image_stack(sampled, copy_size), &replay->walk};
+    replay->sampled = sampled;
+    replay->attachments.process.is_thread_stopped = true;
     attachments_begin_sample(&replay->attachments);
     walk_stack(&replay->unwinder, sample.start, &sample.stack, sample.walk);
-    replay->is_inferred = attachments_finish(&replay->attachments, &sample);
+    replay->has_read_frames =
+        attachments_finish(&replay->attachments, &sample) != ADDED_FROM_SAMPLE;
     buffer_free(&replay->text);
     const struct frame *frames = replay->walk.frames;
     buffer_printf(&replay->text, " ");
@@ -205,7 +217,7 @@ TEST(python_frames_stand_between_native_ones)
     SKIP_FOR(python_obstacle);
     struct replay *replay = replay_open(&python[0]);
     assert_string_equal(replay_sample(replay, &python[0], WHOLE_COPY), FIRST_PAUSE);
-    assert_true(replay->is_inferred && replay->walk.end == WALK_ROOT);
+    assert_true(replay->has_read_frames && replay->walk.end == WALK_ROOT);
     assert_true(has_native_caller(replay, "key") && has_native_caller(replay, "<module>"));
     replay->memory = &python[1];
     assert_string_equal(replay_sample(replay, &python[1], WHOLE_COPY), SECOND_PAUSE);
@@ -237,8 +249,8 @@ TEST(a_short_copy_gives_all_python_frames_or_none)
         walk_stack(&replay->unwinder, &python[0].position, &copy, &replay->walk);
         bool is_cut = replay->walk.end == WALK_COPY_ENDED;
         const char *frames = replay_sample(replay, &python[0], size);
-        assert_string_equal(frames, replay->is_inferred ? FIRST_PAUSE : " ");
-        completed += is_cut && replay->is_inferred && replay->walk.end == WALK_ROOT;
+        assert_string_equal(frames, replay->has_read_frames ? FIRST_PAUSE : " ");
+        completed += is_cut && replay->has_read_frames && replay->walk.end == WALK_ROOT;
     }
     assert_true(completed > 0);
     replay_close(replay);
@@ -266,10 +278,10 @@ TEST(python_wants_samples_at_once_only_while_it_is_sampled)
     SKIP_FOR(python_obstacle);
     struct replay *replay = replay_open(&python[0]);
     int64_t now = replay->attachments.process.now;
-    assert_true(runtimes_max_delay(&replay->runtimes, now) == NEVER);
+    assert_true(!runtimes_need_stopped_threads(&replay->runtimes, now));
     replay_sample(replay, &python[0], WHOLE_COPY);
-    assert_true(runtimes_max_delay(&replay->runtimes, now) == DELAY_NONE);
-    assert_true(runtimes_max_delay(&replay->runtimes, now + 60 * NS_PER_SECOND) == NEVER);
+    assert_true(runtimes_need_stopped_threads(&replay->runtimes, now));
+    assert_true(!runtimes_need_stopped_threads(&replay->runtimes, now + 60 * NS_PER_SECOND));
     replay_close(replay);
 }
 
@@ -281,7 +293,7 @@ TEST(java_frames_are_the_same_interpreted_and_compiled)
         struct replay *replay = replay_open(images[i]);
         assert_contains(replay_sample(replay, images[i], WHOLE_COPY), JAVA_CHAIN);
         assert_contains(replay->text.data, " java.io.FileInputStream.readBytes:0 ");
-        assert_true(!replay->is_inferred && replay->walk.end == WALK_ROOT);
+        assert_true(!replay->has_read_frames && replay->walk.end == WALK_ROOT);
         replay_close(replay);
     }
 }

@@ -6,7 +6,11 @@
 #define Py_BUILD_CORE
 #endif
 #include <Python.h>
-#if PY_VERSION_HEX >= 0x030b0000
+#undef NDEBUG
+#include <assert.h>
+#if PY_VERSION_HEX >= 0x030e0000
+#include <internal/pycore_interpframe_structs.h>
+#elif PY_VERSION_HEX >= 0x030b0000
 #include <internal/pycore_frame.h>
 #else
 #include <frameobject.h>
@@ -23,6 +27,7 @@ static struct cpython_layout from_headers(void)
         .code = {.file = offsetof(PyCodeObject, co_filename),
                  .first_line = offsetof(PyCodeObject, co_firstlineno),
                  .constants = offsetof(PyCodeObject, co_consts)},
+        .object_head = sizeof(PyObject),
         .bytes_data = offsetof(PyBytesObject, ob_sval),
     };
 #if SINCE(13)
@@ -38,18 +43,28 @@ static struct cpython_layout from_headers(void)
     layout.thread.frame = offsetof(PyThreadState, frame);
     layout.frame.previous = offsetof(PyFrameObject, f_back);
     layout.frame.code = offsetof(PyFrameObject, f_code);
+    layout.frame.globals = offsetof(PyFrameObject, f_globals);
     layout.frame.position = offsetof(PyFrameObject, f_lasti);
     layout.code.name = offsetof(PyCodeObject, co_name);
     layout.code.bytecode = offsetof(PyCodeObject, co_code);
 #endif
-#if SINCE(12)
+#if SINCE(14)
+    _Static_assert(FRAME_OWNED_BY_INTERPRETER == OWNED_BY_C_STACK, "the owner of a shim");
+#elif SINCE(12)
     _Static_assert(FRAME_OWNED_BY_CSTACK == OWNED_BY_C_STACK, "the owner of a shim");
+#endif
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+    layout.frame.tlbc_index = offsetof(_PyInterpreterFrame, tlbc_index);
+    layout.code.tlbc = offsetof(PyCodeObject, co_tlbc);
+#endif
+#if SINCE(12)
     layout.frame.entry = offsetof(_PyInterpreterFrame, owner);
 #elif SINCE(11)
     layout.frame.entry = offsetof(_PyInterpreterFrame, is_entry);
 #endif
 #if SINCE(11)
     layout.frame.previous = offsetof(_PyInterpreterFrame, previous);
+    layout.frame.globals = offsetof(_PyInterpreterFrame, f_globals);
     layout.code.name = offsetof(PyCodeObject, co_qualname);
     layout.code.bytecode = offsetof(PyCodeObject, co_code_adaptive);
 #endif
@@ -59,32 +74,38 @@ static struct cpython_layout from_headers(void)
     layout.code.lines = offsetof(PyCodeObject, co_lnotab);
 #endif
 #if SINCE(0)
-    _Static_assert(offsetof(PyASCIIObject, length) == OBJECT_SIZE, "a string's length");
-    _Static_assert(offsetof(PyASCIIObject, state) == UNICODE_STATE, "a string's state");
+    assert(offsetof(PyASCIIObject, length) == OBJECT_SIZE(&layout));
+    assert(offsetof(PyASCIIObject, state) == UNICODE_STATE(&layout));
     layout.ascii_data = sizeof(PyASCIIObject);
     layout.compact_data = sizeof(PyCompactUnicodeObject);
 #endif
-    _Static_assert(offsetof(PyObject, ob_type) == OBJECT_TYPE, "an object's type");
-    _Static_assert(offsetof(PyVarObject, ob_size) == OBJECT_SIZE, "an object's size");
-    _Static_assert(offsetof(PyTypeObject, tp_name) == TYPE_NAME, "a type's name");
+    assert(offsetof(PyObject, ob_type) == OBJECT_TYPE(&layout));
+    assert(offsetof(PyVarObject, ob_size) == OBJECT_SIZE(&layout));
+    assert(offsetof(PyTypeObject, tp_name) == TYPE_NAME(&layout));
     return layout;
 }
 
 static void print(const struct cpython_layout *it)
 {
-    printf(".thread = {%d, %d, %d, %d}, .frame = {%d, %d, %d, %d}, "
-           ".code = {%d, %d, %d, %d, %d, %d}, %d, %d, %d\n",
+    printf("{%d, %d, %d, %d}, {%d, %d, %d, %d, %d, %d}, {%d, %d, %d, %d, %d, %d, %d}, "
+           "%d, %d, %d, %d\n",
            it->thread.next, it->thread.interpreter, it->thread.c_frame, it->thread.frame,
-           it->frame.previous, it->frame.code, it->frame.position, it->frame.entry, it->code.name,
-           it->code.file, it->code.first_line, it->code.lines, it->code.constants,
-           it->code.bytecode, it->bytes_data, it->ascii_data, it->compact_data);
+           it->frame.previous, it->frame.code, it->frame.position, it->frame.entry,
+           it->frame.globals, it->frame.tlbc_index, it->code.name, it->code.file,
+           it->code.first_line, it->code.lines, it->code.constants, it->code.bytecode,
+           it->code.tlbc, it->bytes_data, it->ascii_data, it->compact_data, it->object_head);
 }
 
+/* From 3.13 on, the interpreter's _Py_DebugOffsets come on standard input. */
 int main(void)
 {
-    const struct cpython_layout *ours = cpython_layout_of(PY_MAJOR_VERSION, PY_MINOR_VERSION);
+    const struct cpython_layout *known = cpython_layout_of(PY_MAJOR_VERSION, PY_MINOR_VERSION);
+    struct cpython_layout ours = known ? *known : (struct cpython_layout){0};
+    uint64_t words[DEBUG_OFFSETS_WORDS];
+    if (!known && fread(words, sizeof words, 1, stdin))
+        cpython_layout_from_debug_offsets(words, &ours);
     struct cpython_layout theirs = from_headers();
-    print(ours ? ours : &(struct cpython_layout){0});
+    print(&ours);
     print(&theirs);
     return 0;
 }

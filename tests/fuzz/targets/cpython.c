@@ -3,7 +3,7 @@
 #include "tests/fuzz/sampled_process.h"
 
 enum {
-    VERSION_COUNT = 9,
+    VERSION_COUNT = 8,
     IS_STOPPED = 0x40,
     HAS_SHORT_COPY = 0x80,
     EVALUATOR_SIZE = 0x1000,
@@ -38,6 +38,10 @@ static bool finish(void *python, struct sampled_process *process)
 
 static bool run(uint8_t mode, struct cursor *input)
 {
+    uint64_t offsets[DEBUG_OFFSETS_WORDS] = {0};
+    struct cpython_layout layout = *layout_of(mode);
+    memcpy(offsets, input->at, MIN(input->left, sizeof offsets));
+    cpython_layout_from_debug_offsets(offsets, &layout);
     struct sampled_process process;
     sampled_process_open(&process, input);
     process.remote.is_thread_stopped = mode & IS_STOPPED;
@@ -45,7 +49,7 @@ static bool run(uint8_t mode, struct cursor *input)
     /* As a build that is known, it needs no file. */
     struct cpython *shared = cpython_runtime.create();
     shared->builds.by_image_id[0] = (struct cpython_build){
-        .layout = layout_of(mode), .evaluator.hot = {FILE_CODE_AT, FILE_CODE_AT + EVALUATOR_SIZE}};
+        .layout = layout, .evaluator.hot = {FILE_CODE_AT, FILE_CODE_AT + EVALUATOR_SIZE}};
     const struct runtime_file file = {.image = &(struct image){0}, .start = MEMORY_AT};
     void *python;
     struct error error;
@@ -73,21 +77,21 @@ static void link_to(uint8_t *bytes, size_t offset, size_t target)
 
 static void put_code(const struct cpython_layout *layout, uint8_t *memory)
 {
-    put(memory, CODE + OBJECT_REFERENCES, 1);
-    link_to(memory, CODE + OBJECT_TYPE, TYPE);
-    link_to(memory, TYPE + TYPE_NAME, TYPE);
+    put(memory, CODE, 1);
+    link_to(memory, CODE + OBJECT_TYPE(layout), TYPE);
+    link_to(memory, TYPE + TYPE_NAME(layout), TYPE);
     memcpy(memory + TYPE, "code", sizeof "code");
-    put(memory, CODE + OBJECT_SIZE, 4);
+    put(memory, CODE + OBJECT_SIZE(layout), 4);
     link_to(memory, CODE + layout->code.name, TEXT);
     link_to(memory, CODE + layout->code.file, TEXT);
     link_to(memory, CODE + layout->code.lines, LINES);
     if (layout->position_form != POSITION_POINTER)
         link_to(memory, CODE + layout->code.bytecode, LINES);
     memory[CODE + layout->code.first_line] = 7;
-    put(memory, TEXT + OBJECT_SIZE, 4);
-    memory[TEXT + UNICODE_STATE] = 0x64; /* compact ASCII */
+    put(memory, TEXT + OBJECT_SIZE(layout), 4);
+    memory[TEXT + UNICODE_STATE(layout)] = 0x64; /* compact ASCII */
     memcpy(memory + TEXT + (layout->ascii_data ?: layout->bytes_data), "work", sizeof "work");
-    put(memory, LINES + OBJECT_SIZE, 8);
+    put(memory, LINES + OBJECT_SIZE(layout), 8);
     put(memory, LINES + layout->bytes_data, 0x0281020402e80202);
 }
 

@@ -1,0 +1,50 @@
+#include "agent/sampler/stillness.h"
+
+static bool samples_switches(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+}
+
+void stillness_of_record(struct stillness *stillness, const struct perf_record *record)
+{
+    const struct rings *rings = stillness->rings;
+    const struct ring *ring = rings->current;
+    stillness->reason = STILL_UNKNOWN;
+    if (!ring || !stillness->readers)
+        return;
+    bool has_clock = rings->attr.flags & ATTR_USE_CLOCKID;
+    stillness->cpu = ring->cpu;
+    stillness->tid = record->tid;
+    stillness->taken_at = has_clock ? (int64_t)record->time : 0;
+    stillness->is_in_kernel = record->sample.is_in_kernel;
+    if (samples_switches(ring->attr))
+        stillness->reason = STILL_SWITCHED;
+    else if ((has_clock || !rings_have_later_sample(rings)) &&
+             readers_were_woken_by(stillness->readers, ring->cpu, stillness->taken_at))
+        stillness->reason = STILL_HELD;
+}
+
+void stillness_of_own_stack(struct stillness *stillness, bool is_blocked)
+{
+    stillness->reason = is_blocked ? STILL_IN_ITS_WAIT : STILL_UNKNOWN;
+    stillness->is_in_kernel = false;
+}
+
+static void note_return(void *context, const struct perf_record *record)
+{
+    struct stillness *stillness = context;
+    bool is_back = record->type == PERF_RECORD_SWITCH && !record->switched.is_out &&
+                   record->tid == stillness->tid && (int64_t)record->time > stillness->taken_at;
+    if (is_back || record->type == PERF_RECORD_LOST)
+        stillness->reason = STILL_UNKNOWN;
+}
+
+bool stillness_lasts(const struct stillness *stillness)
+{
+    struct stillness now = *stillness;
+    if (now.reason == STILL_HELD)
+        return readers_still_hold(now.readers, now.cpu, now.taken_at);
+    if (now.reason == STILL_SWITCHED)
+        rings_look_ahead(now.rings, note_return, &now);
+    return now.reason != STILL_UNKNOWN;
+}
