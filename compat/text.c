@@ -96,3 +96,13 @@ void text_hex(char *out, const void *bytes, size_t size)
     }
     *out = '\0';
 }
+
+char *text_put_utf8(char *out, uint32_t character)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    *out++ = (char)(leads[more] | character >> 6 * more);
+    while (more-- > 0)
+        *out++ = (char)(0x80 | (character >> 6 * more & 0x3f));
+    return out;
+}

@@ -20,3 +20,7 @@ const char *path_basename(const char *path);
 bool path_needs_shell(const char *path);
 /* `out` takes 2 * size + 1 characters, in lower case. */
 void text_hex(char *out, const void *bytes, size_t size);
+
+#define UTF8_LONGEST 4
+/* Writes one character, and returns where the next goes. */
+char *text_put_utf8(char *out, uint32_t character);

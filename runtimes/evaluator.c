@@ -142,14 +142,21 @@ static bool is_evaluating(const struct call_search *search, const struct walk *w
            (evaluator->jit_file && walk->frames[walk->count - 1].file == evaluator->jit_file);
 }
 
+/* An evaluator that calls generated code, by way of one helper at most, leaves its frames to that.
+ */
+static bool has_called_jit(const struct call_search *search, const struct walk *walk)
+{
+    const uint32_t jit_file = search->evaluator->jit_file;
+    const struct frame *own = &walk->frames[walk->count - 1];
+    return jit_file && own->file != jit_file &&
+           ((walk->count > 1 && own[-1].file == jit_file) ||
+            (walk->count > 2 && own[-2].file == jit_file));
+}
+
 static bool visit_position(void *context, const struct walk *walk)
 {
     struct call_search *search = context;
-    bool is_evaluator = is_evaluating(search, walk);
-    /* An evaluator that calls generated code leaves its own frames to that. */
-    if (search->open && is_evaluator && search->evaluator->jit_file &&
-        walk->frames[search->open->frame].file == search->evaluator->jit_file)
-        return true;
+    bool is_evaluator = is_evaluating(search, walk) && !has_called_jit(search, walk);
     if (search->open)
         close_call(search, &walk->position);
     if (is_evaluator && search->calls->count < MAX_FRAMES)

@@ -18,3 +18,4 @@ include runtimes/jit/local.mk
 include runtimes/perl/local.mk
 include runtimes/php/local.mk
 include runtimes/ruby/local.mk
+include runtimes/v8/local.mk

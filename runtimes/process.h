@@ -22,7 +22,6 @@ struct runtime_process {
     bool (*has_stayed_stopped)(void *context, const struct memory *copy);
     void *context;
 
-    const char *name; /* the kernel's, as in /proc/PID/comm */
     struct frame_names *names;
     struct unwinder *unwinder; /* sees this process's mappings */
     size_t *descriptors_left;  /* take one for each that is kept open */

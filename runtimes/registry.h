@@ -9,6 +9,7 @@
     ENTRY(RUNTIME_PHP, php_runtime)                                                                \
     ENTRY(RUNTIME_RUBY, ruby_runtime)                                                              \
     ENTRY(RUNTIME_PERL, perl_runtime)                                                              \
+    ENTRY(RUNTIME_V8, v8_runtime)                                                                  \
     ENTRY(RUNTIME_JIT, jit_runtime)
 
 #define RUNTIME_ID(id, definition) id,

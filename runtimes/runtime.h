@@ -38,6 +38,8 @@ struct runtime {
     const char *mapping_name; /* of its frames in a profile */
     /* Its frames change as the thread runs, so each sample is to be read at once. */
     bool needs_stopped_thread;
+    bool has_generated_code_in_file; /* `step` is called for what has no CFI in the marked file too
+                                      */
 
     /* Makes what all its processes share, such as caches under one bound. It outlives them. */
     void *(*create)(void);

@@ -47,8 +47,12 @@ runtime_set runtimes_marked_in(struct image *image)
     }
     uint64_t found = find_marks(image->elf, marks.items, marks.count);
     runtime_set set = 0;
-    for (size_t i = 0; i < owners.count; i++)
-        set |= (runtime_set)(found >> i & 1) << owners.items[i];
+    for (size_t i = 0; i < owners.count; i++) {
+        if (!(found >> i & 1))
+            continue;
+        set |= 1U << owners.items[i];
+        image->has_generated_code |= runtime_registry[owners.items[i]]->has_generated_code_in_file;
+    }
     ARRAY_FREE(marks);
     ARRAY_FREE(owners);
     return set;

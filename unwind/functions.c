@@ -31,9 +31,11 @@ static uint64_t offset_at(const struct memory *file, uint64_t address)
     return (uint64_t)(int32_t)word;
 }
 
-/* libdw searches the same table, but gives only rows. The layout is in the Linux Standard Base,
+/* The last function that starts at or before an address, and where the next one does. libdw
+ * searches the same table, but gives only rows. The layout is in the Linux Standard Base,
  * "Exception Frames". Only the encodings that linkers use are read. */
-struct function_span function_with_cfi(const struct image *image, uint64_t address)
+static struct function_span function_before(const struct image *image, uint64_t address,
+                                            uint64_t *next)
 {
     const uint32_t usual_header = 1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8 |
                                   DW_EH_PE_udata4 << 16 |
@@ -43,8 +45,9 @@ struct function_span function_with_cfi(const struct image *image, uint64_t addre
     if (offset_at(&file, table) != usual_header)
         return (struct function_span){0};
     const uint64_t pairs = table + 12;
+    const uint64_t count = (uint32_t)offset_at(&file, table + 8);
     uint64_t low = 0;
-    for (uint64_t high = (uint32_t)offset_at(&file, table + 8); high - low > 1;) {
+    for (uint64_t high = count; high - low > 1;) {
         uint64_t middle = low + (high - low) / 2;
         if (table + offset_at(&file, pairs + 8 * middle) <= address)
             low = middle;
@@ -53,10 +56,26 @@ struct function_span function_with_cfi(const struct image *image, uint64_t addre
     }
     uint64_t start = table + offset_at(&file, pairs + 8 * low);
     uint64_t fde_start = table + offset_at(&file, pairs + 8 * low + 4) + 8;
-    uint64_t size = (uint32_t)offset_at(&file, fde_start + 4);
-    if (fde_start + offset_at(&file, fde_start) != start || address - start >= size)
+    *next = low + 1 < count ? table + offset_at(&file, pairs + 8 * (low + 1)) : 0;
+    if (fde_start + offset_at(&file, fde_start) != start || address < start)
         return (struct function_span){0};
-    return (struct function_span){start, start + size};
+    return (struct function_span){start, start + (uint32_t)offset_at(&file, fde_start + 4)};
+}
+
+struct function_span function_with_cfi(const struct image *image, uint64_t address)
+{
+    uint64_t next;
+    struct function_span before = function_before(image, address, &next);
+    return address < before.end ? before : (struct function_span){0};
+}
+
+struct function_span gap_without_cfi(const struct image *image, uint64_t address)
+{
+    uint64_t next = 0;
+    struct function_span before = function_before(image, address, &next);
+    return before.end && address >= before.end && address < next
+               ? (struct function_span){before.end, next}
+               : (struct function_span){0};
 }
 
 static struct function_span search_symbols(Elf *elf, uint64_t address)

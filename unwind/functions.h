@@ -10,6 +10,8 @@ struct function_span {
 
 /* By the table in .eh_frame_hdr, which is quick. */
 struct function_span function_with_cfi(const struct image *image, uint64_t address);
+/* From the end of the function before an address to the start of the next, by the same table. */
+struct function_span gap_without_cfi(const struct image *image, uint64_t address);
 /* By that, or else by a search of the symbols. */
 struct function_span function_around(struct image *image, uint64_t address);
 

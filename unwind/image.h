@@ -14,6 +14,7 @@ struct image {
     Elf *elf;
     uint64_t entry;
     bool is_go, is_c_library;
+    bool has_generated_code; /* a runtime wants to step what has no CFI in it */
 
     Dwarf_CFI *eh_frame;
     bool has_read_eh_frame, has_eh_frame_table;

@@ -278,7 +278,7 @@ static bool step_without_cfi(struct walker *walker, const struct memory *stack,
                              struct walk_position *at)
 {
     const struct generated_code *generated = walker->unwinder->generated;
-    if (!walker->code.image && generated) {
+    if (generated && (!walker->code.image || walker->code.image->has_generated_code)) {
         enum generated_step taken = generated->step(generated->context, stack, walker->walk);
         if (taken != GENERATED_UNKNOWN)
             return taken == GENERATED_STEPPED;

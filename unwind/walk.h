@@ -45,7 +45,8 @@ enum generated_step {
     GENERATED_STOPPED, /* the walk's `end` says why */
 };
 
-/* How language runtimes take part in a walk, for code that has no image. */
+/* How language runtimes take part in a walk, for code that has no image, or no CFI in one
+ * that `has_generated_code`. */
 struct generated_code {
     /* May replace the frame for this runtime address (of a return address, less one). */
     void (*name)(void *context, uint64_t address, struct frame *frame);

@@ -131,7 +131,6 @@ static void add_process(struct runtime_host *host, struct process *process)
                                     .open_jit_file = request_jit_file,
                                     .has_stayed_stopped = has_stayed_stopped,
                                     .context = hosted,
-                                    .name = process->name,
                                     .names = &host->names,
                                     .unwinder = &tracker->unwinder,
                                     .descriptors_left = &tracker->modules.descriptors_left}},

@@ -1,5 +1,6 @@
 #include "runtimes/cpython/code.h"
 
+#include "compat/text.h"
 #include "runtimes/cpython/lines.h"
 #include "runtimes/site_cache.h"
 
@@ -28,16 +29,6 @@ void code_cache_next_sample(struct code_cache *cache, const struct frame_names *
         code_cache_clear(cache);
     cache->generation = names->generation;
     cache->sample++;
-}
-
-static char *put_utf8(char *out, uint32_t character)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    *out++ = (char)(leads[more] | character >> 6 * more);
-    while (more-- > 0)
-        *out++ = (char)(0x80 | (character >> 6 * more & 0x3f));
-    return out;
 }
 
 /* `out` takes TEXT_SIZE bytes. The state's bits are PyASCIIObject's, in unicodeobject.h. */
@@ -72,7 +63,7 @@ static bool read_text(const struct python *python, uint64_t address, char *out)
         if (state & ASCII)
             *out++ = (char)character;
         else
-            out = put_utf8(out, character);
+            out = text_put_utf8(out, character);
     }
     *out = '\0';
     return true;

@@ -22,9 +22,14 @@ static const struct {
     {"InlineCacheBuffer", BLOB_DISPATCH},
 };
 
+static size_t size_of_copy(const struct code_blob *blob)
+{
+    return blob->end - blob->start + blob->outer_parts[0].size + blob->outer_parts[1].size;
+}
+
 static void drop_bytes(struct code_blobs *blobs, struct code_blob *blob)
 {
-    blobs->bytes_held -= blob->bytes ? blob->end - blob->start : 0;
+    blobs->bytes_held -= blob->bytes ? size_of_copy(blob) : 0;
     free(blob->bytes);
     blob->bytes = NULL;
 }
@@ -71,7 +76,7 @@ static uint64_t find_block(const struct runtime_process *process, const struct c
 
 static bool is_method(const struct jvm_layout *layout, const struct remote_object *header)
 {
-    return field_u32(header, layout->blob.header_size) == layout->nmethod.type_size;
+    return field_u16(header, layout->blob.header_size) == layout->nmethod.type_size;
 }
 
 /* Returns a number that tells this blob from any other that takes its place, or 0 if it is free. */
@@ -105,7 +110,27 @@ bool blobs_check_again(const struct code_blobs *blobs, struct code_blob *blob)
 static uint64_t place_in(const struct jvm_layout *layout, const struct code_blob *blob,
                          const struct remote_object *header, uint64_t field)
 {
-    return layout->version == 8 ? blob->start + field_u32(header, field) : field_u64(header, field);
+    return layout->version == 8 || layout->version >= 23 ? blob->start + field_u32(header, field)
+                                                         : field_u64(header, field);
+}
+
+static void place_outer_parts(const struct jvm_layout *layout, const struct remote_object *header,
+                              struct code_blob *blob)
+{
+    struct outer_part *parts = blob->outer_parts;
+    parts[0] = (struct outer_part){field_u64(header, layout->nmethod.immutable_data),
+                                   field_u32(header, layout->nmethod.immutable_size)};
+    blob->pc_descs = blob->end + field_u32(header, layout->nmethod.pc_descs);
+    blob->scopes = blob->pc_descs_end = blob->end + field_u32(header, layout->nmethod.scopes);
+    if (layout->version < 25) {
+        blob->metadata = blob->start + field_u32(header, layout->blob.data) +
+                         field_u16(header, layout->nmethod.metadata);
+        return;
+    }
+    uint32_t relocations = field_u32(header, layout->blob.relocation_size);
+    parts[1] = (struct outer_part){field_u64(header, layout->blob.mutable_data) + relocations,
+                                   field_u32(header, layout->blob.mutable_size) - relocations};
+    blob->metadata = blob->end + parts[0].size;
 }
 
 static void describe_method(const struct jvm_layout *layout, const struct remote_object *header,
@@ -114,10 +139,14 @@ static void describe_method(const struct jvm_layout *layout, const struct remote
     blob->kind = BLOB_METHOD;
     blob->method = field_u64(header, layout->nmethod.method);
     blob->frame_complete =
-        blob->code + (uint64_t)(int32_t)field_u32(header, layout->blob.frame_complete);
+        blob->code + (uint64_t)(int16_t)field_u16(header, layout->blob.frame_complete);
     blob->deopt_handlers[0] = place_in(layout, blob, header, layout->nmethod.deopt_handler);
     blob->deopt_handlers[1] = place_in(layout, blob, header, layout->nmethod.deopt_handle_handler);
     blob->original_pc = field_u32(header, layout->nmethod.original_pc);
+    if (layout->version >= 23) {
+        place_outer_parts(layout, header, blob);
+        return;
+    }
     blob->metadata = blob->start + field_u32(header, layout->nmethod.metadata);
     blob->scopes = place_in(layout, blob, header, layout->nmethod.scopes);
     blob->pc_descs = blob->start + field_u32(header, layout->nmethod.pc_descs);
@@ -217,16 +246,29 @@ struct code_blob *blobs_find(struct code_blobs *blobs, uint64_t address)
     return blob;
 }
 
+/* The outer parts are freed with the blob, and their memory is used again at once. */
+static bool copy_blob(const struct code_blobs *blobs, struct code_blob *blob)
+{
+    const struct runtime_process *process = blobs->changes->process;
+    const struct outer_part *parts = blob->outer_parts;
+    uint8_t *outer = blob->bytes + (blob->end - blob->start);
+    return remote_read(process, blob->start, blob->bytes, blob->end - blob->start) &&
+           (!(parts[0].size + parts[1].size) ||
+            (remote_read(process, parts[0].address, outer, parts[0].size) &&
+             remote_read(process, parts[1].address, outer + parts[0].size, parts[1].size) &&
+             blobs_check_again(blobs, blob)));
+}
+
 struct memory blobs_bytes(struct code_blobs *blobs, struct code_blob *blob)
 {
-    size_t size = blob->end - blob->start;
+    size_t size = size_of_copy(blob);
     if (!blob->bytes && size <= MAX_BLOB_SIZE && changes_spend(blobs->changes, size)) {
         if (blobs->bytes_held + size > blobs->most_bytes)
             ARRAY_EACH (other, blobs->present)
                 drop_bytes(blobs, *other);
         blob->bytes = reallocate(NULL, size, 1);
         blobs->bytes_held += size;
-        if (!remote_read(blobs->changes->process, blob->start, blob->bytes, size))
+        if (!copy_blob(blobs, blob))
             drop_bytes(blobs, blob);
     }
     return (struct memory){blob->start, blob->bytes, blob->bytes ? size : 0};

@@ -24,6 +24,11 @@ struct code_blob {
     /* Of a method. All but `original_pc` are addresses. */
     uint64_t method, frame_complete, deopt_handlers[2];
     uint64_t metadata, scopes, pc_descs, pc_descs_end;
+    /* From JDK 23 some of those lie outside the code heap. Our copy has them after the blob's end,
+     * and the addresses above are then of that. */
+    struct outer_part {
+        uint64_t address, size;
+    } outer_parts[2];
     uint32_t original_pc; /* from SP, where a deoptimized frame keeps its pc */
 
     const struct code_heap *heap;

@@ -122,7 +122,9 @@ static uint64_t count_or_guess(const struct jvm_changes *changes, uint64_t count
 void changes_poll(struct jvm_changes *changes)
 {
     const struct runtime_process *process = changes->process;
-    changes->sample_time = process->taken_at;
+    /* The JVM frees nothing that a thread has on its stack. */
+    changes->sample_time =
+        process->is_thread_stopped ? process->now + NS_PER_SECOND : process->taken_at;
     changes->read_budget = READ_BUDGET;
     if (changes->polled_at >= MAX(process->taken_at, process->now))
         return;

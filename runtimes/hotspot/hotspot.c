@@ -120,6 +120,7 @@ static enum added_frames finish(void *jvm, const struct runtime_sample *sample)
 
 const struct runtime hotspot_runtime = {
     .mapping_name = "[jvm]",
+    .needs_stopped_thread = true,
     .create = create,
     .destroy = free,
     .recognizes = recognizes,

@@ -44,23 +44,35 @@ static const struct wanted_entry {
     ENTRY(blob.size, "CodeBlob::_size"),
     ENTRY(blob.header_size, "CodeBlob::_header_size"),
     ENTRY(blob.code, "CodeBlob::_code_offset", .last = 8),
-    ENTRY(blob.code, "CodeBlob::_code_begin", .first = 11),
+    ENTRY(blob.code, "CodeBlob::_code_begin", .first = 11, .last = 22),
+    ENTRY(blob.code, "CodeBlob::_code_offset", .first = 23),
+    ENTRY(blob.data, "CodeBlob::_data_offset", .first = 23),
+    ENTRY(blob.mutable_data, "CodeBlob::_mutable_data", .first = 25),
+    ENTRY(blob.mutable_size, "CodeBlob::_mutable_data_size", .first = 25),
+    ENTRY(blob.relocation_size, "CodeBlob::_relocation_size", .first = 25),
     ENTRY(blob.frame_complete, "CodeBlob::_frame_complete_offset"),
     ENTRY(blob.frame_words, "CodeBlob::_frame_size"),
     ENTRY(nmethod.type_size, "nmethod::"),
     ENTRY(nmethod.method, "nmethod::_method", .last = 8),
-    ENTRY(nmethod.method, "CompiledMethod::_method", .first = 11),
+    ENTRY(nmethod.method, "CompiledMethod::_method", .first = 11, .last = 22),
+    ENTRY(nmethod.method, "nmethod::_method", .first = 23),
     ENTRY(nmethod.compile_id, "nmethod::_compile_id"),
     ENTRY(nmethod.deopt_handler, "nmethod::_deoptimize_offset", .last = 8),
-    ENTRY(nmethod.deopt_handler, "CompiledMethod::_deopt_handler_begin", .first = 11),
+    ENTRY(nmethod.deopt_handler, "CompiledMethod::_deopt_handler_begin", .first = 11, .last = 22),
+    ENTRY(nmethod.deopt_handler, "nmethod::_deopt_handler_offset", .first = 23),
     ENTRY(nmethod.deopt_handle_handler, "nmethod::_deoptimize_mh_offset", .last = 8),
-    ENTRY(nmethod.deopt_handle_handler, "CompiledMethod::_deopt_mh_handler_begin", .first = 11),
+    ENTRY(nmethod.deopt_handle_handler, "CompiledMethod::_deopt_mh_handler_begin", .first = 11,
+          .last = 22),
+    ENTRY(nmethod.deopt_handle_handler, "nmethod::_deopt_mh_handler_offset", .first = 23),
     ENTRY(nmethod.original_pc, "nmethod::_orig_pc_offset"),
-    ENTRY(nmethod.metadata, "nmethod::_metadata_offset"),
+    ENTRY(nmethod.metadata, "nmethod::_metadata_offset", .last = 24),
+    ENTRY(nmethod.immutable_data, "nmethod::_immutable_data", .first = 23),
+    ENTRY(nmethod.immutable_size, "nmethod::_immutable_data_size", .first = 23),
     ENTRY(nmethod.scopes, "nmethod::_scopes_data_offset", .last = 8),
-    ENTRY(nmethod.scopes, "CompiledMethod::_scopes_data_begin", .first = 11),
+    ENTRY(nmethod.scopes, "CompiledMethod::_scopes_data_begin", .first = 11, .last = 22),
+    ENTRY(nmethod.scopes, "nmethod::_scopes_data_offset", .first = 23),
     ENTRY(nmethod.pc_descs, "nmethod::_scopes_pcs_offset"),
-    ENTRY(nmethod.pc_descs_end, "nmethod::_dependencies_offset"),
+    ENTRY(nmethod.pc_descs_end, "nmethod::_dependencies_offset", .last = 22),
     ENTRY(pc_desc.type_size, "PcDesc::"),
     ENTRY(pc_desc.pc, "PcDesc::_pc_offset"),
     ENTRY(pc_desc.scope, "PcDesc::_scope_decode_offset"),
@@ -84,8 +96,12 @@ static const struct wanted_entry {
     ENTRY(pool.length, "ConstantPool::_length"),
     ENTRY(pool.source_index, "ConstantPool::_source_file_name_index", .first = 17),
     ENTRY(pool_cache.type_size, "ConstantPoolCache::"),
-    ENTRY(pool_cache.entry_size, "ConstantPoolCacheEntry::"),
-    ENTRY(pool_cache.indices, "ConstantPoolCacheEntry::_indices"),
+    ENTRY(pool_cache.entry_size, "ConstantPoolCacheEntry::", .last = 21),
+    ENTRY(pool_cache.entry_size, "ResolvedMethodEntry::", .first = 22),
+    ENTRY(pool_cache.indices, "ConstantPoolCacheEntry::_indices", .last = 21),
+    ENTRY(pool_cache.indices, "ResolvedMethodEntry::_cpool_index", .first = 22),
+    ENTRY(pool_cache.methods, "ConstantPoolCache::_resolved_method_entries", .first = 22),
+    ENTRY(pool_cache.first_method, "Array<ResolvedMethodEntry>::_data", .first = 22),
     ENTRY(klass.name, "Klass::_name"),
     ENTRY(klass.source_index, "InstanceKlass::_source_file_name_index", .last = 11),
     ENTRY(symbol.length, "Symbol::_length"),
@@ -142,7 +158,6 @@ static void note_entry(struct vm_tables *tables, const char *type, const char *f
             continue;
         memcpy((char *)tables->layout + wanted_entries[i].position, &value, sizeof value);
         tables->is_found[i] = true;
-        return;
     }
     if (is_static && text_after(name, "StubRoutines::_") &&
         tables->routines->count < MAX_ROUTINES) {
@@ -192,8 +207,9 @@ static uint64_t read_version(const struct vm_tables *tables)
 static bool is_supported(const struct vm_tables *tables, struct error *error)
 {
     uint64_t version = tables->layout->version;
-    if (version != 8 && version != 11 && version != 17 && version != 21)
-        return FAIL(error, "HotSpot of JDK %" PRIu64 " is not one of 8, 11, 17 and 21", version);
+    if (version != 8 && version != 11 && version != 17 && (version < 21 || version > 25))
+        return FAIL(error, "HotSpot of JDK %" PRIu64 " is not one of 8, 11, 17 and 21 to 25",
+                    version);
     for (size_t i = 0; i < COUNT_OF(wanted_entries); i++)
         if (!tables->is_found[i] && version >= wanted_entries[i].first &&
             (!wanted_entries[i].last || version <= wanted_entries[i].last))

@@ -23,13 +23,14 @@ struct jvm_layout {
     struct {
         uint64_t type_size, is_used;
     } block;
-    /* JDK 8 has offsets from the blob for `code`, `scopes` and the handlers; others, addresses. */
+    /* JDK 11 to 22 have addresses for `code`, `scopes` and the handlers; others, offsets. */
     struct {
         uint64_t name, size, header_size, code, frame_complete, frame_words;
+        uint64_t data, mutable_data, mutable_size, relocation_size;
     } blob;
     struct {
         uint64_t type_size, method, compile_id, deopt_handler, deopt_handle_handler, original_pc;
-        uint64_t metadata, scopes, pc_descs, pc_descs_end;
+        uint64_t metadata, scopes, pc_descs, pc_descs_end, immutable_data, immutable_size;
     } nmethod;
     struct {
         uint64_t type_size, pc, scope;
@@ -50,7 +51,7 @@ struct jvm_layout {
         uint64_t type_size, holder, cache, length, source_index;
     } pool;
     struct {
-        uint64_t type_size, entry_size, indices;
+        uint64_t type_size, entry_size, indices, methods, first_method;
     } pool_cache;
     struct {
         uint64_t name, source_index;

@@ -292,8 +292,12 @@ static uint64_t read_called_name(const struct jvm_changes *changes, const struct
                                  uint16_t operand)
 {
     const struct jvm_layout *layout = changes->layout;
-    uint64_t entry =
-        class->pool_cache + layout->pool_cache.type_size + operand * layout->pool_cache.entry_size;
+    uint64_t first =
+        layout->version < 22
+            ? class->pool_cache + layout->pool_cache.type_size
+            : remote_word(changes->process, class->pool_cache + layout->pool_cache.methods) +
+                  layout->pool_cache.first_method;
+    uint64_t entry = first + operand * layout->pool_cache.entry_size;
     uint16_t reference =
         (uint16_t)remote_word(changes->process, entry + layout->pool_cache.indices);
     uint16_t name_and_type = (uint16_t)(read_constant(changes, class, reference) >> 16);

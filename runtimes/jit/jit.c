@@ -154,9 +154,6 @@ static void describe(void *state, struct buffer *out)
     if (jit->sources[JIT_PERF_MAP].fd >= 0 || jit->sources[JIT_DUMP].fd >= 0)
         buffer_printf(out, "generated code: names from its %s",
                       jit->sources[JIT_PERF_MAP].fd >= 0 ? "perf map" : "jitdump");
-    else if (strcmp(jit->process->name, "node") == 0)
-        buffer_printf(out, "Node.js without a perf map: " NATIVE_ONLY "; start it with "
-                           "--perf-basic-prof --interpreted-frames-native-stack");
 }
 
 const struct runtime jit_runtime = {

@@ -185,7 +185,7 @@ def test_unknown_version_gets_one_message(warm_oldflame, tmp_path):
     program = build(tmp_path / "chain", "chain.c", "-Wl,--no-as-needed", library)
     done = warm_oldflame("record", "-v", "-o", warm_oldflame.output, "--", "sh", "-c",
                          f"{program} 400; {program} 400")
-    assert done.stderr.count("HotSpot of JDK 99 is not one of 8, 11, 17 and 21") == 1, done.stderr
+    assert done.stderr.count("HotSpot of JDK 99 is not one of 8, 11, 17 and 21 to 25") == 1, done.stderr
     assert pprof.read(warm_oldflame.output).share(lambda s: s.has_chain("inner", "outer")) > 0.8
 
 
