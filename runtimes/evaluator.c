@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "compat/array.h"
+#include "runtimes/names.h"
 
 #define MAX_EVALUATOR_SIZE MIB
 #define MAX_COLD_GAP (4 * KIB)
@@ -133,30 +134,31 @@ static void close_call(struct call_search *search, const struct walk_position *c
     search->open = NULL;
 }
 
+static bool is_generated(struct frame frame)
+{
+    return frame.file == FILE_ANONYMOUS || frame.file == FIRST_RUNTIME_FILE + RUNTIME_JIT;
+}
+
 static bool is_evaluating(const struct call_search *search, const struct walk *walk)
 {
     const struct evaluator_code *evaluator = search->evaluator;
     const struct walk_position *at = &walk->position;
-    uint64_t address = at->registers.pc - at->is_return_address - search->bias;
-    return span_covers(evaluator->hot, address) || span_covers(evaluator->cold, address) ||
-           (evaluator->jit_file && walk->frames[walk->count - 1].file == evaluator->jit_file);
-}
-
-/* An evaluator that calls generated code, by way of one helper at most, leaves its frames to that.
- */
-static bool has_called_jit(const struct call_search *search, const struct walk *walk)
-{
-    const uint32_t jit_file = search->evaluator->jit_file;
     const struct frame *own = &walk->frames[walk->count - 1];
-    return jit_file && own->file != jit_file &&
-           ((walk->count > 1 && own[-1].file == jit_file) ||
-            (walk->count > 2 && own[-2].file == jit_file));
+    const uint64_t address = at->registers.pc - at->is_return_address - search->bias;
+    const bool is_inside =
+        span_covers(evaluator->hot, address) || span_covers(evaluator->cold, address);
+    if (!evaluator->calls_jit)
+        return is_inside;
+    /* If it has called generated code, by way of one helper at most, that stands for both. */
+    if (walk->count > 1 && is_generated(own[-1]))
+        return false;
+    return is_generated(*own) || (is_inside && !(walk->count > 2 && is_generated(own[-2])));
 }
 
 static bool visit_position(void *context, const struct walk *walk)
 {
     struct call_search *search = context;
-    bool is_evaluator = is_evaluating(search, walk) && !has_called_jit(search, walk);
+    bool is_evaluator = is_evaluating(search, walk);
     if (search->open)
         close_call(search, &walk->position);
     if (is_evaluator && search->calls->count < MAX_FRAMES)

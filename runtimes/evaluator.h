@@ -11,7 +11,7 @@ struct code_span {
 
 struct evaluator_code {
     struct code_span hot, cold; /* the latter is what the compiler moved out as rarely used */
-    uint32_t jit_file; /* if not 0, frames of this file are generated code that does its work */
+    bool calls_jit;             /* generated code does its work too, in frames of its own */
 };
 
 struct evaluator_code evaluator_locate(const struct runtime_file *file,

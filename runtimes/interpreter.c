@@ -7,6 +7,9 @@
 #define MAX_OUTER_STACK (512 * KIB)
 /* The frames of calls that have returned lie up to this far below SP. */
 #define ABANDONED_STACK (64 * KIB)
+#define MAX_LARGE_FRAME (64 * MIB)
+#define BEYOND_LARGE_FRAME (2 * KIB)
+#define FRAMES_BEYOND_LARGE_ONE 5
 
 enum {
     /* Calls that may lie outside the outermost group, as they do under a greenlet. */
@@ -184,12 +187,42 @@ static void find_calls(struct pairing *pairing, const struct walk_position *star
                          start, stack, &pairing->calls);
 }
 
+/* A frame of a megabyte, as holds the VM stack of each of Ruby's threads, is not worth reading.
+ * What is needed lies at its frame pointer, and beyond it are only the frames that began the
+ * thread. */
+static bool step_over_large_frame(struct pairing *pairing, const struct memory *stack,
+                                  struct walk *walk)
+{
+    const struct runtime_process *process = pairing->interpreter->process;
+    struct walk *rest = &pairing->spare;
+    const struct registers *registers = &walk->position.registers;
+    const uint64_t fp = registers->value[walk->position.machine->tracked[0]];
+    if (walk->end != WALK_COPY_ENDED ||
+        !register_is_known(registers, walk->position.machine->tracked[0]) ||
+        fp - (stack->address + stack->size + FIRST_OUTER_STACK) > MAX_LARGE_FRAME)
+        return false;
+    uint8_t *bytes = pairing->longer_stack + MAX_SEARCHED_STACK - BEYOND_LARGE_FRAME;
+    struct memory top = {fp - BEYOND_LARGE_FRAME / 8, bytes};
+    top.size = remote_read_some(process, top.address, bytes, BEYOND_LARGE_FRAME);
+    walk_by_rules(process->unwinder, &walk->position, &top, rest);
+    if (rest->end != WALK_ROOT ||
+        rest->count > MIN(FRAMES_BEYOND_LARGE_ONE, MAX_FRAMES - walk->count))
+        return false;
+    memcpy(walk->frames + walk->count - 1, rest->frames, rest->count * sizeof *rest->frames);
+    walk->count += rest->count - 1;
+    walk->position = rest->position;
+    walk->end = WALK_ROOT;
+    return true;
+}
+
 /* The live stack is no older than the groups, so its calls are as sure as those. */
 static void find_calls_beyond_copy(struct pairing *pairing, const struct runtime_sample *sample)
 {
     const struct memory *copy = &sample->stack;
     /* The size of a perf record has 16 bits. */
     assert(copy->size + MAX_OUTER_STACK <= sizeof pairing->longer_stack);
+    if (step_over_large_frame(pairing, copy, &pairing->calls.walk))
+        return;
     struct memory longer = *copy;
     longer.bytes = memcpy(pairing->longer_stack, copy->bytes, copy->size);
     for (size_t outer = FIRST_OUTER_STACK;
@@ -198,6 +231,7 @@ static void find_calls_beyond_copy(struct pairing *pairing, const struct runtime
             remote_read_some(pairing->interpreter->process, longer.address + longer.size,
                              pairing->longer_stack + longer.size, copy->size + outer - longer.size);
         find_calls(pairing, sample->start, &longer);
+        step_over_large_frame(pairing, &longer, &pairing->calls.walk);
     }
 }
 
@@ -376,14 +410,15 @@ enum added_frames interpreter_finish(struct interpreter *interpreter, struct pai
     interpreter->stack_end = walk->end == WALK_ROOT
                                  ? walk->position.registers.value[walk->position.machine->sp]
                                  : sample->stack.address + MAX_SEARCHED_STACK;
-    if (!pair_and_merge(pairing, sample))
-        return ADDED_FROM_SAMPLE;
-    if (process->is_thread_stopped &&
+    bool is_merged = pair_and_merge(pairing, sample);
+    if (is_merged && process->is_thread_stopped &&
         !process->has_stayed_stopped(process->context, &sample->stack)) {
         process->is_thread_stopped = false;
-        if (!pair_and_merge(pairing, sample))
-            return ADDED_FROM_SAMPLE;
+        is_merged = pair_and_merge(pairing, sample);
     }
+    if (!is_merged)
+        return step_over_large_frame(pairing, &sample->stack, walk) ? ADDED_BY_INFERENCE
+                                                                    : ADDED_FROM_SAMPLE;
     walk->count = MIN(pairing->merged.count, MAX_FRAMES);
     walk->end = walk->count < pairing->merged.count ? WALK_TOO_DEEP : pairing->calls.walk.end;
     walk->is_inferred = pairing->calls.walk.is_inferred;

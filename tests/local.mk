@@ -34,7 +34,7 @@ PYTHON = /usr/bin/python3
 SUITE = PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)/oldflame $(PYTHON) -B
 PYTEST = $(top_srcdir)/scripts/pytest
 
-.PHONY: check-corpus check-differential check-interop check-kills check-runtimes check-java check-python \
+.PHONY: check-corpus check-differential check-interop check-kills check-runtimes check-java check-languages \
 	check-portable check-packages check-rhel7 check-source check-guest check-arm64 \
 	check-long check-faults soak sanitized check-sanitized
 
@@ -89,30 +89,26 @@ SOAK_MINUTES = 30
 soak: all
 	$(SUITE) $(top_srcdir)/tests/faults/soak.py $(SOAK_MINUTES)
 
-check-runtimes: check-java check-python
+check-runtimes: check-languages check-java
 
-# Each version is a folder of JDKS. One that is missing is installed there from conda-forge.
-JDKS = $(HOME)/.cache/oldflame/jdks
-JDK_VERSIONS = 8 11 17 21
-PROVIDE_JDK = { test -d $(JDKS)/$$version || \
-	micromamba create -q -y -p $(JDKS)/$$version -c conda-forge openjdk=$$version; }
+# Each version is a folder of RUNTIMES. One that is missing is installed there from conda-forge.
+RUNTIMES = $${XDG_CACHE_HOME:-$$HOME/.cache}/oldflame/runtimes
+PROVIDE = { home=$(RUNTIMES)/$$(echo $$version | tr = -); test -d $$home || \
+	micromamba create -q -y --override-channels -c conda-forge -p $$home $$version; }
+JDK_VERSIONS = $(addprefix openjdk=,8 11 17 21 22 23 24 25)
+LANGUAGE_VERSIONS = $(addprefix python=,2.7 3.6 3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15) \
+	$(addprefix python-freethreading=,3.13 3.14) $(addprefix php=,7.3 7.4 8.0 8.1 8.5) \
+	$(addprefix ruby=,2.3 2.4 2.5 2.6 2.7 3.2 3.3 3.4 4.0) \
+	$(addprefix perl=,5.20 5.22 5.26 5.30 5.32 5.44) $(addprefix nodejs=,16 18 22 24 26)
 
-check-java: oldflame$(EXEEXT)
-	for version in $(JDK_VERSIONS); do $(PROVIDE_JDK) && TEST_JDK=$(JDKS)/$$version \
+check-java: all
+	for version in $(JDK_VERSIONS); do $(PROVIDE) && TEST_JDK=$$home \
 		$(SUITE) -m pytest -q -rsP $(top_srcdir)/tests/e2e/test_java.py || exit; done
 
-# What check-python and bench-python install is kept here, and nowhere else on the host.
-PYTHON_CACHE = $${XDG_CACHE_HOME:-$$HOME/.cache}/oldflame/python
-PYTHON_VERSIONS = 2.7 3.6 3.7 3.8 3.9 3.10 3.11 3.12 3.13
-
-check-python: all
-	set -e; pythons=$(PYTHON); for version in $(PYTHON_VERSIONS); do \
-		home=$(PYTHON_CACHE)/$$version; \
-		test -x $$home/bin/python || \
-			micromamba create -q -y --override-channels -c conda-forge -p $$home python=$$version; \
-		pythons="$$pythons $$home/bin/python"; done; \
-	TEST_PYTHONS="$$pythons $$TEST_PYTHONS" $(SUITE) -m pytest -q -p no:cacheprovider -n auto \
-		$(top_srcdir)/tests/e2e/test_cpython.py $(top_srcdir)/tests/e2e/test_jit.py
+check-languages: all
+	for version in $(LANGUAGE_VERSIONS); do $(PROVIDE) || exit; done
+	TEST_RUNTIMES=$(RUNTIMES) TEST_OLDFLAME=oldflame $(PYTEST) -n 2 -rsP \
+		$(addprefix $(srcdir)/tests/e2e/,test_languages.py test_cpython.py test_jit.py)
 
 PORTABLE_E2E = test_record.py test_backends.py test_symbol_sources.py
 

@@ -3,7 +3,8 @@
 #include "unwind/functions.h"
 
 #define OPCODE_COUNT 256
-#define LEAST_HANDLERS 100
+#define LEAST_HANDLERS 64
+#define LEAST_EVALUATOR_SIZE (16 * KIB)
 #define MAX_SEARCHED_SECTION (16 * MIB)
 
 enum python_symbol {
@@ -57,19 +58,22 @@ static unsigned version_by_text(const struct runtime_file *file)
     return minor ? 0x300 | (uint8_t)strtol(minor, NULL, 10) : 0;
 }
 
-/* The function that most of a table of this many addresses of code lead into. */
-static struct function_span owner_of_table(const struct runtime_file *file, const uint64_t *table)
+struct table_owner {
+    struct function_span function;
+    size_t handlers; /* entries that lead into it, and differ from the one before */
+};
+
+static void consider_table(const struct runtime_file *file, const uint64_t *table,
+                           struct table_owner *best)
 {
     for (size_t tried = 1; tried < OPCODE_COUNT; tried += OPCODE_COUNT / 8) {
-        struct function_span span = function_with_cfi(file->image, table[tried] - file->bias);
-        size_t inside = 0;
-        for (size_t i = 1; i < OPCODE_COUNT; i++)
-            inside += table[i] != table[i - 1] &&
-                      table[i] - file->bias - span.start - 1 < span.end - span.start;
-        if (span.end && inside >= LEAST_HANDLERS)
-            return span;
+        struct table_owner owner = {function_with_cfi(file->image, table[tried] - file->bias)};
+        const uint64_t size = owner.function.end - owner.function.start;
+        for (size_t i = 1; size >= LEAST_EVALUATOR_SIZE && i < OPCODE_COUNT; i++)
+            owner.handlers +=
+                table[i] != table[i - 1] && table[i] - file->bias - owner.function.start < size;
+        *best = owner.handlers > best->handlers ? owner : *best;
     }
-    return (struct function_span){0};
 }
 
 /* A program that exports nothing and is stripped still has opcode_targets, in Python/ceval.c. */
@@ -78,22 +82,22 @@ static struct runtime_symbol evaluator_by_opcode_targets(const struct runtime_pr
 {
     static const char *const sections[] = {".data.rel.ro", ".data", ".rodata"};
     const struct memory text = runtime_find_section(file, ".text");
+    struct table_owner best = {.handlers = LEAST_HANDLERS};
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
         struct memory section = runtime_find_section(file, sections[i]);
         size_t size = MIN(section.size, MAX_SEARCHED_SECTION);
         uint64_t *words = allocate_uninherited(size + WORD_SIZE);
         size_t count = remote_read_some(process, section.address, words, size) / WORD_SIZE;
-        struct function_span found = {0};
-        for (size_t at = 0, run = 0; at < count && !found.end; at++) {
+        for (size_t at = 0, run = 0; at < count; at++) {
             run = words[at] - text.address < text.size ? run + 1 : 0;
-            if (run && run % OPCODE_COUNT == 0)
-                found = owner_of_table(file, words + at + 1 - OPCODE_COUNT);
+            if (run >= OPCODE_COUNT && run % (OPCODE_COUNT / 8) == 0)
+                consider_table(file, words + at + 1 - OPCODE_COUNT, &best);
         }
         release_uninherited(words, size + WORD_SIZE);
-        if (found.end)
-            return (struct runtime_symbol){found.start + file->bias, found.end - found.start};
     }
-    return (struct runtime_symbol){0};
+    const struct function_span found = best.function;
+    return (struct runtime_symbol){found.end ? found.start + file->bias : 0,
+                                   found.end - found.start};
 }
 
 static bool read_debug_offsets(const struct runtime_process *process, uint64_t runtime,

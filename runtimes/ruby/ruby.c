@@ -5,9 +5,6 @@
 #include "runtimes/ruby/objects.h"
 #include "unwind/functions.h"
 
-#define RUBY_FILE (FIRST_RUNTIME_FILE + RUNTIME_RUBY)
-/* Marks the address in a frame of YJIT's code, until the sample is finished. */
-#define IN_JIT (UINT64_C(1) << 63)
 #define MAX_VM_STACK_WORDS (UINT64_C(1) << 28)
 #define LEAST_EVALUATOR_SIZE (4 * KIB)
 
@@ -31,7 +28,7 @@ static enum attach_result identify(const struct runtime_process *process,
     }
     const struct memory bss = runtime_find_section(file, ".bss");
     build->layout = layout;
-    build->evaluator.jit_file = RUBY_FILE;
+    build->evaluator.calls_jit = true;
     build->data[RUBY_VARIABLES] = runtime_find_section(file, ".data").address - file->bias;
     build->data[RUBY_VARIABLES_END] = bss.address + bss.size - file->bias;
     return ATTACH_DONE;
@@ -80,7 +77,7 @@ static void find_evaluator(struct language *ruby, const struct cached_site *iseq
         return;
     ruby->build.evaluator = evaluator_locate(
         &file, (struct runtime_symbol){span.start + file.bias, span.end - span.start});
-    ruby->build.evaluator.jit_file = RUBY_FILE;
+    ruby->build.evaluator.calls_jit = true;
     language_remember_build(ruby);
 }
 
@@ -176,26 +173,10 @@ static enum attach_result attach(void *shared, struct runtime_process *process,
 static enum generated_step step(void *state, const struct memory *stack, struct walk *walk)
 {
     struct language *ruby = state;
-    struct unwinder *unwinder = ruby->process->unwinder;
-    const uint64_t address = walk->position.registers.pc;
-    if (!generated_step_by_search(ruby->process, stack, walk,
-                                  pairing_spare_walk(ruby->shared->pairing)))
-        return GENERATED_UNKNOWN;
-    const struct code_range *caller =
-        unwinder->find_code(unwinder->context, walk->position.registers.pc - 1);
-    if (caller && caller->bias == ruby->bias)
-        walk->frames[walk->count - 1] = (struct frame){address | IN_JIT, RUBY_FILE};
-    return GENERATED_STEPPED;
-}
-
-static enum added_frames finish(void *state, const struct runtime_sample *sample)
-{
-    enum added_frames added = language_finish(state, sample);
-    struct walk *walk = sample->walk;
-    for (struct frame *frame = walk->frames; frame < walk->frames + walk->count; frame++)
-        if (frame->file == RUBY_FILE && frame->address & IN_JIT)
-            *frame = (struct frame){frame->address & ~IN_JIT, FILE_ANONYMOUS};
-    return added;
+    return generated_step_by_search(ruby->process, stack, walk,
+                                    pairing_spare_walk(ruby->shared->pairing))
+               ? GENERATED_STEPPED
+               : GENERATED_UNKNOWN;
 }
 
 static void describe(void *state, struct buffer *out)
@@ -220,5 +201,5 @@ const struct runtime ruby_runtime = {
     .detach = language_detach,
     .describe = describe,
     .step = step,
-    .finish = finish,
+    .finish = language_finish,
 };

@@ -23,14 +23,14 @@ bench-replay: tests/bench/replay
 		tests/bench/replay $$cpus $$processes $$((cpus * 4000)) 60 || exit; done; done
 
 bench-java: oldflame$(EXEEXT)
-	version=21; $(PROVIDE_JDK) && TEST_JDK=$(JDKS)/$$version \
+	version=openjdk=21; $(PROVIDE) && TEST_JDK=$$home \
 		$(SUITE) $(top_srcdir)/tests/bench/java.py $(BENCH)
 
 bench-python: all
-	test -x $(PYTHON_CACHE)/bench/bin/py-spy || { $(PYTHON) -m venv $(PYTHON_CACHE)/bench && \
-		$(PYTHON_CACHE)/bench/bin/pip -q install 'django==5.2.*' 'gunicorn==27.*' 'py-spy==0.4.*' pytest; }
+	test -x $(RUNTIMES)/../django/bin/py-spy || { $(PYTHON) -m venv $(RUNTIMES)/../django && \
+		$(RUNTIMES)/../django/bin/pip -q install 'django==5.2.*' 'gunicorn==27.*' 'py-spy==0.4.*' pytest; }
 	PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)/oldflame \
-		$(PYTHON_CACHE)/bench/bin/python -B $(top_srcdir)/tests/bench/python.py $(BENCH)
+		$(RUNTIMES)/../django/bin/python -B $(top_srcdir)/tests/bench/python.py $(BENCH)
 
 bench-spans: tests/bench/spans
 	@LD_LIBRARY_PATH=. tests/bench/spans

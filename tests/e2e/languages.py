@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import subprocess
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,7 +89,8 @@ class Judge:
 
 def stacks_of(profile, language, most=6):
     """For the message of a failed assertion."""
-    samples = sorted(profile.samples, key=lambda sample: -sample.count)[:most]
-    return "\n".join(
-        f"{s.count} of {profile.count}, {s.labels.get('stack')}: {s.names[0]} .. {s.names[-1]}: " +
-        " < ".join(f"{f.name}:{f.line}" for f in own_frames(s, language))[:400] for s in samples)
+    stacks = Counter()
+    for s in profile.samples:
+        frames = " < ".join(f"{f.name}:{f.line}" for f in own_frames(s, language))
+        stacks[f"{s.labels.get('stack')}, ends in {s.names[-1]}: {frames[:400]}"] += s.count
+    return "\n".join(f"{count} of {profile.count}, {stack}" for stack, count in stacks.most_common(most))

@@ -1,4 +1,4 @@
-"""Python frames. TEST_PYTHONS lists the interpreters to try, in place of the system's own."""
+"""Python frames. languages.py says how to try other interpreters."""
 
 import contextlib
 import ctypes
@@ -16,15 +16,14 @@ import pytest
 import pprof
 from attach import await_sampling, children_of, recording
 from harness import OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, needs_root, run, started, wait_until
+from languages import PYTHON, interpreters, label_of
 from shipping import Server, fields
-from shortfall import falls_short, require
 
 SYSTEM_PYTHON = "/usr/bin/python3"
-PYTHONS = os.environ.get("TEST_PYTHONS", SYSTEM_PYTHON).split()
 WORK = PROGRAMS / "work.py"
 CHAIN = ("leaf", "middle", "outer")
 
-each_python = pytest.mark.parametrize("python", PYTHONS)
+each_python = pytest.mark.parametrize("python", interpreters(PYTHON), ids=label_of)
 
 
 @functools.cache
@@ -64,7 +63,7 @@ def test_a_chain_has_its_files_and_lines(record, python):
     profile = record(python, "outer", 1.2)
     assert profile.share(lambda s: in_chain(s) and s.whole) >= 0.9, profile.describe()
     chain = profile.where(in_chain)
-    assert chain.share(lambda s: s.labels.get("stack") == "inferred") == 1
+    assert chain.share(lambda s: s.labels.get("stack") == "inferred") < 0.1
     assert {frame.file for s in chain.samples for frame in python_frames(s)} == {str(WORK)}
     assert {python_names(s) for s in chain.samples} == {(*CHAIN, "<module>")}
     callers = [line_of("middle's call"), line_of("outer's call")]
@@ -141,13 +140,13 @@ def test_frames_that_were_read_late_are_not_pinned_on_a_sample(warm_oldflame, py
 
 
 @each_python
-def test_no_function_is_shown_under_the_wrong_caller(request, warm_oldflame, python):
-    if version_of(python) >= (3, 11):
-        request.applymarker(falls_short("a sample proves only the innermost frame of a late read"))
-    profile = record_late(warm_oldflame, python, "callers")
+@pytest.mark.parametrize("is_late", [False, True])
+def test_no_function_is_shown_under_the_wrong_caller(record, warm_oldflame, python, is_late):
+    profile = (record_late(warm_oldflame, python, "callers") if is_late else
+               record(python, "callers", 1, names="local"))
     right, wrong = count_pairings(profile, {"adler32": "sum_caller", "crc32": "check_caller"})
-    assert right >= 50, profile.describe()
-    require(wrong == 0, f"{wrong} wrong callers beside {right} right ones")
+    assert wrong == 0 and profile.where(lambda s: "shared_callee" in s.names).count >= 50
+    assert is_late or right >= 0.9 * profile.count, profile.describe()
 
 
 @each_python
@@ -188,7 +187,9 @@ def test_offsets_are_those_of_the_headers(tmp_path, python):
     headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").strip()
     program = build(tmp_path / "layout", "cpython_layout.c", f"-I{ROOT}", f"-I{headers}",
                     ROOT / "runtimes/cpython/layout.c")
-    ours, theirs = run(program).splitlines()
+    table = run(python, "-c", "import ctypes; print(ctypes.string_at(ctypes.addressof(ctypes.c_char."
+                "in_dll(ctypes.pythonapi, '_PyRuntime')), 4096).hex())") if version_of(python) >= (3, 13) else ""
+    ours, theirs = run(program, input=bytes.fromhex(table).decode("latin-1"), encoding="latin-1").splitlines()
     assert ours == theirs
 
 
@@ -200,7 +201,7 @@ def test_line_tables_read_as_python_reads_them(tmp_path, python):
     library = ctypes.CDLL(build(tmp_path / "lines.so", "-shared", "-fPIC", f"-I{ROOT}",
                                 folder / "lines.c", folder / "layout.c"))
     library.cpython_layout_of.restype = ctypes.POINTER(ctypes.c_uint8)
-    form = library.cpython_layout_of(*version_of(python))[4]
+    form = library.cpython_layout_of(*min(version_of(python), (3, 12)))[4]
     codes = json.loads(run(python, PROGRAMS / "line_tables.py"))
     assert len(codes) > 200
     for first_line, table, lines in codes:
@@ -337,7 +338,7 @@ def test_doctor_says_what_it_would_do(warm_oldflame):
     done = warm_oldflame("doctor", under=[*OWN_PID_NAMESPACE, "sh", "-c", script, "-"])
     said = " ".join(done.stdout.split())
     assert "(python3) and 1 more: CPython %d.%d: Python frames" % version_of(SYSTEM_PYTHON) in said
-    assert "(node): Node.js without a perf map" in said and "--perf-basic-prof" in said
+    assert "(node) and 1 more: V8 " in said
     assert "(node): generated code: names from its perf map" in said
 
 
@@ -350,30 +351,56 @@ def test_ruined_frames_harm_nothing(warm_oldflame):
     assert 0.05 < profile.share(lambda s: "victim" in s.names) < 0.95
 
 
-def test_only_python_wakes_the_sampler_for_each_sample(warm_oldflame):
+def readers_of(sampler):
+    return [int(task.name) for task in Path(f"/proc/{sampler}/task").iterdir() if int(task.name) != sampler]
+
+
+def test_only_a_runtime_has_each_sample_wake_a_reader(warm_oldflame):
     def wakes_per_sample(*command):
         with started(*command) as process, \
                 recording(warm_oldflame, "-p", process.pid, "--symbolize", "remote") as agent:
-            status = Path(f"/proc/{await_sampling(agent)}/status")
+            tasks = Path(f"/proc/{await_sampling(agent)}/task")
             stat = Path(f"/proc/{process.pid}/stat")
             wait_until(lambda: int(stat.read_text().split()[13]) > 60, "the work to be done")
-            wakes = int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[1])
+            wakes = sum(int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[1])
+                        for status in tasks.glob("*/status"))
         return wakes / pprof.read(warm_oldflame.output).count
     assert wakes_per_sample("sh", "-c", "while :; do :; done") < 0.6
     assert wakes_per_sample(SYSTEM_PYTHON, WORK, "outer", 100) > 0.6
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-def test_the_sampler_leaves_a_cpu_on_which_it_is_kept_waiting(warm_oldflame):
-    with started(SYSTEM_PYTHON, WORK, "outer", 100) as process, \
-            recording(warm_oldflame, "-p", process.pid, "-F", 19, "--symbolize", "remote") as agent:
+@needs_root
+@pytest.mark.alone
+def test_readers_take_a_bounded_share_of_their_cpus(warm_oldflame):
+    """Each sample of this stack takes longer to read than the next takes to come."""
+    with started(SYSTEM_PYTHON, WORK, "deep", 100) as process, \
+            recording(warm_oldflame, "-p", process.pid, "-F", 9999, "--symbolize", "remote") as agent:
         sampler = await_sampling(agent)
-        wait_until(lambda: len(os.sched_getaffinity(sampler)) == 1, "it to follow the thread")
+        wait_until(lambda: len(readers_of(sampler)) == len(os.sched_getaffinity(0)), "the readers")
+        readers = readers_of(sampler)
+        wait_until(lambda: os.SCHED_FIFO in map(os.sched_getscheduler, readers), "their priority")
+        assert all(len(os.sched_getaffinity(reader)) == 1 for reader in readers)
 
-        def has_left():
-            run("sh", "-c", f"kill -STOP {sampler}; sleep 0.4; kill -CONT {sampler}; sleep 0.1")
-            return os.sched_getaffinity(sampler) == os.sched_getaffinity(0)
-        wait_until(has_left, "it to give up")
+        def seconds_used():
+            return [int(Path(f"/proc/{sampler}/task/{reader}/schedstat").read_text().split()[0]) / 1e9
+                    for reader in readers]
+        before, began = seconds_used(), time.monotonic()
+        time.sleep(1.5)
+        shares = [(now - then) / (time.monotonic() - began) for now, then in zip(seconds_used(), before)]
+    assert 0.02 < max(shares) < 0.33
+
+
+@pytest.mark.parametrize("is_stripped", [False, True])
+def test_an_application_that_links_it_statically(warm_oldflame, tmp_path, is_stripped):
+    folder, headers, version = run(SYSTEM_PYTHON, "-c", "import sysconfig; print(*sysconfig.get_config_vars("
+                                   "'LIBPL', 'INCLUDEPY', 'VERSION'))").split()
+    source = tmp_path / "shop.c"
+    source.write_text("#include <Python.h>\n"
+                      "int main(int count, char **words) { return Py_BytesMain(count, words); }")
+    program = build(tmp_path / "shop", source, f"-I{headers}", "-no-pie", f"{folder}/libpython{version}.a",
+                    "-lm", "-lz", "-lexpat", *["-s"] * is_stripped)
+    profile = warm_oldflame.record("--symbolize", "remote", "--", program, WORK, "outer", 0.8)
+    assert profile.share(lambda s: in_chain(s) and s.whole) >= 0.85, profile.describe()
 
 
 def test_otlp_gives_frames_their_type(record, warm_oldflame):

@@ -20,6 +20,7 @@ from languages import (LANGUAGES, NODE, PERL, PHP, PYTHON, RUBY, Judge, interpre
 
 pytestmark = needs_root
 
+WARMING_NS = 100_000_000
 JIT = ["-d", "opcache.enable_cli=1", "-d", "opcache.jit_buffer_size=16M", "-d"]
 MODES = {
     PHP: {"opcache": ["-d", "opcache.enable_cli=1", "-d", "opcache.optimization_level=0"],
@@ -51,7 +52,11 @@ def skip_unless_it_has_mode(language, command):
         pytest.skip("this PHP has no JIT")
 
 
-def record_paths(oldflame, language, command, *options):
+def time_of(sample):
+    return int(sample.labels["timestamp"].split()[0])
+
+
+def record_paths(oldflame, language, command):
     skip_unless_it_has_mode(language, command)
     command = with_opcache(command) if language is PHP and command[1:] else command
     with taking_paths(language, *command) as (process, traces):
@@ -60,17 +65,17 @@ def record_paths(oldflame, language, command, *options):
         def ticks():
             return sum(map(int, stat.read_text().split()[13:15]))
         with oldflame.start("record", "-F", 1499, "-d", "100s", "-p", process.pid, "--symbolize",
-                            "remote", "-o", oldflame.output, *options) as agent:
+                            "remote", "--timestamps", "-o", oldflame.output) as agent:
             await_sampling(agent)
             end = ticks() + int(os.environ.get("TEST_TICKS", 80))
             wait_until(lambda: ticks() >= end, "enough CPU time", seconds=600)
             agent.send_signal(signal.SIGINT)
             assert agent.wait(timeout=60) == 0
     # Node compiles and collects on other threads.
-    profile = pprof.read(oldflame.output).where(
-        lambda s: language is not NODE or s.labels.get("thread_name") == s.comm and
-        not any("clone" in name for name in s.names) and len(s.frames) > 12)
-    return profile, traces
+    profile = pprof.read(oldflame.output).where(tid=str(process.pid))
+    # Samples wait while the interpreter's files are first read, which at this rate is many.
+    warm = min(map(time_of, profile.samples)) + WARMING_NS
+    return profile.where(lambda sample: time_of(sample) > warm), traces
 
 
 def assert_right(profile, traces, language):
@@ -111,23 +116,24 @@ def test_at_twice_the_cpus(warm_oldflame, language, command):
 
 
 WAITS = {
-    PHP: ("-r", "function nap() { usleep(20000); } function grow() { static $all = []; "
-          "$all[] = str_repeat('x', 300000); } while (true) { nap(); grow(); }"),
-    RUBY: ("-e", "def nap; sleep 0.02; end; def grow; ($all ||= []) << 'x' * 300000; end; "
-           "loop { nap; grow }"),
-    PERL: ("-e", "sub nap { select undef, undef, undef, 0.02 } my @all; "
-           "sub grow { push @all, 'x' x (300000 + @all) } nap(), grow() while 1"),
-    PYTHON: ("-c", "import time\nall = []\ndef nap(): time.sleep(0.02)\n"
-             "def grow(): all.append(b'x' * (300000 + len(all)))\nwhile True: nap(); grow()"),
-    NODE: ("-e", "const all = [], cell = new Int32Array(new SharedArrayBuffer(4)); "
-           "function nap() { Atomics.wait(cell, 0, 0, 20); } "
-           "function grow() { all.push(Buffer.alloc(300000, 1)); } for (;;) { nap(); grow(); }"),
+    PHP: "<?php function nap() { usleep(20000); } function grow() { static $all = []; "
+         "$all[] = str_repeat('x', 300000); } while (true) { nap(); grow(); }",
+    RUBY: "def nap; sleep 0.02; end; def grow; ($all ||= []) << 'x' * 300000; end; "
+          "loop { nap; grow }",
+    PERL: "sub nap { select undef, undef, undef, 0.02 } my @all; "
+          "sub grow { push @all, 'x' x (300000 + @all) } nap(), grow() while 1",
+    PYTHON: "import time\nall = []\ndef nap(): time.sleep(0.02)\n"
+            "def grow(): all.append(b'x' * (300000 + len(all)))\nwhile True: nap(); grow()",
+    NODE: "const all = [], cell = new Int32Array(new SharedArrayBuffer(4)); "
+          "function nap() { Atomics.wait(cell, 0, 0, 20); } "
+          "function grow() { all.push(Buffer.alloc(300000, 1)); } for (;;) { nap(); grow(); }",
 }
 
 
 @cases()
-def test_waits_and_memory_have_its_frames(warm_oldflame, language, command):
-    with started(*command, *WAITS[language]) as process:
+def test_waits_and_memory_have_its_frames(warm_oldflame, tmp_path, language, command):
+    (tmp_path / "script").write_text(WAITS[language])
+    with started(*command, tmp_path / "script") as process:
         status = Path(f"/proc/{process.pid}/status")
         wait_until(lambda: int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[1]) > 20,
                    "it to have begun")

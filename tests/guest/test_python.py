@@ -1,4 +1,4 @@
-"""Python frames on the guest's kernel, with the CPython 2.7 that `make check-python` installs."""
+"""Python frames on the guest's kernel, with the CPython 2.7 that `make check-languages` installs."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ import guest
 import pprof
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-HOME = CACHE / "oldflame/python/2.7"
+HOME = CACHE / "oldflame/runtimes/python-2.7"
 
 # The guest has no standard library, so this uses only what is built in.
 WORK = """
@@ -24,7 +24,7 @@ while sys.argv[1:] or posix.times()[0] < 6:
 """
 
 
-@pytest.mark.skipif(guest.ARCH != "amd64" or not HOME.exists(), reason="needs make check-python")
+@pytest.mark.skipif(guest.ARCH != "amd64" or not HOME.exists(), reason="needs make check-languages")
 def test_python_frames_of_a_command_and_of_the_host():
     libutil = guest.toolchain(f"glibc-{guest.GLIBC}") / "sysroot/lib64/libutil.so.1"
     files = {"/bin/python": HOME / "bin/python2.7", "/work.py": WORK,
