@@ -192,6 +192,16 @@ static bool offer(struct runtime_host *host, enum runtime_id id, const struct co
     return false;
 }
 
+/* A runtime may map a part of its file a second time, as V8 does its builtins. */
+static bool is_largest_of_its_file(const struct address_space *space, const struct mapping *mapping)
+{
+    ARRAY_EACH (other, space->mappings)
+        if (other->file == mapping->file &&
+            other->code.end - other->code.start > mapping->code.end - mapping->code.start)
+            return false;
+    return true;
+}
+
 enum file_choice {
     FILES_BY_NAME,
     FILES_OPENED, /* too, by their marks */
@@ -216,7 +226,7 @@ static void look_for(struct runtime_host *host, enum runtime_id id, enum file_ch
         const struct code_range *code = tracker->unwinder.find_code(tracker, mapping->code.start);
         if (code && code->image &&
             (has_name || runtimes_in(modules_get(&tracker->modules, code->file)) >> id & 1) &&
-            offer(host, id, code))
+ is_largest_of_its_file(process->space, mapping) &&           offer(host, id, code))
             return;
     }
 }

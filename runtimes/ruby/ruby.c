@@ -51,7 +51,7 @@ static bool is_execution_context(void *state, uint64_t address)
 {
     const struct language *ruby = state;
     const size_t first = ruby_layout(ruby)->vm_stack / WORD_SIZE;
-    uint64_t words[32];
+    uint64_t words[64];
     if (!remote_read(ruby->process, address, words, sizeof words) ||
         !is_sound(ruby, &(struct vm_stack){words[first], words[first + 1], words[first + 2]}))
         return false;

@@ -71,11 +71,9 @@ static uint64_t look_up(struct v8 *v8, uint64_t array, int64_t offset)
     uint64_t position = 0;
     /* That of a function's entry comes first. */
     for (int64_t at = -1; table.left;) {
-        bool is_absolute = false;
+        /* Whether it is a statement is in its sign, and from 14 on in the lower of two flags. */
         if (v8->layout.major >= 14) {
-            uint64_t entry = cursor_varint(&table);
-            at += (uint32_t)entry >> 3;
-            is_absolute = entry & 4;
+            at += (uint32_t)cursor_varint(&table) >> 2;
         } else {
             int32_t step = (int32_t)cursor_zigzag(&table);
             at += step < 0 ? -(step + 1) : step;
@@ -83,7 +81,7 @@ static uint64_t look_up(struct v8 *v8, uint64_t array, int64_t offset)
         uint64_t change = (uint64_t)cursor_zigzag(&table);
         if (table.failed || at > offset)
             break;
-        position = is_absolute ? change : position + change;
+        position += change;
     }
     return position;
 }

@@ -56,16 +56,10 @@ uint64_t v8_field(const struct v8 *v8, uint64_t value, uint64_t offset)
     return is_object(value) ? remote_word(v8->process, address_of(value) + offset) : 0;
 }
 
-/* From 14.5 a length is a plain number of 32 bits. */
-static uint32_t length_in(uint64_t word)
-{
-    return is_smi(word) ? (uint32_t)smi_value(word) : (uint32_t)word;
-}
-
 struct cursor v8_bytes(struct v8 *v8, uint64_t array)
 {
     uint8_t *scratch = v8->shared->memory->scratch;
-    size_t size = MIN(length_in(v8_field(v8, array, V8_ARRAY_LENGTH)), V8_SCRATCH_SIZE);
+    size_t size = MIN((uint32_t)smi_value(v8_field(v8, array, V8_ARRAY_LENGTH)), V8_SCRATCH_SIZE);
     return cursor_over(
         scratch,
         size ? remote_read_some(v8->process, address_of(array) + V8_ARRAY_DATA, scratch, size) : 0);
