@@ -104,14 +104,15 @@ static uint64_t item_of(const struct v8 *v8, uint64_t array, int32_t index)
 }
 
 size_t v8_frames_in_code(struct v8 *v8, const struct v8_code *code, uint64_t address,
-                         struct frame frames[MAX_INLINED])
+                         struct frame frames[MAX_INLINED], bool *may_lack_calls)
 {
     uint64_t position = look_up(v8, code->positions, (int64_t)(address - code->start));
     uint64_t inlinings = 0, functions = 0;
-    if (inlining_of(position)) {
+    if (inlining_of(position) || !position)
         inlinings = item_of(v8, code->deoptimization, v8->layout.inlining_positions);
+    if (inlining_of(position))
         functions = item_of(v8, code->deoptimization, v8->layout.inlined_functions);
-    }
+    *may_lack_calls = !position && v8_field(v8, inlinings, V8_ARRAY_LENGTH);
     size_t count = 0;
     while (inlining_of(position) && count + 1 < MAX_INLINED) {
         struct {

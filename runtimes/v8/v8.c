@@ -17,7 +17,7 @@
 enum {
     SHARED, /* 0 unless the code is optimized */
     FRAME_COUNT,
-    IS_CODE,
+    MAY_LACK_CALLS,
 };
 
 static void *create(void)
@@ -113,10 +113,13 @@ static size_t frames_of_code(struct v8 *v8, uint64_t address, struct frame *fram
     if (count != SIZE_MAX)
         return count;
     struct v8_code code = {0};
-    *site = (struct cached_site){.data[IS_CODE] = v8_find_code(v8, address, &code)};
-    site->data[SHARED] = code.shared;
-    site->data[FRAME_COUNT] = count =
-        code.shared ? v8_frames_in_code(v8, &code, address, frames) : 0;
+    bool may_lack_calls = false;
+    count = v8_find_code(v8, address, &code) && code.shared
+                ? v8_frames_in_code(v8, &code, address, frames, &may_lack_calls)
+                : 0;
+    *site = (struct cached_site){
+        .data = {[SHARED] = code.shared, [FRAME_COUNT] = count, [MAY_LACK_CALLS] = may_lack_calls},
+        .read_at = v8->process->now};
     for (size_t i = 0; i < MAX(count, 1); i++) {
         site->key = site_key(v8->process, v8->serial, address, i);
         site->frame = count ? frames[i] : (struct frame){0};
@@ -270,6 +273,7 @@ static void name_place(struct v8 *v8, const struct v8_place *place, bool has_fra
         count = frame_of_function(v8, place, frames);
     if (!count || walk->count + count > MAX_FRAMES)
         return;
+    walk->is_inferred |= site.data[MAY_LACK_CALLS] && place->is_return_address;
     walk->count -= !keeps_native;
     memcpy(walk->frames + walk->count, frames, count * sizeof *frames);
     walk->count += count;

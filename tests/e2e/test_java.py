@@ -96,8 +96,9 @@ def test_every_kind_of_frame(warm_oldflame, java, jdk):
         assert_has(profile, rf"demo.Cases\${method}", "demo.Cases.dispatch")
     assert_has(profile, "I2C/C2I adapters", "demo.Cases.adapters")
     assert_has(profile, "I2C/C2I adapters", "demo.Cases.interpreted", "demo.Cases.adapters")
-    assert_has(under(profile, "intrinsics"), "updateBytesCRC32")
-    if jdk.version > 8:
+    # Later JDKs export the addresses of few intrinsics.
+    assert_has(under(profile, "intrinsics"), "updateBytesCRC32" if jdk.version < 23 else "StubRoutines.*")
+    if 8 < jdk.version < 23:
         assert_has(under(profile, "intrinsics"), "jbyte_disjoint_arraycopy")
     assert_has(profile, ".*multi_allocate", "(.*\n)*.*(multianewarray(2_Java)?|Runtime1 stub)",
                "demo.Cases.runtime")
@@ -132,9 +133,7 @@ def test_reused_memory_is_never_misnamed(warm_oldflame, java, classes_per_collec
     calls = [call for sample in profile.samples for call in re.findall(
         r"Copy(\d+)\.applyAsLong demo\.Churn\.from(\d)", " ".join(sample.names))]
     assert [call for call in calls if int(call[0]) % 5 != int(call[1])] == []
-    assert profile.where(lambda sample: "[unknown]" in sample.names).count
-    if classes_per_collection > 1:
-        assert len(set(calls)) > 10
+    assert len(set(calls)) > 10
 
 
 @pytest.mark.parametrize("flags, options", [
@@ -173,6 +172,12 @@ def test_virtual_threads(warm_oldflame, java, jdk):
     assert spinning.count > 300
     require(spinning.share(lambda sample: "demo.Virtual.work" in sample.names) > 0.95,
             spinning.describe())
+
+
+def test_the_last_samples_of_a_jvm_keep_their_names(warm_oldflame, java):
+    profile = warm_oldflame.record("--", *java, "demo.Abrupt").where(has_java)
+    assert profile.where(lambda sample: "demo.Abrupt.last" in sample.names).count > 15
+    assert profile.share(lambda sample: "[unknown]" in sample.names) < 0.02
 
 
 def test_no_runtimes(warm_oldflame, java):

@@ -17,6 +17,7 @@ from harness import (OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, free_port, needs_
                      wait_for_port, wait_until)
 from languages import (LANGUAGES, NODE, PERL, PHP, PYTHON, RUBY, Judge, interpreters, label_of,
                        own_frames, script_of, stacks_of, taking_paths)
+from shortfall import falls_short, require
 
 pytestmark = needs_root
 
@@ -56,7 +57,10 @@ def time_of(sample):
     return int(sample.labels["timestamp"].split()[0])
 
 
-def record_paths(oldflame, language, command):
+def record_paths(request, oldflame, language, command):
+    if language is NODE and "--jitless" not in command and int(run(command[0], "-v")[1:3]) >= 24:
+        request.applymarker(falls_short("Maglev records no positions in 24, and a wrong line for "
+                                        "some inlined calls in 26"))
     skip_unless_it_has_mode(language, command)
     command = with_opcache(command) if language is PHP and command[1:] else command
     with taking_paths(language, *command) as (process, traces):
@@ -83,15 +87,15 @@ def assert_right(profile, traces, language):
     right, wrong = profile.share(judge.is_right), profile.where(judge.is_wrong)
     print(f"{right:.2%} of {profile.count} right, {wrong.count} wrong")
     assert wrong.count <= (0 if language is PYTHON else profile.count / 1000), stacks_of(wrong, language)
-    assert right >= (0.99 if language is PYTHON else 0.95), stacks_of(
-        profile.where(lambda s: not judge.is_right(s)), language)
+    require(right >= (0.99 if language is PYTHON else 0.95),
+            stacks_of(profile.where(lambda s: not judge.is_right(s)), language))
     leaves = {frames[0].name for s in profile.samples if (frames := own_frames(s, language))}
     assert len(traces) >= 6 and {trace[0][0] for trace in traces} <= leaves
 
 
 @cases(lambda language: {"": [], **MODES.get(language, {})})
-def test_stacks_are_those_of_the_backtraces(warm_oldflame, language, command):
-    profile, traces = record_paths(warm_oldflame, language, command)
+def test_stacks_are_those_of_the_backtraces(request, warm_oldflame, language, command):
+    profile, traces = record_paths(request, warm_oldflame, language, command)
     assert_right(profile, traces, language)
     plain = profile.where(lambda s: [f.name for f in own_frames(s, language)][:1] in
                           (["plain"], ["main::plain"]))
@@ -108,11 +112,11 @@ def test_stacks_are_those_of_the_backtraces(warm_oldflame, language, command):
 
 @pytest.mark.alone
 @cases()
-def test_at_twice_the_cpus(warm_oldflame, language, command):
+def test_at_twice_the_cpus(request, warm_oldflame, language, command):
     with contextlib.ExitStack() as stack:
         for _ in range(2 * os.cpu_count() - 1):
             stack.enter_context(taking_paths(language, *command))
-        assert_right(*record_paths(warm_oldflame, language, command), language)
+        assert_right(*record_paths(request, warm_oldflame, language, command), language)
 
 
 WAITS = {

@@ -25,6 +25,16 @@ def test_a_leak_is_weighed_and_what_is_freed_is_not(warm_oldflame, program):
         assert profile.total("memory_growth", name) < 4 * MB
 
 
+def test_a_leak_is_found_in_a_storm_of_faults(warm_oldflame, program):
+    done = warm_oldflame("record", "-v", "--event", "memory", "-o", warm_oldflame.output, "--",
+                         program("memory"), "storms", 190)
+    assert "is estimated while that lasts" in done.stderr
+    profile = pprof.read(warm_oldflame.output)
+    print(profile.total("memory_growth", "leaks"), profile.total("memory_growth"))
+    assert profile.total("memory_growth", "leaks", "main") == pytest.approx(190 * MB, rel=0.3)
+    assert profile.total("memory_growth", "maps_and_frees") < 20 * MB
+
+
 def test_huge_pages_count_at_their_size(warm_oldflame, program):
     if "[never]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text():
         pytest.skip("this host has transparent huge pages switched off")

@@ -53,6 +53,16 @@ static OWN_FRAME void mixes(long mb)
     }
 }
 
+/* The same with no rest, at a million faults a second. */
+static OWN_FRAME void storms(long mb)
+{
+    for (long i = 0; i < mb / 5; i++) {
+        leaks(5 * MB);
+        for (int round = 0; round < 200; round++)
+            maps_and_frees(MB);
+    }
+}
+
 static OWN_FRAME void leaks_huge_pages(long mb)
 {
     char *memory = map(mb * MB + 2 * HUGE_PAGE);
@@ -154,5 +164,5 @@ static OWN_FRAME void calls_each(long mb)
     grows_a_buffer(mb * MB);
 }
 
-MAIN_OF_MODES(MODE(mixes), MODE(leaks_huge_pages), MODE(only_reads), MODE(rewrites_after_a_fork),
-              MODE(serves), MODE(spreads), MODE(calls_each))
+MAIN_OF_MODES(MODE(mixes), MODE(storms), MODE(leaks_huge_pages), MODE(only_reads),
+              MODE(rewrites_after_a_fork), MODE(serves), MODE(spreads), MODE(calls_each))
