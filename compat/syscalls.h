@@ -21,6 +21,8 @@
 #error "oldflame runs on x86-64 and aarch64"
 #endif
 
+#define LIMIT_OF_REALTIME_RUN 15 /* RLIMIT_RTTIME */
+
 static inline int sys_memfd_create(const char *name)
 {
     const unsigned close_on_exec = 1;

@@ -18,6 +18,15 @@ enum {
     DOUBTS_TO_GUESS = 4,
     /* Reads in a row that must find a function under the same callers, for a late one to count. */
     STREAK_TO_TRUST = 24,
+    REMEMBERED_CALLERS = 1024,
+};
+
+/* Who has been seen to call a function from within one call of the evaluator, in any process. */
+struct caller_record {
+    uint64_t callee, callers; /* hashes */
+    int64_t seen_at;
+    uint32_t streak;
+    bool has_changed;
 };
 
 /* Neighbouring calls and groups that belong together. */
@@ -34,6 +43,7 @@ struct pairing {
     size_t next_native; /* the first frame of the native walk that is yet to be merged */
     struct evaluator_calls calls;
     struct walk spare;
+    struct caller_record callers[REMEMBERED_CALLERS];
     uint8_t longer_stack[MAX_SEARCHED_STACK];
 };
 
@@ -316,9 +326,9 @@ static bool merge_unpaired_call(struct pairing *pairing, const struct evaluator_
 
 /* A call's words confirm only the innermost frame of its group. Of a late read, the others count
  * only where that function has always been found under them. */
-static bool has_sure_callers(struct interpreter *interpreter, const struct frame *frames,
-                             size_t count)
+static bool has_sure_callers(struct pairing *pairing, const struct frame *frames, size_t count)
 {
+    const struct interpreter *interpreter = pairing->interpreter;
     const struct runtime_process *process = interpreter->process;
     if (!interpreter->ops->confirms || interpreter->has_one_frame_per_call)
         return true;
@@ -326,7 +336,7 @@ static bool has_sure_callers(struct interpreter *interpreter, const struct frame
     uint64_t callers = 0;
     for (size_t i = 1; i < count; i++)
         callers = hash_mix(callers, frames[i].address);
-    struct caller_record *record = &interpreter->callers[callee % REMEMBERED_CALLERS];
+    struct caller_record *record = &pairing->callers[callee % REMEMBERED_CALLERS];
     if (record->callee != callee)
         *record = (struct caller_record){callee, callers};
     record->has_changed |= record->callers != callers;
@@ -363,7 +373,7 @@ static bool merge_pair(struct pairing *pairing, size_t number)
     if (!add_group(pairing, pairs->group + number, motion, call))
         return false;
     size_t added = pairing->merged.count - before;
-    if (added && !has_sure_callers(interpreter, pairing->merged.items + before, added) && added > 1)
+    if (added && !has_sure_callers(pairing, pairing->merged.items + before, added) && added > 1)
         pairing->merged.count = before + 1;
     else if (added)
         skip_evaluator_frame(pairing);

@@ -43,15 +43,6 @@ struct interpreter_ops {
 };
 
 #define REMEMBERED_THREADS 256
-#define REMEMBERED_CALLERS 256
-
-/* Who has been seen to call a function from within one call of the evaluator. */
-struct caller_record {
-    uint64_t callee, callers; /* hashes */
-    int64_t seen_at;
-    uint32_t streak;
-    bool has_changed;
-};
 
 /* One process's interpreter. */
 struct interpreter {
@@ -69,7 +60,6 @@ struct interpreter {
     size_t foreign_groups; /* `read_groups` may set it: the outermost, of another native stack */
     uint32_t doubts;       /* samples that their thread state did not fully explain */
     uint64_t thread_states[REMEMBERED_THREADS]; /* where each was last found, by tid's remainder */
-    struct caller_record callers[REMEMBERED_CALLERS];
 };
 
 /* The memory that pairing works in, which any number of interpreters may share. A forked child must

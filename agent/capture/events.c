@@ -80,7 +80,8 @@ static bool probe(struct events *events, const struct capture_settings *settings
             settings->stack_size ? (size_t)settings->stack_size : PERF_MAX_STACK_COPY;
     if (!event_adapt(events->kind, &events->attr, error))
         return false;
-    if (events->is_first)
+    if (events->is_first && (events->quirks.lost[0] || events->quirks.lost[1] ||
+                             events->quirks.has_bp_in_bx || events->quirks.has_stale_sp))
         log_detail("registers lost: %#x in user mode, %#x in the kernel%s%s",
                    events->quirks.lost[0], events->quirks.lost[1],
                    events->quirks.has_bp_in_bx ? "; BP comes in BX" : "",

@@ -40,8 +40,8 @@ struct events {
     ARRAY(struct event_ring) rings;
     size_t ring_size, full_ring_size; /* the second is what the settings alone would give */
     size_t wanted_copy;
-    ARRAY(struct task_event)
-        task_events;           /* with SCOPE_THREADS these sample, and write to the rings */
+    /* With SCOPE_THREADS these sample, and write to the rings. */
+    ARRAY(struct task_event) task_events;
     number_list side_band_fds; /* twins that bring those records, where the others may pause */
     uint64_t past_losses;      /* of events that have been replaced */
     bool is_on;

@@ -103,8 +103,7 @@ static bool has_syscall_callers(const struct survey *survey, struct error *error
                 capture_wants_syscall_stacks(survey->settings)
                     ? "run as root, after mount -t debugfs none /sys/kernel/debug"
                     : "allow oldflame real-time priority, or give --syscall-stacks on, which slows "
-                      "all "
-                      "system calls a little");
+                      "all system calls a little");
 }
 
 const struct shortfall shortfalls[] = {

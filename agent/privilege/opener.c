@@ -331,7 +331,7 @@ static int run_opener(void *context)
     signal(SIGCHLD, SIG_IGN);  /* nobody waits for a relay */
     ask_for_short_slice(true); /* a worker stands still until it has its answer */
     /* In case it is given real-time priority. No answer takes a second of CPU time. */
-    setrlimit(RLIMIT_RTTIME, &(struct rlimit){1000000, 1000000});
+    setrlimit(LIMIT_OF_REALTIME_RUN, &(struct rlimit){1000000, 1000000});
     opener_serve(opener->channel, opener->rights);
     return 0;
 }

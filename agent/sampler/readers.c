@@ -56,7 +56,8 @@ static __thread volatile sig_atomic_t was_demoted;
 
 static void limit_realtime_runs(void)
 {
-    setrlimit(RLIMIT_RTTIME, &(struct rlimit){LONGEST_REALTIME_RUN_US, FATAL_REALTIME_RUN_US});
+    setrlimit(LIMIT_OF_REALTIME_RUN,
+              &(struct rlimit){LONGEST_REALTIME_RUN_US, FATAL_REALTIME_RUN_US});
 }
 
 static void on_long_run(int number)
@@ -65,7 +66,7 @@ static void on_long_run(int number)
     syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &(struct sched_param){0});
     was_demoted = true;
     /* The kernel raises the limit by a second with each signal. */
-    syscall(SYS_setrlimit, RLIMIT_RTTIME,
+    syscall(SYS_setrlimit, LIMIT_OF_REALTIME_RUN,
             (uint64_t[]){LONGEST_REALTIME_RUN_US, FATAL_REALTIME_RUN_US});
 }
 

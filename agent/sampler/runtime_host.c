@@ -226,7 +226,7 @@ static void look_for(struct runtime_host *host, enum runtime_id id, enum file_ch
         const struct code_range *code = tracker->unwinder.find_code(tracker, mapping->code.start);
         if (code && code->image &&
             (has_name || runtimes_in(modules_get(&tracker->modules, code->file)) >> id & 1) &&
- is_largest_of_its_file(process->space, mapping) &&           offer(host, id, code))
+            is_largest_of_its_file(process->space, mapping) && offer(host, id, code))
             return;
     }
 }

@@ -82,7 +82,7 @@ bool cpython_layout_from_debug_offsets(const uint64_t words[DEBUG_OFFSETS_WORDS]
     const uint64_t *frame = find_block(words, thread, is_frame_block);
     const uint64_t *code = find_block(words, frame, is_code_block);
     const uint64_t *object = find_block(words, code ? code + 10 : NULL, is_object_block);
-    if (memcmp(words, "xdebugpy", sizeof *words) != 0 || !object ||
+    if (memcmp(words, "xdebugpy", sizeof *words) != 0 || !code || !object ||
         MAX(MAX(thread[4], frame[4]), MAX(code[9], object[0] + 40)) > MAX_HEADER_SIZE)
         return false;
     const uint8_t head = (uint8_t)object[0];

@@ -21,6 +21,7 @@ enum {
     RUBY_METHOD_DEF = 16,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of the printed row */
 struct ruby_layout {
     uint16_t major, minor;
     uint16_t vm_stack; /* of an execution context or, to 2.4, a thread; its size and cfp follow */
@@ -34,8 +35,8 @@ struct ruby_layout {
     uint16_t iseq_body;
     struct {
         uint16_t iseq_size, encoded, path, label, first_line, first_line_is_fixnum;
-        uint16_t lines, line_count,
-            succ_index; /* the last is 0 where entries hold their position */
+        uint16_t lines, line_count;
+        uint16_t succ_index; /* 0 where entries hold their position */
     } body;
     uint16_t line_size, line_no; /* of an entry */
     uint16_t original_id, embedded_text, last_operator_id;

@@ -61,14 +61,15 @@ def own_frames(sample, language):
 
 
 class Judge:
-    """A stack is right if it is the outer part of a backtrace, at any line of its innermost function."""
+    """A right stack is the outer part of a backtrace, at any line of its innermost function."""
 
     # These switch fibers and coroutines, and so are on no path's stack.
     UNTRACED = {"resume", "yield", "Pause.__await__", "__await__"}
 
     def __init__(self, language, traces):
         self.language = language
-        self.known = {(trace[at][0], *trace[at + 1:]) for trace in traces for at in range(len(trace))}
+        self.known = {(trace[at][0], *trace[at + 1:]) for trace in traces
+                      for at in range(len(trace))}
 
     def is_right(self, sample):
         frames = own_frames(sample, self.language)
@@ -93,4 +94,5 @@ def stacks_of(profile, language, most=6):
     for s in profile.samples:
         frames = " < ".join(f"{f.name}:{f.line}" for f in own_frames(s, language))
         stacks[f"{s.labels.get('stack')}, ends in {s.names[-1]}: {frames[:400]}"] += s.count
-    return "\n".join(f"{count} of {profile.count}, {stack}" for stack, count in stacks.most_common(most))
+    return "\n".join(f"{count} of {profile.count}, {stack}"
+                     for stack, count in stacks.most_common(most))

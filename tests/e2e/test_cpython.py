@@ -187,9 +187,13 @@ def test_offsets_are_those_of_the_headers(tmp_path, python):
     headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").strip()
     program = build(tmp_path / "layout", "cpython_layout.c", f"-I{ROOT}", f"-I{headers}",
                     ROOT / "runtimes/cpython/layout.c")
-    table = run(python, "-c", "import ctypes; print(ctypes.string_at(ctypes.addressof(ctypes.c_char."
-                "in_dll(ctypes.pythonapi, '_PyRuntime')), 4096).hex())") if version_of(python) >= (3, 13) else ""
-    ours, theirs = run(program, input=bytes.fromhex(table).decode("latin-1"), encoding="latin-1").splitlines()
+    table = run(python, "-c",
+                "import ctypes; print(ctypes.string_at(ctypes.addressof(ctypes.c_char."
+                "in_dll(ctypes.pythonapi, '_PyRuntime')), 4096).hex())") if version_of(python) >= \
+        (3, 13) else ""
+    ours, \
+        theirs = run(program, input=bytes.fromhex(table).decode("latin-1"),
+                     encoding="latin-1").splitlines()
     assert ours == theirs
 
 
@@ -352,7 +356,8 @@ def test_ruined_frames_harm_nothing(warm_oldflame):
 
 
 def readers_of(sampler):
-    return [int(task.name) for task in Path(f"/proc/{sampler}/task").iterdir() if int(task.name) != sampler]
+    return [int(task.name) for task in Path(f"/proc/{sampler}/task").iterdir()
+            if int(task.name) != sampler]
 
 
 def test_only_a_runtime_has_each_sample_wake_a_reader(warm_oldflame):
@@ -374,7 +379,8 @@ def test_only_a_runtime_has_each_sample_wake_a_reader(warm_oldflame):
 def test_readers_take_a_bounded_share_of_their_cpus(warm_oldflame):
     """Each sample of this stack takes longer to read than the next takes to come."""
     with started(SYSTEM_PYTHON, WORK, "deep", 100) as process, \
-            recording(warm_oldflame, "-p", process.pid, "-F", 9999, "--symbolize", "remote") as agent:
+            recording(warm_oldflame, "-p", process.pid, "-F", 9999, "--symbolize",
+                      "remote") as agent:
         sampler = await_sampling(agent)
         wait_until(lambda: len(readers_of(sampler)) == len(os.sched_getaffinity(0)), "the readers")
         readers = readers_of(sampler)
@@ -382,22 +388,25 @@ def test_readers_take_a_bounded_share_of_their_cpus(warm_oldflame):
         assert all(len(os.sched_getaffinity(reader)) == 1 for reader in readers)
 
         def seconds_used():
-            return [int(Path(f"/proc/{sampler}/task/{reader}/schedstat").read_text().split()[0]) / 1e9
-                    for reader in readers]
+            files = (Path(f"/proc/{sampler}/task/{reader}/schedstat") for reader in readers)
+            return [int(file.read_text().split()[0]) / 1e9 for file in files]
         before, began = seconds_used(), time.monotonic()
         time.sleep(1.5)
-        shares = [(now - then) / (time.monotonic() - began) for now, then in zip(seconds_used(), before)]
+        shares = [(now - then) / (time.monotonic() - began)
+                  for now, then in zip(seconds_used(), before)]
     assert 0.02 < max(shares) < 0.33
 
 
 @pytest.mark.parametrize("is_stripped", [False, True])
 def test_an_application_that_links_it_statically(warm_oldflame, tmp_path, is_stripped):
-    folder, headers, version = run(SYSTEM_PYTHON, "-c", "import sysconfig; print(*sysconfig.get_config_vars("
-                                   "'LIBPL', 'INCLUDEPY', 'VERSION'))").split()
+    folder, headers, version = run(
+        SYSTEM_PYTHON, "-c", "import sysconfig; "
+        "print(*sysconfig.get_config_vars('LIBPL', 'INCLUDEPY', 'VERSION'))").split()
     source = tmp_path / "shop.c"
     source.write_text("#include <Python.h>\n"
                       "int main(int count, char **words) { return Py_BytesMain(count, words); }")
-    program = build(tmp_path / "shop", source, f"-I{headers}", "-no-pie", f"{folder}/libpython{version}.a",
+    program = build(tmp_path / "shop", source, f"-I{headers}", "-no-pie",
+                    f"{folder}/libpython{version}.a",
                     "-lm", "-lz", "-lexpat", *["-s"] * is_stripped)
     profile = warm_oldflame.record("--symbolize", "remote", "--", program, WORK, "outer", 0.8)
     assert profile.share(lambda s: in_chain(s) and s.whole) >= 0.85, profile.describe()

@@ -97,7 +97,8 @@ def test_every_kind_of_frame(warm_oldflame, java, jdk):
     assert_has(profile, "I2C/C2I adapters", "demo.Cases.adapters")
     assert_has(profile, "I2C/C2I adapters", "demo.Cases.interpreted", "demo.Cases.adapters")
     # Later JDKs export the addresses of few intrinsics.
-    assert_has(under(profile, "intrinsics"), "updateBytesCRC32" if jdk.version < 23 else "StubRoutines.*")
+    assert_has(under(profile, "intrinsics"), "updateBytesCRC32" if jdk.version < 23
+               else "StubRoutines.*")
     if 8 < jdk.version < 23:
         assert_has(under(profile, "intrinsics"), "jbyte_disjoint_arraycopy")
     assert_has(profile, ".*multi_allocate", "(.*\n)*.*(multianewarray(2_Java)?|Runtime1 stub)",
@@ -190,7 +191,8 @@ def test_unknown_version_gets_one_message(warm_oldflame, tmp_path):
     program = build(tmp_path / "chain", "chain.c", "-Wl,--no-as-needed", library)
     done = warm_oldflame("record", "-v", "-o", warm_oldflame.output, "--", "sh", "-c",
                          f"{program} 400; {program} 400")
-    assert done.stderr.count("HotSpot of JDK 99 is not one of 8, 11, 17 and 21 to 25") == 1, done.stderr
+    assert done.stderr.count("HotSpot of JDK 99 is not one of 8, 11, 17 and 21 to 25") == 1, \
+        done.stderr
     assert pprof.read(warm_oldflame.output).share(lambda s: s.has_chain("inner", "outer")) > 0.8
 
 

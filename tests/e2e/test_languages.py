@@ -25,9 +25,11 @@ WARMING_NS = 100_000_000
 JIT = ["-d", "opcache.enable_cli=1", "-d", "opcache.jit_buffer_size=16M", "-d"]
 MODES = {
     PHP: {"opcache": ["-d", "opcache.enable_cli=1", "-d", "opcache.optimization_level=0"],
-          "tracing JIT": [*JIT, "opcache.jit=tracing"], "function JIT": [*JIT, "opcache.jit=function"]},
+          "tracing JIT": [*JIT, "opcache.jit=tracing"],
+          "function JIT": [*JIT, "opcache.jit=function"]},
     RUBY: {"YJIT": ["--yjit"]},
-    NODE: {"interpreted": ["--jitless"], "baseline": ["--always-sparkplug", "--no-opt", "--max-lazy"]},
+    NODE: {"interpreted": ["--jitless"],
+           "baseline": ["--always-sparkplug", "--no-opt", "--max-lazy"]},
 }
 
 
@@ -86,7 +88,8 @@ def assert_right(profile, traces, language):
     judge = Judge(language, traces)
     right, wrong = profile.share(judge.is_right), profile.where(judge.is_wrong)
     print(f"{right:.2%} of {profile.count} right, {wrong.count} wrong")
-    assert wrong.count <= (0 if language is PYTHON else profile.count / 1000), stacks_of(wrong, language)
+    assert wrong.count <= (0 if language is PYTHON else profile.count / 1000), \
+        stacks_of(wrong, language)
     require(right >= (0.99 if language is PYTHON else 0.95),
             stacks_of(profile.where(lambda s: not judge.is_right(s)), language))
     leaves = {frames[0].name for s in profile.samples if (frames := own_frames(s, language))}
@@ -103,10 +106,12 @@ def test_stacks_are_those_of_the_backtraces(request, warm_oldflame, language, co
 
     def has_c_between(sample):
         """The callback and the function that gave it to C are kept apart by that C."""
-        places = [at for at, frame in enumerate(sample.frames) if re.search("callback|through_?[cC]$", frame.name)
+        places = [at for at, frame in enumerate(sample.frames)
+                  if re.search("callback|through_?[cC]$", frame.name)
                   and frame.mapping == language.mapping]
         return any(frame.mapping.startswith("/") for frame in sample.frames[places[0]:places[-1]])
-    called_back = profile.where(lambda s: any(f.name.endswith("callback") for f in own_frames(s, language)))
+    called_back = profile.where(lambda s: any(f.name.endswith("callback")
+                                              for f in own_frames(s, language)))
     assert called_back.share(has_c_between) > 0.95, called_back.describe()
 
 
@@ -139,13 +144,16 @@ def test_waits_and_memory_have_its_frames(warm_oldflame, tmp_path, language, com
     (tmp_path / "script").write_text(WAITS[language])
     with started(*command, tmp_path / "script") as process:
         status = Path(f"/proc/{process.pid}/status")
-        wait_until(lambda: int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[1]) > 20,
+        wait_until(lambda: int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)",
+                                         status.read_text())[1]) > 20,
                    "it to have begun")
-        profile = warm_oldflame.record("--event", "off-cpu,memory", "-d", "1500ms", "-F", 9999, "--symbolize",
+        profile = warm_oldflame.record("--event", "off-cpu,memory", "-d", "1500ms", "-F", 9999,
+                                       "--symbolize",
                                        "remote", "-p", process.pid)
     prefix = "main::" if language is PERL else ""
     assert profile.total("off_cpu", prefix + "nap") > 0.8e9, profile.describe()
-    assert profile.total("memory_growth", prefix + "grow") > 0.7 * profile.total("memory_growth") > 0, (
+    assert profile.total("memory_growth",
+                         prefix + "grow") > 0.7 * profile.total("memory_growth") > 0, (
         profile.describe())
 
 
@@ -156,12 +164,15 @@ def test_under_any_name_in_a_container(warm_oldflame, tmp_path, language, comman
         pytest.skip("these find their libraries by their own path")
     program = tmp_path / "application"
     program.touch()
-    script = (f"mount --bind {command[0].resolve()} {program}; {program} {script_of(language)} >out & "
-              'until grep -q "^$" out; do sleep 0.05; done; "$@" doctor >said; "$@" record -F 499 -d 1s '
+    script = (f"mount --bind {command[0].resolve()} {program}; "
+              f"{program} {script_of(language)} >out & "
+              'until grep -q "^$" out; do sleep 0.05; done; "$@" doctor >said; '
+              '"$@" record -F 499 -d 1s '
               f"--symbolize remote -o {warm_oldflame.output}")
     done = warm_oldflame(under=[*OWN_PID_NAMESPACE, "sh", "-c", script, "-"])
     assert done.returncode == 0, done.stderr
-    assert re.search(r"\(\w+\): \w+ \d+\.\d+: \w+ frames with lines", " ".join((tmp_path / "said").read_text().split()))
+    assert re.search(r"\(\w+\): \w+ \d+\.\d+: \w+ frames with lines",
+                     " ".join((tmp_path / "said").read_text().split()))
     profile = pprof.read(warm_oldflame.output).where(lambda s: not s.comm.startswith("oldflame") and
                                                      "[outside]" not in s.names)
     assert profile.share(lambda s: bool(own_frames(s, language))) > 0.7, profile.describe()
@@ -174,21 +185,26 @@ def test_an_unknown_version_is_native_with_one_message(warm_oldflame, tmp_path):
         OWN_FRAME void rb_str_format(void) { burn_ms(200); }
         int main(void) { rb_str_format(); return 0; }""")
     ruby = build(tmp_path / "ruby9", source, "-I.")
-    done = warm_oldflame("record", "-v", "-o", warm_oldflame.output, "--", "sh", "-c", f"{ruby}; {ruby}")
+    done = warm_oldflame("record", "-v", "-o", warm_oldflame.output, "--", "sh", "-c",
+                         f"{ruby}; {ruby}")
     assert done.stderr.count("Ruby 9.9, which is not supported") == 1, done.stderr
-    assert pprof.read(warm_oldflame.output).share(lambda s: s.has_chain("rb_str_format", "main")) >= 0.9
+    assert pprof.read(warm_oldflame.output).share(lambda s: s.has_chain("rb_str_format",
+                                                                        "main")) >= 0.9
 
 
 def headers_of(language, program):
     if language is PERL:
-        return run(program, "-MConfig", "-e", 'print "-I$Config{archlibexp}/CORE $Config{ccflags}"').split()
+        return run(program, "-MConfig", "-e",
+                   'print "-I$Config{archlibexp}/CORE $Config{ccflags}"').split()
     if language is RUBY:
         version = run(program, "-e", "print RUBY_VERSION[0, 3]")
         source = Path(os.environ.get("TEST_RUBY_SOURCES", "/nonexistent")) / version
         if not source.is_dir():
-            pytest.skip("Ruby installs no vm_core.h; TEST_RUBY_SOURCES/VERSION is to hold its source")
-        return [f"-I{source}", *run(program, "-rrbconfig", "-e", 'print %w[rubyhdrdir rubyarchhdrdir].map '
-                                    '{ |name| "-I" + RbConfig::CONFIG[name] }.join(" ")').split()]
+            pytest.skip(
+                "Ruby installs no vm_core.h; TEST_RUBY_SOURCES/VERSION is to hold its source")
+        return [f"-I{source}",
+                *run(program, "-rrbconfig", "-e", 'print %w[rubyhdrdir rubyarchhdrdir].map '
+                     '{ |name| "-I" + RbConfig::CONFIG[name] }.join(" ")').split()]
     if not (config := program.with_name("php-config")).exists():
         pytest.skip("this PHP's headers are not installed")
     return run(config, "--includes").split()
@@ -208,8 +224,10 @@ def test_offsets_are_those_of_the_headers(tmp_path, language, command):
 def requests_to(port, *paths):
     wait_for_port(port)
     urls = [f"http://127.0.0.1:{port}{path}" for path in paths]
-    wait_until(lambda: urllib.request.build_opener(urllib.request.ProxyHandler({})).open(urls[0]).read(), "a page")
-    with started("sh", "-c", 'while :; do curl -s --noproxy "*" "$@"; done >/dev/null', "-", *urls * 100):
+    wait_until(lambda: urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        urls[0]).read(), "a page")
+    with started("sh", "-c", 'while :; do curl -s --noproxy "*" "$@"; done >/dev/null', "-",
+                 *urls * 100):
         yield
 
 
@@ -219,39 +237,51 @@ def test_php_fpm_behind_nginx(warm_oldflame, tmp_path, opcache):
     fpm = [*Path("/usr/sbin").glob("php-fpm*")][0]
     for page in ("left", "rite"):
         (tmp_path / f"{page}.php").write_text(
-            f"<?php function {page}_leaf() {{ for ($i = 0; $i < 300; $i++) preg_match('/(a|b)+c/', str_repeat('ab', 40)"
+            f"<?php function {page}_leaf() {{ for ($i = 0; $i < 300; $i++) "
+            "preg_match('/(a|b)+c/', str_repeat('ab', 40)"
             f" . 'xc'); }}\nfunction {page}() {{ {page}_leaf(); }}\n{page}(); echo 'done';")
     port, inner = free_port(), tmp_path / "fpm.sock"
     (tmp_path / "fpm.conf").write_text(
-        f"[global]\nerror_log = {tmp_path}/fpm.log\n[pool]\nlisten = {inner}\npm = static\npm.max_children = 1\n")
+        f"[global]\nerror_log = {tmp_path}/fpm.log\n[pool]\nlisten = {inner}\n"
+        "pm = static\npm.max_children = 1\n")
     (tmp_path / "nginx.conf").write_text(f"""user root; daemon off; pid {tmp_path}/pid; events {{}}
-        http {{ access_log off; server {{ listen 127.0.0.1:{port}; location / {{ fastcgi_pass unix:{inner};
+        http {{ access_log off; server {{ listen 127.0.0.1:{port}; location / {{
+        fastcgi_pass unix:{inner};
         fastcgi_param REQUEST_METHOD GET; fastcgi_param SCRIPT_FILENAME {tmp_path}$uri; }} }} }}""")
     with started(fpm, "-FRy", tmp_path / "fpm.conf", "-d", f"opcache.enable={opcache}", "-d",
                  "opcache.file_update_protection=0") as pool, \
-            started(shutil.which("nginx") or "/usr/sbin/nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf"):
+            started(shutil.which("nginx") or
+                    "/usr/sbin/nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf"):
         wait_until(inner.exists, "the pool")
         with requests_to(port, "/left.php", "/rite.php"):
-            worker = wait_until(lambda: Path(f"/proc/{pool.pid}/task/{pool.pid}/children").read_text().strip(), "a worker")
+            worker = wait_until(lambda: Path(
+                f"/proc/{pool.pid}/task/{pool.pid}/children").read_text().strip(), "a worker")
             profile = warm_oldflame.record("-d", "1500ms", "--symbolize", "remote", "-p", worker)
     in_php = profile.where(lambda s: len(own_frames(s, PHP)) > 2)
-    assert in_php.count > 0.6 * profile.count and in_php.share(lambda s: s.whole) > 0.95, profile.describe()
-    assert {tuple((f.name, Path(f.file).stem) for f in own_frames(s, PHP)[-3:]) for s in in_php.samples} == {
+    assert in_php.count > 0.6 * profile.count and in_php.share(lambda s: s.whole) > 0.95, \
+        profile.describe()
+    assert {tuple((f.name, Path(f.file).stem) for f in own_frames(s, PHP)[-3:])
+            for s in in_php.samples} == {
         ((f"{page}_leaf", page), (page, page), ("{main}", page)) for page in ("left", "rite")}
 
 
 SERVERS = {
-    RUBY: ("-rwebrick", "-e", "def page; (1..3000).map(&:to_s).join(' '); end; server = WEBrick::HTTPServer.new("
-           "Port: ARGV[0], BindAddress: '127.0.0.1', AccessLog: [], Logger: WEBrick::Log.new(nil, 0)); "
+    RUBY: ("-rwebrick", "-e",
+           "def page; (1..3000).map(&:to_s).join(' '); end; server = WEBrick::HTTPServer.new("
+           "Port: ARGV[0], BindAddress: '127.0.0.1', AccessLog: [], "
+           "Logger: WEBrick::Log.new(nil, 0)); "
            "server.mount_proc('/') { |_, reply| reply.body = page }; server.start"),
-    NODE: ("-e", "function page() { return Array.from({ length: 6000 }, (_, n) => `${n}!`).join(' '); } "
-           "require('http').createServer((_, reply) => reply.end(page())).listen(process.argv[1], '127.0.0.1')"),
+    NODE: ("-e",
+           "function page() { return Array.from({ length: 6000 }, (_, n) => `${n}!`).join(' '); } "
+           "require('http').createServer((_, reply) => reply.end(page()))"
+           ".listen(process.argv[1], '127.0.0.1')"),
 }
 
 
 @cases(languages=SERVERS)
 def test_a_web_server(warm_oldflame, language, command):
-    if language is RUBY and subprocess.run([*command, "-rwebrick", "-e", ""], capture_output=True).returncode:
+    if language is RUBY and subprocess.run([*command, "-rwebrick", "-e", ""],
+                                           capture_output=True).returncode:
         pytest.skip("this Ruby has no WEBrick")
     port = free_port()
     with started(*command, *SERVERS[language], port) as server, requests_to(port, "/"):
@@ -259,13 +289,15 @@ def test_a_web_server(warm_oldflame, language, command):
     outer = {RUBY: "service", NODE: "parserOnHeadersComplete"}[language]
     in_page = profile.where(lambda s: "page" in s.names)
     assert in_page.count > 0.1 * profile.count, profile.describe()
-    assert in_page.share(lambda s: s.whole and outer in s.names and "[unknown]" not in s.names) > 0.95, in_page.describe()
+    assert in_page.share(lambda s: s.whole and outer in s.names and
+                         "[unknown]" not in s.names) > 0.95, in_page.describe()
     assert profile.share(lambda s: s.whole) > 0.98, profile.where(lambda s: not s.whole).describe()
 
 
 @cases(languages=[PERL])
 def test_a_log_parser(warm_oldflame, language, command):
-    profile = warm_oldflame.record("--symbolize", "remote", "--", *command, PROGRAMS / "parse_log.pl")
+    profile = warm_oldflame.record("--symbolize", "remote", "--", *command,
+                                   PROGRAMS / "parse_log.pl")
     assert profile.share(lambda s: [f.name for f in own_frames(s, language)][-3:] == [
         "Log::fields", "Log::parse", "(main)"]) > 0.7, stacks_of(profile, language)
     assert profile.share(lambda s: s.whole and bool(own_frames(s, language))) > 0.95

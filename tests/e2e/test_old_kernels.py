@@ -42,11 +42,12 @@ def test_without_callchains_the_running_function_remains(warm_oldflame, pretend,
 
 
 @needs_x86
-@pytest.mark.parametrize("kernel, lost", [("", "0"), ("junk-registers", "0xf000")])
+@pytest.mark.parametrize("kernel, lost", [("", None), ("junk-registers", "0xf000")])
 def test_wrong_registers_are_found_and_not_used(kernel, lost, warm_oldflame, pretend, program):
     pretend(warm_oldflame, kernel)
     profile, stderr = record(warm_oldflame, "--", program("based_on_r12"), 100)
-    assert f"registers lost: {lost} in user mode, {lost} in the kernel" in stderr
+    assert re.findall("registers lost: (.*) in user mode, (.*) in the kernel", stderr) == \
+        [(lost, lost)] * bool(lost)
     assert ("SP is stale" in stderr) == bool(kernel)
     assert profile.share(lambda s: s.has_chain("spin_on_r12", "main") and
                          ("stack" in s.labels) == bool(kernel)) > 0.8
@@ -55,16 +56,19 @@ def test_wrong_registers_are_found_and_not_used(kernel, lost, warm_oldflame, pre
 
 @needs_x86
 @pytest.mark.parametrize("mode, remedy", [("auto", "mount -t debugfs"),
-                                          ("off", "--syscall-stacks on")])
+                                          ("off", "--syscall-stacks on"), ("auto", None)])
 def test_with_a_stale_sp_the_caller_is_searched_for(mode, remedy, oldflame, pretend, tmp_path):
     pretend(oldflame, "junk-registers")
     places = build(tmp_path / "places", "places.c", "-D_GNU_SOURCE")
-    profile, stderr = record(oldflame, "--syscall-stacks", mode, "--", places, "system_calls", 100)
+    without_priority = ["prlimit", "--rtprio=0", "setpriv", "--bounding-set=-sys_nice"]
+    profile, stderr = record(oldflame, "--syscall-stacks", mode, "--", places, "system_calls", 100,
+                             under=without_priority if remedy else [])
     calls = profile.where(lambda sample: sample.frames[0].in_kernel and "read" in sample.names)
     assert calls.count > 50
     assert calls.share(lambda s: s.whole and s.has_chain("system_calls", "outer", "main") and
                        s.labels.get("stack") == "inferred") == 1
-    assert len(notes(stderr, remedy)) == 1
+    told = notes(stderr, "most time in system calls")
+    assert [remedy in note for note in told] == ([True] if remedy else [])
 
 
 def test_lockdown_leaves_user_mode_and_cron_hears_nothing(warm_oldflame, pretend, program):
@@ -140,20 +144,20 @@ def test_a_new_cpu_is_sampled(warm_oldflame, pretend, program, tmp_path):
 
 @needs_two_cpus
 def test_python_on_a_new_cpu(warm_oldflame, pretend, tmp_path):
-    """The sampler then follows the samples from CPU to CPU."""
+    """It gets a reader too."""
     pretend(warm_oldflame, online="0\n")
     script = "import time\nprint('ready', flush=True)\ninput()\ndef busy():\n" \
              "    while time.process_time() < 0.5: sum(range(10000))\nbusy()"
     with steered("taskset", "-c", 1, "/usr/bin/python3", "-c", script) as target:
         with open(tmp_path / "log", "w") as log:
             with recording(warm_oldflame, "-v", "-p", target.pid, stderr=log) as agent:
-                sampler = await_sampling(agent)
+                await_sampling(agent)
                 pretend(warm_oldflame, online="0-1\n")
                 wait_until(lambda: "CPU 1 came" in (tmp_path / "log").read_text(), "the new CPU")
                 release(target)
-                wait_until(lambda: os.sched_getaffinity(sampler) == {1}, "the sampler's move", 5)
                 target.wait()
-    assert pprof.read(warm_oldflame.output).share(lambda sample: "busy" in sample.names) > 0.8
+    assert pprof.read(warm_oldflame.output).share(
+        lambda sample: "busy" in sample.names and "stack" not in sample.labels) > 0.8
 
 
 @pytest.mark.parametrize("fault, said", [("no-pmu", "needs a PMU"), ("busy-pmu", "holds the PMU")])

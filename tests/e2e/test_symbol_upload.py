@@ -34,9 +34,9 @@ def store(tmp_path):
 
 
 @contextlib.contextmanager
-def debuginfod(oldflame, folder, digits):
+def debuginfod(oldflame, folder, *build_ids):
     """Serves the folder at DEBUGINFOD. It would listen on every interface, so it gets a network of
-    its own. Yields the command that enters it, once the file with this build id is served."""
+    its own. Yields the command that enters it, once the files with these build ids are served."""
     if os.geteuid() != 0:
         pytest.skip("needs root for a network namespace")
     ready = oldflame.folder / "network-is-up"
@@ -44,9 +44,11 @@ def debuginfod(oldflame, folder, digits):
                  ready, "debuginfod", "-F", "-d", ":memory:", folder, env=oldflame.env) as server:
         wait_until(ready.exists, "the network namespace")
         inside = ["nsenter", "--net", "--target", str(server.pid)]
-        probe = [*inside, "curl", "-sf", "-o", "/dev/null",
-                 f"{DEBUGINFOD}/buildid/{digits}/debuginfo"]
-        wait_until(lambda: subprocess.call(probe, env=oldflame.env) == 0, "debuginfod's scan")
+        probes = [[*inside, "curl", "-sf", "-o", "/dev/null",
+                   f"{DEBUGINFOD}/buildid/{digits}/debuginfo"]
+                  for digits in build_ids]
+        wait_until(lambda: all(subprocess.call(probe, env=oldflame.env) == 0 for probe in probes),
+                   "debuginfod's scan")
         yield inside
 
 
@@ -149,10 +151,10 @@ def test_separate_debug_file_and_its_dwz_file_are_uploaded(oldflame, elsewhere, 
     run("dwz", "-m", tmp_path / "shared.dwz", program, twin)
     debug = split_off(program, tmp_path / "a.debug", link=True)
     upload(oldflame, store, program)
-    digits = build_id(tmp_path / "shared.dwz")
+    build_ids = build_id(program), build_id(tmp_path / "shared.dwz")
     for path in (program, debug, tmp_path / "shared.dwz"):
         path.unlink()
-    with debuginfod(oldflame, store, digits) as inside:
+    with debuginfod(oldflame, store, *build_ids) as inside:
         named = symbolize(elsewhere, oldflame.output, "--debuginfod", DEBUGINFOD, under=inside)
     assert_chain(named, FULL_CHAIN)
 

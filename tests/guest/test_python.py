@@ -1,4 +1,4 @@
-"""Python frames on the guest's kernel, with the CPython 2.7 that `make check-languages` installs."""
+"""Python frames on the guest's kernel, with the 2.7 that `make check-languages` installs."""
 
 import os
 from pathlib import Path

@@ -31,6 +31,7 @@ static const struct cpython_layout *layout_of(uint8_t mode)
 static bool finish(void *python, struct sampled_process *process)
 {
     process->walk->count = 0;
+    process->walk->position = process->start;
     cpython_runtime.finish(
         python, &(struct runtime_sample){&process->start, process->stack, process->walk});
     return sampled_process_count_named(process) > 0;
