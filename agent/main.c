@@ -6,7 +6,9 @@
 #include "agent/commands/record.h"
 #include "agent/commands/report.h"
 #include "agent/commands/run.h"
+#include "agent/commands/status.h"
 #include "agent/commands/symbolize.h"
+#include "agent/commands/top.h"
 #include "agent/doctor/doctor.h"
 #include "agent/settings/table.h"
 #include "agent/supervisor/destinations.h"
@@ -73,6 +75,12 @@ static int show_config(struct settings *settings)
     return print(&text);
 }
 
+static int print_version(const struct flags *flags)
+{
+    (void)flags;
+    return puts(PACKAGE_STRING) < 0 ? STATUS_FAILED : STATUS_DONE;
+}
+
 enum operands {
     NO_OPERANDS,
     ONE_FILE,
@@ -91,8 +99,11 @@ static const struct subcommand {
     {"record", " [-- COMMAND...]", FOR_RECORD, A_COMMAND, command_record,
      "one capture: of a command, else of -p or --cgroup, else of the host"},
     {"run", "", FOR_RUN, NO_OPERANDS, command_run, "the same, window after window, until stopped"},
+    {"top", "", FOR_TOP, NO_OPERANDS, command_top, "a live view by service, process and function"},
     {"report", " [FILE|DIR...]", FOR_REPORT, ANY_FILES, command_report,
      "show the history or other profiles: a table, a flame graph or a diff"},
+    {"status", "", FOR_STATUS, NO_OPERANDS, command_show_status,
+     "say whether an agent runs, and how its history and backends are doing"},
     {"flush", "", FOR_FLUSH, NO_OPERANDS, flush, "try now to ship all that is in the spool"},
     {"symbolize", " FILE", FOR_SYMBOLIZE, ONE_FILE, symbolize,
      "add names to a profile that has only addresses"},
@@ -100,6 +111,7 @@ static const struct subcommand {
      "say what works on this host, and the remedy for what does not", command_doctor},
     {"config", "", FOR_ALL, NO_OPERANDS, show_config,
      "check the configuration and print what is in effect"},
+    {"version", "", 0, NO_OPERANDS, NULL, "print the version", print_version},
 };
 
 /* With `only` NULL, of the whole program. */
@@ -205,7 +217,7 @@ int main(int argc, char **argv)
     if (argc < 2)
         return failure(STATUS_USAGE, &error);
     if (is_one_of(argv[1], "--version", "-V"))
-        return puts(PACKAGE_STRING) < 0 ? STATUS_FAILED : STATUS_DONE;
+        return print_version(NULL);
     bool wants_help = is_one_of(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0;
     if (wants_help && argc == 2)
         return print_help(NULL);

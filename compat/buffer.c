@@ -45,3 +45,12 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     va_end(arguments);
     buffer_commit(buffer, (size_t)length);
 }
+
+void buffer_put_varint(struct buffer *buffer, uint64_t number)
+{
+    char *start = buffer_reserve(buffer, 10), *at = start;
+    for (; number >= 0x80; number >>= 7)
+        *at++ = (char)(number | 0x80);
+    *at++ = (char)number;
+    buffer_commit(buffer, (size_t)(at - start));
+}

@@ -15,4 +15,6 @@ void buffer_free(struct buffer *buffer);
 char *buffer_reserve(struct buffer *buffer, size_t more);
 void buffer_commit(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+/* As cursor_varint reads it. */
+void buffer_put_varint(struct buffer *buffer, uint64_t number);
 PRINTF_LIKE(2) void buffer_printf(struct buffer *buffer, const char *format, ...);

@@ -11,17 +11,18 @@ liboldflame_a_SOURCES += \
 	compat/file.c compat/file.h \
 	compat/hash.h \
 	compat/index.c compat/index.h \
+	compat/json.c compat/json.h \
 	compat/log.c compat/log.h \
+	compat/log_file.h \
 	compat/memory.c compat/memory.h \
+	compat/namespaces.h \
+	compat/pagemap.c compat/pagemap.h \
 	compat/perf/abi.h \
 	compat/perf/probe.c compat/perf/probe.h \
 	compat/perf/record.c compat/perf/record.h \
 	compat/perf/rings.c compat/perf/rings.h \
-	compat/log_file.h \
-	compat/namespaces.h \
-	compat/pagemap.c compat/pagemap.h \
-	compat/proc_wait.c \
 	compat/proc.c compat/proc.h \
+	compat/proc_wait.c \
 	compat/quantity.c compat/quantity.h \
 	compat/quotes.c compat/quotes.h \
 	compat/random.h \
@@ -29,5 +30,5 @@ liboldflame_a_SOURCES += \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \
 	compat/text.c compat/text.h \
-	compat/uevent.c compat/uevent.h \
-	compat/trusted_path.c compat/trusted_path.h
+	compat/trusted_path.c compat/trusted_path.h \
+	compat/uevent.c compat/uevent.h

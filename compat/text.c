@@ -42,15 +42,32 @@ bool text_is_utf8(const char *text)
     return text[valid_length(text)] == '\0';
 }
 
+size_t text_control_at(const char *text, uint32_t *character)
+{
+    const uint8_t *at = (const uint8_t *)text;
+    if (at[0] < ' ' || at[0] == 0x7f) {
+        *character = at[0];
+        return 1;
+    }
+    if (at[0] == 0xc2 && at[1] < 0xa0) {
+        *character = at[1];
+        return 2;
+    }
+    if (at[0] != 0xe2)
+        return 0;
+    *character = 0x2000 | (at[1] & 0x3fU) << 6 | (at[2] & 0x3fU);
+    return (*character >= 0x2028 && *character <= 0x202e) ||
+                   (*character >= 0x2066 && *character <= 0x2069)
+               ? 3
+               : 0;
+}
+
 void text_make_printable(char *text)
 {
     text_make_utf8(text);
-    for (uint8_t *at = (uint8_t *)text; *at; at++) {
-        if (at[0] < ' ' || at[0] == 0x7f)
-            at[0] = '?';
-        else if (at[0] == 0xc2 && at[1] < 0xa0) /* the C1 controls */
-            at[0] = at[1] = '?';
-    }
+    uint32_t character;
+    for (; *text; text++)
+        memset(text, '?', text_control_at(text, &character));
 }
 
 void text_copy(char *out, size_t size, const char *text)

@@ -6,6 +6,9 @@
 /* Replaces each byte that is not part of valid UTF-8 with '?'. */
 void text_make_utf8(char *text);
 bool text_is_utf8(const char *text);
+/* The size of the character that valid UTF-8 starts with, if it is a control, separates lines or
+ * sets the direction of what follows; else 0. */
+size_t text_control_at(const char *text, uint32_t *character);
 /* Also replaces control characters, which could steer a terminal or forge a line. */
 void text_make_printable(char *text);
 

@@ -1,17 +1,23 @@
 liboldflame_a_SOURCES += \
-	export/frame_kind.c export/frame_kind.h \
-	export/profile.c export/profile.h \
-	export/seconds.c export/seconds.h \
-	export/store.c export/store.h \
-	export/value_groups.c export/value_groups.h \
+	export/formats/any_format.c export/formats/any_format.h \
+	export/formats/folded_decode.c \
 	export/formats/gzip.c export/formats/gzip.h \
+	export/formats/jfr.h \
+	export/formats/jfr_chunk.c \
+	export/formats/jfr_decode.c \
 	export/formats/metrics.c export/formats/metrics.h \
 	export/formats/otlp_encode.c export/formats/otlp_encode.h \
 	export/formats/pprof.h \
 	export/formats/pprof_decode.c \
 	export/formats/pprof_encode.c \
+	export/formats/pprof_prune.c \
 	export/formats/protobuf.h \
-	export/formats/wire.h
+	export/formats/wire.h \
+	export/frame_kind.c export/frame_kind.h \
+	export/profile.c export/profile.h \
+	export/seconds.c export/seconds.h \
+	export/store.c export/store.h \
+	export/value_groups.c export/value_groups.h
 
 BUILT_SOURCES += \
 	export/proto/otlp.pb-c.c export/proto/otlp.pb-c.h \

@@ -36,6 +36,7 @@
 #define LABEL_SPAN "span_id"
 #define LABEL_TID "tid"
 #define LABEL_TIME "timestamp"
+#define LABEL_BASE "pprof::base" /* in a comparison */
 
 #define TYPE_SAMPLES "samples"
 #define NO_COLUMN SIZE_MAX
@@ -102,6 +103,7 @@ struct profile {
     struct value_type period_type;
     int64_t period, time_ns, duration_ns;
     ARRAY(uint32_t) comments;
+    uint32_t drop_frames, keep_frames; /* patterns, which are read but not written */
 
     ARRAY(struct profile_mapping) mappings;
     ARRAY(struct profile_function) functions;

@@ -139,13 +139,6 @@ double seconds_share_before(const struct seconds *seconds, size_t sample, int64_
     return total > 0 ? before / total : share_of_interval(start, end, time);
 }
 
-static void put_varint(struct buffer *out, uint32_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        buffer_append(out, &(uint8_t){(uint8_t)(number | 0x80)}, 1);
-    buffer_append(out, &(uint8_t){(uint8_t)number}, 1);
-}
-
 void seconds_encode(const struct seconds *seconds, struct buffer *out)
 {
     for (size_t i = 0; i < seconds->ends.count; i++) {
@@ -153,16 +146,16 @@ void seconds_encode(const struct seconds *seconds, struct buffer *out)
         const struct second_run *run =
             count ? &seconds->runs.items[first_run_of(seconds, i)] : NULL;
         if (count == 1 && run->length == 1) {
-            put_varint(out, run->first << 1 | 1);
+            buffer_put_varint(out, run->first << 1 | 1);
             continue;
         }
-        put_varint(out, count << 1);
+        buffer_put_varint(out, count << 1);
         for (uint32_t at = 0; count--; at = end_of(run++)) {
             bool is_plain = run->length == 1 && run->weight == 1;
-            put_varint(out, (run->first - at) << 1 | is_plain);
+            buffer_put_varint(out, (run->first - at) << 1 | is_plain);
             if (!is_plain) {
-                put_varint(out, run->length);
-                put_varint(out, run->weight);
+                buffer_put_varint(out, run->length);
+                buffer_put_varint(out, run->weight);
             }
         }
     }

@@ -14,6 +14,7 @@
 #include "export/formats/pprof.h"
 
 #define SUFFIX ".v1.pb.gz"
+#define SUMMARY_NAME "%Y%m%d.v1.summary"
 #define LATEST_SECOND (INT64_MAX / NS_PER_SECOND / 2)
 
 static uint32_t checksum_of(const void *bytes, size_t size)
@@ -155,13 +156,55 @@ bool store_remove(int folder, const struct entry *entry)
     return unlinkat(folder, name, 0) == 0;
 }
 
+void summary_name(int64_t time_ns, char name[ENTRY_NAME_SIZE])
+{
+    time_t seconds = time_ns / NS_PER_SECOND;
+    struct tm utc;
+    strftime(name, ENTRY_NAME_SIZE, SUMMARY_NAME, gmtime_r(&seconds, &utc));
+}
+
+/* Returns the size of the summary that there was of that day. */
+static uint64_t look_at_summary(int folder, int64_t time_ns, bool removes)
+{
+    char name[ENTRY_NAME_SIZE];
+    summary_name(time_ns, name);
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return 0;
+    if (removes)
+        unlinkat(folder, name, 0);
+    return (uint64_t)status.st_size;
+}
+
+/* Removes those of days whose windows someone else has removed. */
+static uint64_t measure_summaries(int folder, const entry_list *entries)
+{
+    DIR *listing = list_folder(folder);
+    uint64_t total = 0;
+    for (const struct dirent *file; listing && (file = readdir(listing));) {
+        struct tm utc = {0};
+        const char *rest = strptime(file->d_name, SUMMARY_NAME, &utc);
+        if (!rest || *rest || timegm(&utc) < 0 || timegm(&utc) > LATEST_SECOND)
+            continue;
+        int64_t start = timegm(&utc) * NS_PER_SECOND;
+        bool has_window = false;
+        ARRAY_EACH (entry, *entries)
+            has_window |= entry->time_ns >= start && entry->time_ns - start < NS_PER_DAY;
+        total += look_at_summary(folder, start, !has_window) * has_window;
+    }
+    if (listing)
+        closedir(listing);
+    return total;
+}
+
 uint64_t store_trim(int folder, struct store_bounds bounds, uint64_t incoming,
                     drop_listener *listener, void *context)
 {
     store_remove_stale(folder, ATOMIC_FILE_PREFIX, STORE_ABANDONED_AFTER);
     entry_list entries = {0};
     store_list(folder, NULL, &entries);
-    uint64_t total = store_measure(folder, &entries) + incoming;
+    uint64_t total =
+        store_measure(folder, &entries) + measure_summaries(folder, &entries) + incoming;
     int64_t now = unix_ns();
     /* Entries from the future were made before the clock was set back, and so are the oldest. */
     size_t first = entries.count;
@@ -174,7 +217,11 @@ uint64_t store_trim(int folder, struct store_bounds bounds, uint64_t incoming,
         bool too_old = since < now - bounds.age;
         if (!too_old && total <= (uint64_t)bounds.size)
             continue;
-        total -= entry->size;
+        uint64_t of_summary = look_at_summary(folder, entry->time_ns, true);
+        total -= MIN(of_summary, total - incoming);
+        if (!too_old && total <= (uint64_t)bounds.size)
+            continue;
+        total -= MIN(entry->size, total - incoming);
         if (store_remove(folder, entry) && listener)
             listener(context, entry, too_old);
     }

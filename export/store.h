@@ -50,6 +50,10 @@ bool store_remove(int folder, const struct entry *entry);
 /* Opens a plain file that the folder's owner wrote. Root must not follow a worker's links. */
 int store_open_file(int folder, const char *name);
 
+/* A history may also hold, for each UTC day, a summary of its windows: see report/summary.h. */
+#define NS_PER_DAY (86400 * NS_PER_SECOND)
+void summary_name(int64_t time_ns, char name[ENTRY_NAME_SIZE]);
+
 struct store_bounds {
     int64_t size, age;
     bool age_is_since_move; /* and not since the end of its window */
@@ -57,8 +61,9 @@ struct store_bounds {
 
 typedef void drop_listener(void *context, const struct entry *entry, bool too_old);
 
-/* Removes the oldest entries until `incoming` more bytes fit the bounds, and what killed writers
- * left. Returns the size of the rest. The listener may be NULL. */
+/* Removes the oldest entries until `incoming` more bytes fit the bounds, with the summaries of
+ * their days and what killed writers left. Returns the size of the rest. The listener may be NULL.
+ */
 uint64_t store_trim(int folder, struct store_bounds bounds, uint64_t incoming,
                     drop_listener *listener, void *context);
 /* Removes files whose names have this part and that have not changed for this long. */

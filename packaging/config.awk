@@ -13,6 +13,9 @@ function end_option() {
     setting = help = ""
 }
 
+# The rest are flags only.
+/^Reports/ { exit }
+
 /^[A-Z].*:$/ {
     end_option()
     printf "\n## %s\n", substr($0, 1, length - 1)

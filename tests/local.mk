@@ -36,7 +36,7 @@ PYTEST = $(top_srcdir)/scripts/pytest
 
 .PHONY: check-corpus check-differential check-interop check-kills check-runtimes check-java check-languages \
 	check-portable check-packages check-rhel7 check-source check-guest check-arm64 \
-	check-long check-faults soak sanitized check-sanitized
+	check-browsers check-long check-faults soak sanitized check-sanitized
 
 EXTRA_PROGRAMS += tests/differential/compare tests/differential/handicaps
 SAMPLED_COMMAND = tests/differential/sampled_command.c tests/differential/sampled_command.h
@@ -109,6 +109,13 @@ check-languages: all
 	for version in $(LANGUAGE_VERSIONS); do $(PROVIDE) || exit; done
 	TEST_RUNTIMES=$(RUNTIMES) TEST_OLDFLAME=oldflame $(PYTEST) -n 2 -rsP \
 		$(addprefix $(srcdir)/tests/e2e/,test_languages.py test_cpython.py test_jit.py)
+
+BROWSERS = $${XDG_CACHE_HOME:-$$HOME/.cache}/oldflame/browsers
+check-browsers: all
+	test -d $(BROWSERS) || micromamba create -q -y --override-channels -c conda-forge \
+		-p $(BROWSERS) firefox geckodriver
+	npm install --silent --prefix $(BROWSERS) axe-core
+	TEST_BROWSERS=$(BROWSERS) TEST_OLDFLAME=oldflame $(PYTEST) -n 2 $(srcdir)/tests/e2e/test_report_page.py
 
 PORTABLE_E2E = test_record.py test_backends.py test_symbol_sources.py
 

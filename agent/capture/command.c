@@ -47,6 +47,7 @@ bool command_release(struct command *command, const char *name, struct error *er
     /* A successful exec closes the other end. */
     channel_receive(command->channel, &cause, sizeof cause, NULL);
     close_fd(&command->channel);
+    command->exec_errno = cause;
     return cause == 0 || FAIL(error, "cannot run '%s': %s; check its name, PATH and permissions",
                               name, strerror(cause));
 }

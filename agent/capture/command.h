@@ -10,6 +10,7 @@ struct command {
     int channel;
     bool has_ended;
     int wait_status;
+    int exec_errno;
 };
 
 /* The command gets this signal mask. With `spares_stdout`, what it prints goes to stderr. `preload`

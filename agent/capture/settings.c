@@ -1,6 +1,7 @@
 #include "agent/capture/settings.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "agent/privilege/priority.h"
@@ -21,14 +22,21 @@ static bool parse_pids(const struct option_row *row, const char *text, void *fie
     static const char separators[] = ", \t\n";
     const char *at = text;
     do {
+        size_t length = strcspn(at, separators);
         char *end;
         long pid = strtol(at, &end, 10);
-        if (end == at || pid <= 0 || pid > INT_MAX || !strchr(separators, *end))
-            return FAIL(error, "'%s' is not a list of process ids; write it as 1234,5678", text);
-        if (pids->count == MAX_PIDS)
-            return FAIL(error, "more than %d processes; use --cgroup or --include", MAX_PIDS);
-        pids->items[pids->count++] = (pid_t)pid;
-        at = end + strspn(end, separators);
+        bool is_name = end < at + length;
+        if (!length || (!is_name && (pid <= 0 || pid > INT_MAX)))
+            return FAIL(error, "'%s' is not a list of processes; write it as 1234,5678 or nginx",
+                        text);
+        if (pids->count == MAX_PIDS || strlen(pids->names) + length + 2 > sizeof pids->names)
+            return FAIL(error,
+                        "more than %d processes, or too many names; use --cgroup or --include",
+                        MAX_PIDS);
+        if (is_name)
+            sprintf(pids->names + strlen(pids->names), "%.*s,", (int)length, at);
+        pids->items[pids->count++] = is_name ? 0 : (pid_t)pid;
+        at += length + strspn(at + length, separators);
     } while (*at);
     return true;
 }
@@ -60,33 +68,35 @@ static const struct option_row rows[] = {
     {.name = "duration",
      .letter = 'd',
      .value_name = "TIME",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .parse = parse_duration,
      .offset = FIELD(duration),
      .least = 10 * NS_PER_MS,
      .most = YEAR,
-     .help = "length of a capture (10s; with a command, until it ends) or of a window (60s)"},
+     .help =
+         "length of a capture (10s; with a command, until it ends), of a window (60s), or of top"},
     {.name = "frequency",
      .letter = 'F',
      .value_name = "HZ",
-     .commands = FOR_CAPTURES,
-     .parse = parse_number,
+     .commands = FOR_SAMPLING,
+     .parse = parse_frequency,
      .offset = FIELD(frequency),
      .least = 1,
      .most = 20000,
-     .help = "samples a second on each busy CPU (99 for record, 19 for run); for off-cpu or memory "
+     .help = "samples a second on each busy CPU (99, or 19 for run); for off-cpu or memory "
              "alone, the most stacks to take (999, 199)"},
     {.name = "pid",
      .letter = 'p',
      .value_name = "PID[,PID]",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .repeats = OPTION_LIST,
      .parse = parse_pids,
      .offset = FIELD(pids),
-     .help = "profile these processes, with the threads and children that they start"},
+     .help = "profile these processes, or all of a name, with the threads and children that they "
+             "start"},
     {.name = "cgroup",
      .value_name = "PATH",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .parse = parse_text,
      .offset = FIELD(cgroup),
      .help = "profile this cgroup and those below it: its folder, or a name such as "
@@ -94,7 +104,7 @@ static const struct option_row rows[] = {
     {.name = "event",
      .value_name = "LIST",
      .fallback = "cpu",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .repeats = OPTION_LIST,
      .parse = parse_events,
      .offset = FIELD(events),
@@ -104,14 +114,14 @@ static const struct option_row rows[] = {
     {.name = "unwind",
      .value_name = "auto|dwarf|fp",
      .fallback = "auto",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .parse = parse_choice,
      .offset = FIELD(unwind),
      .choices = unwind_modes,
      .help = "dwarf uses no frame pointers; fp uses nothing else, and copies no stack"},
     {.name = "stack-size",
      .value_name = "SIZE",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .parse = parse_size,
      .offset = FIELD(stack_size),
      .least = 256,
@@ -120,7 +130,7 @@ static const struct option_row rows[] = {
     {.name = "syscall-stacks",
      .value_name = "auto|on|off",
      .fallback = "auto",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .parse = parse_choice,
      .offset = FIELD(syscall_stacks),
      .choices = syscall_stack_modes,
@@ -128,7 +138,7 @@ static const struct option_row rows[] = {
              "slower way into the kernel; auto does so for off-cpu, and for record where "
              "real-time priority is refused"},
     {.name = "no-runtimes",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .parse = parse_switch,
      .offset = FIELD(skips_runtimes),
      .help = "show native frames only: read nothing of Java, Python or any other language"},
@@ -140,7 +150,7 @@ static const struct option_row rows[] = {
     {.name = "ring-memory",
      .value_name = "SIZE",
      .fallback = "128M",
-     .commands = FOR_CAPTURES,
+     .commands = FOR_SAMPLING,
      .parse = parse_size,
      .offset = FIELD(ring_memory),
      .least = 64 * KIB,
@@ -230,5 +240,6 @@ bool capture_samples_alike(const struct capture_settings *a, const struct captur
            a->stack_size == b->stack_size && a->ring_memory == b->ring_memory &&
            a->syscall_stacks == b->syscall_stacks && a->pids.count == b->pids.count &&
            memcmp(a->pids.items, b->pids.items, a->pids.count * sizeof(pid_t)) == 0 &&
+           strcmp(a->pids.names, b->pids.names) == 0 &&
            strcmp(a->cgroup ? a->cgroup : "", b->cgroup ? b->cgroup : "") == 0;
 }

@@ -22,8 +22,9 @@ enum syscall_stacks {
 };
 
 struct pid_list {
-    pid_t items[MAX_PIDS];
+    pid_t items[MAX_PIDS]; /* 0 stands for a name */
     size_t count;
+    char names[1024]; /* each with a comma after it */
 };
 
 /* A duration or frequency of 0 was not given; the default depends on the command. */

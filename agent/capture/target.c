@@ -40,21 +40,57 @@ static bool explain_absence(pid_t pid, struct error *error)
     return FAIL(error, "no process %d is running; find its id with ps or pgrep", pid);
 }
 
+static bool add_running(struct target *target, pid_t tid)
+{
+    pid_t pid = process_of(target->proc_fd, tid);
+    bool is_there = pid && is_running(target->proc_fd, pid);
+    if (is_there && !is_listed(target, target->pids.count, pid))
+        ARRAY_PUSH(target->pids, pid);
+    return is_there;
+}
+
+/* As ps or top would show it, or by its program's file. */
+static bool has_name(int proc_fd, pid_t pid, const char *name)
+{
+    char path[32];
+    char program[PATH_MAX] = "";
+    snprintf(path, sizeof path, "%d/exe", pid);
+    if (readlinkat(proc_fd, path, program, sizeof program - 1) > 0)
+        proc_strip_deleted(program);
+    struct task_stat stat;
+    return !strcmp(name, program) || !strcmp(name, path_basename(program)) ||
+           (proc_read_stat(proc_fd, pid, &stat) && !strncmp(name, stat.name, TASK_NAME_SIZE - 1));
+}
+
+static bool add_named(struct target *target, const char *name, struct error *error)
+{
+    number_list pids = {0};
+    proc_list_processes(target->proc_fd, &pids);
+    bool has_any = false;
+    ARRAY_EACH (pid, pids)
+        has_any |=
+            *pid != getpid() && has_name(target->proc_fd, *pid, name) && add_running(target, *pid);
+    ARRAY_FREE(pids);
+    return has_any ||
+           FAIL(error, "no process named '%s' is running; find its name or id with ps", name);
+}
+
 static bool open_processes(struct target *target, const struct pid_list *pids, bool is_again,
                            struct error *error)
 {
+    AUTO_FREE char *copy = copy_string(pids->names);
+    char *names = copy;
     for (size_t i = 0; i < pids->count; i++) {
-        pid_t pid = process_of(target->proc_fd, pids->items[i]);
-        bool is_there = pid && is_running(target->proc_fd, pid);
+        pid_t pid = pids->items[i];
+        bool is_there = pid ? add_running(target, pid) || explain_absence(pid, error)
+                            : add_named(target, strsep(&names, ","), error);
         if (!is_there && !is_again)
-            return explain_absence(pids->items[i], error);
-        if (is_there && !is_listed(target, target->pids.count, pid))
-            ARRAY_PUSH(target->pids, pid);
+            return false;
     }
     target->given_count = target->pids.count;
     if (is_again)
         target_refresh(target);
-    return target->pids.count || explain_absence(pids->items[0], error);
+    return target->pids.count > 0;
 }
 
 static bool is_ours_in_target(const struct target *target, pid_t pid)

@@ -49,7 +49,7 @@ static void store(const struct storage *storage, const struct profile *profile, 
     AUTO_BUFFER struct buffer bytes = {0};
     pprof_encode(profile, &bytes);
     AUTO_BUFFER struct buffer page = {0};
-    if (output >= 0 && is_page_name(storage->output))
+    if (output >= 0 && storage->output && is_page_name(storage->output))
         format_html_of_one(profile, &page);
     /* First, since a death between storing and reporting would count stored samples as lost. */
     window_metrics_measure(profile, &message->agent_metrics);

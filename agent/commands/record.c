@@ -1,5 +1,6 @@
 #include "agent/commands/record.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/time.h>
@@ -129,12 +130,10 @@ static struct capture_request make_request(struct recording *recording, struct s
 
 static void stop_command(struct recording *recording)
 {
-    struct outcome outcome = supervisor_outcome(recording->supervisor);
-    /* A terminal has signalled the command itself. */
-    if (!outcome.command.pid || outcome.command.has_ended || outcome.stop_came_from_terminal)
-        return;
-    kill(outcome.command.pid, outcome.stop_signal ? outcome.stop_signal : SIGTERM);
-    recording->has_ended_command = !outcome.stop_signal;
+    struct request_outcome outcome = supervisor_outcome(recording->supervisor);
+    /* A signal has reached it already. */
+    if (outcome.command.pid && !outcome.command.has_ended && !outcome.stop_signal)
+        recording->has_ended_command = kill(outcome.command.pid, SIGTERM) == 0;
 }
 
 static int await_command(struct recording *recording)
@@ -197,10 +196,14 @@ int command_record(struct settings *settings)
     struct capture_request request = make_request(&recording, settings);
     struct error error;
     int status = STATUS_FAILED;
-    if (capture(&recording, &request, &error))
+    if (capture(&recording, &request, &error)) {
         status = deliver(&recording, &request);
-    else
+    } else {
         log_warning("%s", error.text);
+        int cause = supervisor_outcome(recording.supervisor).command.exec_errno;
+        if (cause)
+            status = cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+    }
     supervisor_destroy(recording.supervisor);
     return status;
 }

@@ -10,6 +10,8 @@
 #include "agent/privilege/output.h"
 #include "agent/privilege/worker.h"
 #include "agent/report/reader.h"
+#include "agent/report/source_files.h"
+#include "agent/supervisor/control.h"
 #include "compat/channel.h"
 #include "compat/log.h"
 #include "export/report/formats.h"
@@ -21,11 +23,10 @@ static enum report_format format_for(const char *path)
     static const struct {
         const char *pattern;
         enum report_format format;
-    } endings[] = {{"*.folded", FORMAT_FOLDED},
-                   {"*.collapsed", FORMAT_FOLDED},
-                   {"*.pb.gz", FORMAT_PPROF},
-                   {"*.pprof", FORMAT_PPROF},
-                   {"*.prof", FORMAT_PPROF}};
+    } endings[] = {{"*.folded", FORMAT_FOLDED}, {"*.collapsed", FORMAT_FOLDED},
+                   {"*.pb.gz", FORMAT_PPROF},   {"*.pprof", FORMAT_PPROF},
+                   {"*.prof", FORMAT_PPROF},    {"*.speedscope.json", FORMAT_SPEEDSCOPE},
+                   {"*.json", FORMAT_JSON},     {"*.jfr", FORMAT_JFR}};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (fnmatch(endings[i].pattern, path, FNM_CASEFOLD) == 0)
             return endings[i].format;
@@ -35,11 +36,18 @@ static enum report_format format_for(const char *path)
 static bool list_inputs(const struct settings *settings, struct inputs *inputs, struct error *error)
 {
     const struct report_settings *report = &settings->report;
-    if (!settings->operands[0] && !inputs_add_history(inputs, settings->general.state_dir, error))
-        return false;
-    for (char *const *path = settings->operands; *path; path++)
+    const int64_t until = report->ranges[SIDE_MAIN].until;
+    if (!settings->operands[0]) {
+        AUTO_FREE char *state = state_path(settings->general.state_dir);
+        control_have_windows_stored(state, until);
+        if (!inputs_add_history(inputs, state, error))
+            return false;
+    }
+    for (char *const *path = settings->operands; *path; path++) {
+        control_have_windows_stored(*path, until);
         if (!inputs_add(inputs, *path, error))
             return false;
+    }
     inputs->end[SIDE_MAIN] = inputs->files.count;
     inputs->first[SIDE_BASE] =
         report->base.count && !report->base_paths.count ? 0 : inputs->files.count;
@@ -50,12 +58,17 @@ static bool list_inputs(const struct settings *settings, struct inputs *inputs, 
     return true;
 }
 
-static void serve_files(int channel, const struct inputs *inputs)
+static void serve_files(int channel, const struct reader_job *job)
 {
-    size_t position;
-    while (channel_receive(channel, &position, sizeof position, NULL) == sizeof position &&
-           position < inputs->files.count) {
-        AUTO_CLOSE int fd = input_open(&inputs->files.items[position]);
+    const struct inputs *inputs = job->inputs;
+    struct file_request request = {0};
+    while (channel_receive(channel, &request, sizeof request, NULL) > 0) {
+        request.path[sizeof request.path - 1] = '\0';
+        AUTO_CLOSE int fd = request.position < inputs->files.count
+                                ? input_open(&inputs->files.items[request.position])
+                            : job->settings->functions[RELATION_LINES]
+                                ? source_open_for_worker(request.path)
+                                : -1;
         int cause = fd < 0 ? errno : 0;
         channel_send(channel, &cause, sizeof cause, fd);
     }
@@ -76,7 +89,7 @@ static enum reader_result run_reader(struct reader_job *job, const struct worker
     if (channel_create(channel) && pipe(results) == 0) {
         job->channel = channel[1];
         job->output = results[1];
-        const int fds[] = {job->channel, job->output};
+        const int fds[] = {job->channel, job->output, job->inputs->history_fd};
         reader = worker_start(&(struct worker_job){"oldflame-report", WORKER_PARSER, user, fds,
                                                    COUNT_OF(fds), .run = read_profiles},
                               job);
@@ -87,7 +100,7 @@ static enum reader_result run_reader(struct reader_job *job, const struct worker
     }
     close(channel[1]);
     close(results[1]);
-    serve_files(channel[0], job->inputs);
+    serve_files(channel[0], job);
     close(channel[0]);
     if (!read_all(results[0], MAX_REPORT_SIZE, report))
         kill(reader, SIGKILL);
@@ -100,6 +113,20 @@ static enum reader_result run_reader(struct reader_job *job, const struct worker
     return READER_FAILED;
 }
 
+static bool check_format(const struct reader_job *job, struct error *error)
+{
+    const enum report_format format = job->format;
+    const struct top_options table = report_table_options(job->settings, "", job->terminal);
+    if (job->terminal.width &&
+        (format == FORMAT_HTML || format == FORMAT_PPROF || format == FORMAT_JFR))
+        return FAIL(error, "that format is not for a terminal; name a file with -o");
+    if (job->settings->base.count && (format == FORMAT_JFR || format == FORMAT_SPEEDSCOPE))
+        return FAIL(error, "a timeline cannot hold a comparison; leave out --base");
+    return !top_shows_functions(&table) || format == FORMAT_TOP || format == FORMAT_JSON ||
+           FAIL(error, "--callers, --callees and --lines make a table or JSON; for this format, "
+                       "use --focus");
+}
+
 static int make_report(const struct settings *settings, struct inputs *inputs)
 {
     const char *path = settings->general.output ? settings->general.output : "-";
@@ -108,12 +135,12 @@ static int make_report(const struct settings *settings, struct inputs *inputs)
     job.format = job.format == FORMAT_AUTO ? format_for(path) : job.format;
     if (is_stdout)
         job.terminal = terminal_at(STDOUT_FILENO);
-    if (job.terminal.width && (job.format == FORMAT_HTML || job.format == FORMAT_PPROF)) {
-        log_warning("that format is not for a terminal; name a file with -o");
+    struct error error;
+    if (!check_format(&job, &error)) {
+        log_warning("%s", error.text);
         return STATUS_USAGE;
     }
     struct worker_user user;
-    struct error error;
     AUTO_BUFFER struct buffer report = {0};
     if ((is_stdout || output_check(path, &error)) && list_inputs(settings, inputs, &error) &&
         worker_user_find(settings->general.user, &user, &error)) {

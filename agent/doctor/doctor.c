@@ -34,6 +34,8 @@ static void describe_config(const struct settings *settings, finding_list *findi
     if (!settings->general.config && access(path, F_OK) == 0 && access(path, R_OK) != 0)
         findings_add(findings, "config", VERDICT_LIMITED,
                      "%s is ignored, since this user cannot read it; run as root", path);
+    else if (!settings->general.config && access(path, F_OK) != 0)
+        findings_add(findings, "config", VERDICT_OK, "valid; there is no %s", path);
     else
         findings_add(findings, "config", VERDICT_OK, "valid, with %zu settings from %s", from_file,
                      path);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compat/json.h"
 #include "compat/text.h"
 
 static const char *const verdict_names[] = {"ok", "limited", "failed"};
@@ -57,28 +58,19 @@ void findings_print(const finding_list *findings, struct buffer *out)
     buffer_printf(out, "\n%s\n", conclusions[findings_worst(findings)]);
 }
 
-/* The text is printable already. */
-static void print_member(const char *name, const char *text, struct buffer *out)
-{
-    buffer_printf(out, ", \"%s\": %s", name, text ? "\"" : "null");
-    for (const char *at = text; at && *at; at++)
-        buffer_printf(out, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
-    buffer_printf(out, "%s", text ? "\"" : "");
-}
-
 void findings_print_json(const finding_list *findings, struct buffer *out)
 {
     buffer_printf(out, "{\"format\": 1");
-    print_member("version", PACKAGE_VERSION, out);
-    print_member("status", verdict_names[findings_worst(findings)], out);
+    json_put_text(out, "version", PACKAGE_VERSION);
+    json_put_text(out, "status", verdict_names[findings_worst(findings)]);
     buffer_printf(out, ", \"checks\": [");
     ARRAY_EACH (finding, *findings) {
-        buffer_printf(out, "%s\n  {\"check\": \"%s\"", finding == findings->items ? "" : ",",
-                      finding->check);
-        print_member("status", verdict_names[finding->verdict], out);
-        print_member("detail", finding->detail, out);
-        print_member("remedy", finding->remedy, out);
+        json_begin_item(out, "{");
+        json_put_text(out, "check", finding->check);
+        json_put_text(out, "status", verdict_names[finding->verdict]);
+        json_put_text(out, "detail", finding->detail);
+        json_put_text(out, "remedy", finding->remedy);
         buffer_printf(out, "}");
     }
-    buffer_printf(out, "\n]}\n");
+    buffer_printf(out, "]}\n");
 }

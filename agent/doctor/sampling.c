@@ -130,7 +130,7 @@ static bool run_trial(struct settings *trial, struct tally *tally, struct error 
     sigprocmask(SIG_SETMASK, NULL, &mask);
     struct supervisor *supervisor = supervisor_create();
     bool has_samples = capture_briefly(supervisor, trial, error);
-    struct outcome outcome = supervisor_outcome(supervisor);
+    struct request_outcome outcome = supervisor_outcome(supervisor);
     *tally = outcome.stored;
     supervisor_destroy(supervisor);
     sigprocmask(SIG_SETMASK, &mask, NULL);

@@ -63,9 +63,10 @@ static const struct process_rule *first_match(const struct process_rules *rules,
                                               const struct process_facts *facts)
 {
     for (const struct process_rule *rule = rules->items; rule < rules->items + rules->count; rule++)
-        if (rule->kind == MATCH_USER     ? rule->uid == facts->uid
-            : rule->kind == MATCH_CGROUP ? matches_cgroup(rule->pattern, facts->cgroup)
-                                         : matches_name(rule->pattern, facts))
+        if (rule->kind == MATCH_USER           ? rule->uid == facts->uid
+            : rule->kind == MATCH_COMMAND_LINE ? facts->command_lines >> rule->command_line & 1
+            : rule->kind == MATCH_CGROUP       ? matches_cgroup(rule->pattern, facts->cgroup)
+                                               : matches_name(rule->pattern, facts))
             return rule;
     return NULL;
 }

@@ -19,12 +19,14 @@ enum match_kind {
     MATCH_NAME,
     MATCH_USER,
     MATCH_CGROUP,
+    MATCH_COMMAND_LINE,
 };
 
 struct process_rule {
     enum match_kind kind;
     char pattern[PATTERN_SIZE];
     uid_t uid;
+    unsigned command_line; /* its pattern's position in the settings' list */
     char service_name[LABEL_VALUE_SIZE];
 };
 
@@ -44,6 +46,7 @@ struct label_settings {
     struct host_label labels[MAX_HOST_LABELS];
     size_t label_count;
     struct process_rules services, included, excluded;
+    struct text_list command_lines; /* the patterns of all rules of that kind */
     int64_t max_values, max_series;
 };
 
@@ -55,6 +58,7 @@ struct process_facts {
     const char *cgroup; /* the text of /proc/PID/cgroup */
     const char *otel_service_name;
     uid_t uid;
+    uint64_t command_lines; /* a bit for each of those patterns that matches */
 };
 
 /* The unit and the container may be "". */

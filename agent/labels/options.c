@@ -10,10 +10,13 @@
 #include "compat/text.h"
 
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define KINDS "name:PATTERN, user:USER, cgroup:PATTERN or cmdline:PATTERN"
 #define FIELD(name) offsetof(struct label_settings, name)
 
-static const char *const kind_names[] = {
-    [MATCH_NAME] = "name", [MATCH_USER] = "user", [MATCH_CGROUP] = "cgroup"};
+static const char *const kind_names[] = {[MATCH_NAME] = "name",
+                                         [MATCH_USER] = "user",
+                                         [MATCH_CGROUP] = "cgroup",
+                                         [MATCH_COMMAND_LINE] = "cmdline"};
 
 static bool check_key(const char *key, struct error *error)
 {
@@ -83,7 +86,7 @@ static bool find_user(const char *name, uid_t *uid, struct error *error)
            FAIL(error, "there is no user '%s'; give a name from /etc/passwd, or a number", name);
 }
 
-/* What follows "name:", "user:" or "cgroup:", or NULL. */
+/* What follows "name:" or another kind, or NULL. */
 static char *after_kind(char *text, enum match_kind *kind)
 {
     for (size_t i = 0; i < COUNT_OF(kind_names); i++) {
@@ -141,8 +144,7 @@ static bool check_unquoted(const char *pattern, bool has_kind, enum match_kind k
     bool is_one_class = *pattern == '[' && strchr(pattern, ']') == pattern + length - 1;
     const char *doubt = NULL;
     if (!has_kind && strpbrk(pattern, ":="))
-        return FAIL(error, "'%s' will not do; write name:PATTERN, user:USER or cgroup:PATTERN",
-                    pattern);
+        return FAIL(error, "'%s' will not do; write " KINDS, pattern);
     if (strpbrk(pattern, ";#\"'") || quote_size(pattern))
         doubt =
             "has a stray quote, ';' or '#'; put commas between rules and a space before a comment";
@@ -165,9 +167,7 @@ static bool add_rule(struct process_rules *rules, struct process_rule *rule, cha
     bool has_kind = pattern;
     char *plain = unquote(pattern = has_kind ? pattern : text);
     if (!*plain || strlen(plain) >= sizeof rule->pattern)
-        return FAIL(
-            error,
-            "a pattern is empty or too long; write name:PATTERN, user:USER or cgroup:PATTERN");
+        return FAIL(error, "a pattern is empty or too long; write " KINDS);
     /* Quotes around a whole rule may as well be around a whole list. */
     bool is_literal = plain != pattern || (is_quoted && !has_kind);
     if (is_quoted && plain == pattern && strchr(plain, ','))
@@ -237,16 +237,16 @@ static bool parse_service(const struct option_row *row, const char *text, void *
 }
 
 static const struct option_row rows[] = {
-    {"label", .value_name = "KEY=VALUE", .commands = FOR_CAPTURES, .repeats = OPTION_MERGED,
+    {"label", .value_name = "KEY=VALUE", .commands = FOR_SAMPLING, .repeats = OPTION_MERGED,
      .parse = parse_labels,
      .help = "add a label to every sample; host=NAME replaces the host name"},
-    {"service", .value_name = "NAME=MATCH", .commands = FOR_CAPTURES, .repeats = OPTION_LIST,
+    {"service", .value_name = "NAME=MATCH", .commands = FOR_SAMPLING, .repeats = OPTION_LIST,
      .parse = parse_service, .offset = FIELD(services),
-     .help = "the service_name of processes that match name:PATTERN, user:USER or cgroup:PATTERN"},
-    {"include", .value_name = "MATCH", .commands = FOR_CAPTURES, .repeats = OPTION_LIST,
+     .help = "the service_name of processes that match " KINDS},
+    {"include", .value_name = "MATCH", .commands = FOR_SAMPLING, .repeats = OPTION_LIST,
      .parse = parse_filter, .offset = FIELD(included),
      .help = "profile only processes that match one of these"},
-    {"exclude", .value_name = "MATCH", .commands = FOR_CAPTURES, .repeats = OPTION_MERGED,
+    {"exclude", .value_name = "MATCH", .commands = FOR_SAMPLING, .repeats = OPTION_MERGED,
      .parse = parse_filter, .offset = FIELD(excluded),
      .help = "leave out processes that match, even if they are included"},
     {"max-label-values", .value_name = "N", .fallback = "200", .commands = FOR_CAPTURES,
@@ -257,4 +257,22 @@ static const struct option_row rows[] = {
      .help = "the most combinations of labels in a profile; rarer ones keep only their service"},
 };
 
-const struct option_group label_options = {"Labels and filters", rows, COUNT_OF(rows)};
+static bool list_command_lines(void *group, struct error *error)
+{
+    struct label_settings *settings = group;
+    struct process_rules *const lists[] = {&settings->services, &settings->included,
+                                           &settings->excluded};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (struct process_rule *rule = lists[i]->items; rule < lists[i]->items + lists[i]->count;
+             rule++) {
+            rule->command_line = (unsigned)settings->command_lines.count;
+            if (rule->kind == MATCH_COMMAND_LINE &&
+                !parse_text_list(rows, rule->pattern, &settings->command_lines, error))
+                return FAIL_IN(error, "cmdline:");
+        }
+    }
+    return true;
+}
+
+const struct option_group label_options = {"Labels and filters", rows, COUNT_OF(rows),
+                                           list_command_lines};

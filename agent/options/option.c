@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "compat/memory.h"
 #include "compat/quantity.h"
 
 #define MONTHS_IN_YEAR 12
@@ -66,6 +67,17 @@ bool parse_number(const struct option_row *row, const char *text, void *field, s
                     text, row->least, row->most);
     *(int64_t *)field = number;
     return true;
+}
+
+bool parse_frequency(const struct option_row *row, const char *text, void *field,
+                     struct error *error)
+{
+    char *end;
+    double number = strtod(text, &end);
+    const char *unit = end + strspn(end, " ");
+    number *= strcasecmp(unit, "kHz") == 0 ? 1000 : strcasecmp(unit, "Hz") == 0;
+    AUTO_FREE char *plain = format_string("%g", number);
+    return parse_number(row, number ? plain : text, field, error);
 }
 
 static bool parse_quantity(const struct option_row *row, const char *text, enum quantity_kind kind,

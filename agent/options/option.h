@@ -11,8 +11,12 @@ enum command_bit {
     FOR_FLUSH = 1 << 2,
     FOR_SYMBOLIZE = 1 << 3,
     FOR_DOCTOR = 1 << 4,
+    FOR_STATUS = 1 << 5,
+    FOR_TOP = 1 << 6,
     FOR_REPORT = 1 << 8,
     FOR_CAPTURES = FOR_RECORD | FOR_RUN,
+    FOR_SAMPLING = FOR_CAPTURES | FOR_TOP,
+    FOR_VIEWS = FOR_REPORT | FOR_TOP,
     DOCTOR_COMMANDS = FOR_DOCTOR | FOR_RUN, /* it judges the options of run */
 };
 
@@ -46,6 +50,12 @@ struct option_row {
     const char *help;
 };
 
+/* What to show is asked anew each time, so the file and the environment have no say in it. */
+static inline bool option_is_only_flag(const struct option_row *row)
+{
+    return !(row->commands & ~(unsigned)FOR_VIEWS);
+}
+
 struct option_group {
     const char *title;
     const struct option_row *rows;
@@ -67,6 +77,7 @@ option_parser parse_text;      /* const char * */
 option_parser parse_text_list; /* struct text_list */
 option_parser parse_choice;    /* an enum: the position in `choices` */
 option_parser parse_number;    /* int64_t */
+option_parser parse_frequency; /* int64_t: 49, 49Hz, 2 kHz */
 option_parser parse_size;      /* int64_t bytes: 512, 64K, 256M, 1G */
 option_parser parse_duration;  /* int64_t nanoseconds: 30, 500ms, 1.5s, 5m, 1h30m, 7d */
 /* For bounds past which files are deleted. These refuse what a user may have meant as far more. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <grp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -54,6 +55,22 @@ static void read_service_name(int task_fd, struct task_facts *facts)
     }
 }
 
+/* A command line may hold secrets too. */
+static uint64_t match_command_line(int task_fd, const struct text_list *patterns)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    if (patterns && patterns->count)
+        read_file(task_fd, "cmdline", MAX_ENVIRONMENT_SIZE, &line);
+    for (size_t at = 0; at < line.size; at++)
+        line.data[at] = (char)(line.data[at] ? line.data[at] : ' ');
+    uint64_t matches = 0;
+    for (size_t i = 0; line.size && i < patterns->count; i++) {
+        AUTO_FREE char *anywhere = format_string("*%s*", patterns->items[i]);
+        matches |= (uint64_t)(fnmatch(anywhere, line.data, 0) == 0) << i;
+    }
+    return matches;
+}
+
 static bool read_facts(const struct opener_rights *rights, pid_t tid, struct task_facts *facts)
 {
     AUTO_CLOSE int task_fd = open_of_task(rights, tid, ".");
@@ -67,6 +84,7 @@ static bool read_facts(const struct opener_rights *rights, pid_t tid, struct tas
     if (readlinkat(task_fd, "exe", facts->executable, sizeof facts->executable - 1) > 0) {
         proc_strip_deleted(facts->executable);
         read_service_name(task_fd, facts);
+        facts->command_lines = match_command_line(task_fd, rights->command_lines);
     }
     return true;
 }

@@ -8,8 +8,9 @@
 struct opener_rights {
     int proc_fd;
     const struct text_list *debug_folders;
-    struct worker_user user; /* whose rights apply where a file's owner is unknown */
-    bool reads_memory;       /* only for the sampler, which sees stacks anyway */
+    struct worker_user user;               /* whose rights apply where a file's owner is unknown */
+    bool reads_memory;                     /* only for the sampler, which sees stacks anyway */
+    const struct text_list *command_lines; /* patterns; may be NULL */
 };
 
 /* Answers on `channel` until its other end is closed. */

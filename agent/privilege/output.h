@@ -12,8 +12,9 @@ struct output {
 };
 
 /* Write to output->file.fd, then commit. Close it in any case. "-" is stdout. Missing
- * folders are made: one may have been removed since output_check. */
-bool output_begin(struct output *output, const char *path, struct error *error);
+ * folders are made: one may have been removed since output_check. The deadline is for a FIFO's
+ * reader. */
+bool output_begin(struct output *output, const char *path, int64_t deadline, struct error *error);
 /* `cause` is the errno of a failed write, or 0. */
 bool output_commit(struct output *output, int cause, struct error *error);
 void output_close(struct output *output);

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 
+#include "compat/clock.h"
 #include "compat/text.h"
 
 /* Leaves status.st_mode 0 if nothing is there yet. */
@@ -55,13 +57,25 @@ bool place_find(const char *path, struct folder_modes modes, struct place *place
     return false;
 }
 
-int place_open_stream(const struct place *place)
+static bool is_told_to_stop(void)
 {
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT) ||
+            sigismember(&pending, SIGQUIT));
+}
+
+int place_open_stream(const struct place *place, int64_t deadline)
+{
+    const useconds_t pause = 50000;
     bool is_link = S_ISLNK(place->status.st_mode);
-    AUTO_CLOSE int fd = openat(place->folder_fd, place->name,
-                               O_WRONLY | O_NOCTTY | O_CLOEXEC | (is_link ? 0 : O_NOFOLLOW));
+    int flags = O_WRONLY | O_NOCTTY | O_CLOEXEC | O_NONBLOCK | (is_link ? 0 : O_NOFOLLOW);
+    AUTO_CLOSE int fd = -1;
+    while ((fd = openat(place->folder_fd, place->name, flags)) < 0 && errno == ENXIO &&
+           S_ISFIFO(place->status.st_mode) && monotonic_ns() < deadline && !is_told_to_stop())
+        usleep(pause);
     struct stat opened;
-    if (fd < 0 || fstat(fd, &opened) != 0)
+    if (fd < 0 || fcntl(fd, F_SETFL, 0) != 0 || fstat(fd, &opened) != 0)
         return -1;
     errno = EACCES;
     return is_link || opened.st_ino == place->status.st_ino ? take_fd(&fd) : -1;

@@ -17,4 +17,5 @@ struct place {
 
 /* Fails for a folder. The caller closes folder_fd, even on failure. */
 bool place_find(const char *path, struct folder_modes modes, struct place *place);
-int place_open_stream(const struct place *place);
+/* Waits for a FIFO's reader until the monotonic deadline, or a signal to stop. */
+int place_open_stream(const struct place *place, int64_t deadline);

@@ -59,6 +59,7 @@ struct syscall_stack {
 
 struct task_facts {
     uid_t uid;
+    uint64_t command_lines; /* a bit for each of the opener's patterns that matches */
     char executable[512];
     char otel_service_name[256];
     char cgroups[4096];

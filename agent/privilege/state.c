@@ -23,13 +23,16 @@ static const char *const other_own_names[] = {".",
                                               "..",
                                               "lost+found",
                                               "*.lock",
+                                              "*.socket",
                                               "metrics.v1",
                                               "oldflame.pb.gz",
                                               PRIVATE_FOLDER,
                                               (ATOMIC_FILE_PREFIX "*")};
 
-char *state_default_path(void)
+char *state_path(const char *given)
 {
+    if (given)
+        return copy_string(given);
     if (geteuid() == 0)
         return copy_string("/var/lib/oldflame");
     const char *base = getenv("XDG_STATE_HOME");
@@ -109,7 +112,7 @@ bool state_reopen(struct state *state, struct error *error)
 bool state_open(struct state *state, const char *path, const struct worker_user *user,
                 struct error *error)
 {
-    *state = (struct state){path ? copy_string(path) : state_default_path(), -1, *user};
+    *state = (struct state){state_path(path), -1, *user};
     return state_reopen(state, error);
 }
 

@@ -17,8 +17,8 @@ struct state_folder {
     int fd;
 };
 
-/* /var/lib/oldflame for root, else oldflame under XDG_STATE_HOME. The caller frees it. */
-char *state_default_path(void);
+/* For NULL: /var/lib/oldflame for root, else oldflame under XDG_STATE_HOME. Free it. */
+char *state_path(const char *given);
 /* Creates the directory if need be. With `path` NULL, the default one. Close it even on failure. */
 bool state_open(struct state *state, const char *path, const struct worker_user *user,
                 struct error *error);

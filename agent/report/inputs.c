@@ -11,8 +11,9 @@
 
 static bool is_profile_name(const char *name)
 {
-    static const char *const patterns[] = {"*.pb.gz", "*.pb",      "*.pprof", "*.pprof.gz",
-                                           "*.prof",  "*.prof.gz", "*.pgo"};
+    static const char *const patterns[] = {"*.pb.gz",  "*.pb",       "*.pprof", "*.pprof.gz",
+                                           "*.prof",   "*.prof.gz",  "*.pgo",   "*.jfr",
+                                           "*.folded", "*.collapsed"};
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         if (fnmatch(patterns[i], name, FNM_PERIOD | FNM_CASEFOLD) == 0)
             return true;
@@ -43,6 +44,7 @@ static size_t add_folder(struct inputs *inputs, const char *path, DIR *listing, 
                 continue;
             input.span = span_of(
                 &(struct profile){.time_ns = entry.time_ns, .duration_ns = entry.duration_ns});
+            input.checksum = entry.checksum;
         }
         input.path = format_string("%s%s%s", path, *path_basename(path) ? "/" : "", file->d_name);
         ARRAY_PUSH(inputs->files, input);
@@ -55,6 +57,17 @@ static size_t add_folder(struct inputs *inputs, const char *path, DIR *listing, 
     return count;
 }
 
+static char *history_path(const char *state_dir)
+{
+    return format_string("%s/%s", state_dir, outbox_folder_names[FOLDER_HISTORY]);
+}
+
+int history_open(const char *state_dir)
+{
+    AUTO_FREE char *path = history_path(state_dir);
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 bool inputs_add(struct inputs *inputs, const char *path, struct error *error)
 {
     DIR *listing = strcmp(path, "-") == 0 ? NULL : opendir(path);
@@ -62,16 +75,22 @@ bool inputs_add(struct inputs *inputs, const char *path, struct error *error)
         ARRAY_PUSH(inputs->files, (struct input){copy_string(path), -1});
         return true;
     }
-    return add_folder(inputs, path, listing, -1) ||
-           FAIL(error, "%s holds no *.pb.gz, *.pb, *.pprof or *.prof; name the files themselves",
-                path);
+    AUTO_FREE char *history = history_path(path);
+    if (access(history, F_OK) != 0)
+        return add_folder(inputs, path, listing, -1) ||
+               FAIL(error,
+                    "%s holds no *.pb.gz, *.pb, *.pprof, *.prof, *.jfr or *.folded; name the files "
+                    "themselves",
+                    path);
+    closedir(listing);
+    return inputs->history_fd < 0 ? inputs_add_history(inputs, path, error)
+                                  : inputs_add(inputs, history, error);
 }
 
 bool inputs_add_history(struct inputs *inputs, const char *state_dir, struct error *error)
 {
-    AUTO_FREE char *state = state_dir ? copy_string(state_dir) : state_default_path();
-    AUTO_FREE char *path = format_string("%s/%s", state, outbox_folder_names[FOLDER_HISTORY]);
-    inputs->history_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *path = history_path(state_dir);
+    inputs->history_fd = history_open(state_dir);
     DIR *listing = inputs->history_fd < 0 ? NULL : list_folder(inputs->history_fd);
     if (!listing && errno != ENOENT)
         return FAIL(error, "cannot read the history in %s: %s; run this as the agent's user", path,

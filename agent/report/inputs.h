@@ -9,6 +9,7 @@ struct input {
     int folder_fd;         /* of the history, whose owner is not trusted; else -1 */
     bool was_listed;       /* in a folder, and not named by the user */
     struct time_span span; /* as its name gives it; `start` is 0 if it does not */
+    uint32_t checksum;     /* likewise */
 };
 
 /* Each side is a run of the list. They are the same run where the base is a range of time. */
@@ -20,9 +21,11 @@ struct inputs {
 
 #define NO_INPUTS ((struct inputs){.history_fd = -1})
 
-/* A file, "-" for stdin, or a folder's profiles. */
+/* The folder of the history in a state directory, or -1 with errno set. */
+int history_open(const char *state_dir);
+
+/* A file, "-" for stdin, a folder's profiles, or a state directory's history. */
 bool inputs_add(struct inputs *inputs, const char *path, struct error *error);
-/* With `state_dir` NULL, of the default one. */
 bool inputs_add_history(struct inputs *inputs, const char *state_dir, struct error *error);
 void inputs_free(struct inputs *inputs);
 

@@ -1,20 +1,28 @@
 #include "agent/report/reader.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
+#include "agent/report/days.h"
 #include "agent/report/inventory.h"
+#include "agent/report/source_files.h"
 #include "compat/channel.h"
 #include "compat/file.h"
 #include "compat/log.h"
+#include "compat/text.h"
+#include "export/formats/any_format.h"
 #include "export/formats/pprof.h"
 #include "export/report/formats.h"
 #include "export/report/overview.h"
+
+/* With fewer, a report is quick as it is, and keeps each window's seconds. */
+#define LEAST_WINDOWS_TO_SUMMARIZE 1000
 
 struct reader {
     const struct reader_job *job;
     const char *value_type; /* or NULL for the profiles' default */
     struct merge merge;
-    enum site_view view;
+    struct top_options table;
     struct buffer bytes;
     bool *is_skipped;          /* by input; borrowed */
     struct string_table types; /* of all that were added */
@@ -24,40 +32,35 @@ struct reader {
     struct inventory inventories[SIDE_COUNT];
 };
 
-static void plan(struct reader *reader)
-{
-    static const char *const views[] = {"function", "line", "file", "module"};
-    const struct report_settings *settings = reader->job->settings;
-    while (reader->view < VIEW_GROUP && strcmp(settings->by, views[reader->view]) != 0)
-        reader->view++;
-    reader->merge.plan = (struct merge_plan){
-        .detail = reader->job->format == FORMAT_PPROF  ? KEEP_ALL
-                  : reader->job->format == FORMAT_HTML ? KEEP_TIMELINE
-                                                       : KEEP_STACKS,
-        .group_key = reader->view == VIEW_GROUP ? settings->by : LABEL_SERVICE,
-        .value_type = reader->value_type,
-        .normalization = settings->normalization,
-    };
-    for (enum side side = 0; side < SIDE_COUNT; side++)
-        reader->merge.plan.clips[side] =
-            (struct clip){settings->ranges[side].since, settings->ranges[side].until};
-    struct filter *filter = &reader->merge.filter;
-    for (size_t i = 0; i < settings->where.count; i++)
-        filter_add_condition(filter, settings->where.items[i]);
-    pattern_set(&filter->focus, settings->focus);
-    pattern_set(&filter->ignore, settings->ignore);
-}
-
 /* Sets errno. */
-static bool fetch(struct reader *reader, size_t position)
+static int ask_for_file(const struct reader *reader, const void *request, size_t size)
 {
     int cause = EPIPE;
-    AUTO_CLOSE int fd = -1;
-    if (channel_send(reader->job->channel, &position, sizeof position, -1))
+    int fd = -1;
+    if (channel_send(reader->job->channel, request, size, -1))
         channel_receive(reader->job->channel, &cause, sizeof cause, &fd);
-    reader->bytes.size = 0;
     errno = cause;
+    return fd;
+}
+
+static bool fetch(struct reader *reader, size_t position)
+{
+    AUTO_CLOSE int fd = ask_for_file(reader, &position, sizeof position);
+    reader->bytes.size = 0;
     return fd >= 0 && read_all(fd, PPROF_MAX_SIZE, &reader->bytes);
+}
+
+static int ask_for_source(void *reader, const char *path)
+{
+    struct file_request request = {SOURCE_POSITION};
+    text_copy(request.path, sizeof request.path, path);
+    return ask_for_file(reader, &request, sizeof request);
+}
+
+static bool read_source(void *context, const char *path, struct buffer *text)
+{
+    struct reader *reader = context;
+    return source_read(path, &reader->job->settings->source_folders, ask_for_source, reader, text);
 }
 
 static void skip(struct reader *reader, size_t position, const char *reason)
@@ -74,7 +77,7 @@ static bool load(struct reader *reader, size_t position, struct profile *profile
     if (reader->is_skipped[position])
         return false;
     if (fetch(reader, position)) {
-        if (pprof_decode(reader->bytes.data, reader->bytes.size, profile, &error))
+        if (profile_decode(reader->bytes.data, reader->bytes.size, profile, &error))
             return true;
     } else if (errno == ENOENT && reader->job->inputs->files.items[position].was_listed) {
         return false; /* the agent has just trimmed its history */
@@ -119,9 +122,15 @@ static bool is_outdated(struct reader *reader, enum side side, const struct prof
                hosts, profile_text(profile, profile_label_text(profile, 0, LABEL_HOST))) < known;
 }
 
-/* False if the report cannot go on. */
+/* Some windows of a summary. */
+struct summarized {
+    const struct summary *summary;
+    ARRAY(const struct summary_window *) windows;
+};
+
+/* False if the report cannot go on. With `part`, the profile is that summary's pool. */
 static bool add(struct reader *reader, size_t position, const struct profile *profile,
-                enum side side)
+                const struct summarized *part, enum side side)
 {
     struct error error;
     if (!merge_matches(&reader->merge, profile, &error)) {
@@ -129,7 +138,9 @@ static bool add(struct reader *reader, size_t position, const struct profile *pr
                     error.text);
         return false;
     }
-    if (!merge_add(&reader->merge, profile, side, &error))
+    if (!(part ? merge_add_summarized(&reader->merge, part->summary, part->windows.items,
+                                      part->windows.count, side, &error)
+               : merge_add(&reader->merge, profile, side, &error)))
         skip(reader, position, error.text);
     for (size_t i = 0; i < profile->value_type_count; i++)
         string_table_add(&reader->types, profile_text(profile, profile->value_types[i].type));
@@ -146,21 +157,29 @@ static bool has_groups(const struct merge *merge)
 
 static bool lacks_label(const struct reader *reader)
 {
-    return reader->view == VIEW_GROUP && reader->job->format != FORMAT_PPROF &&
+    return reader->table.view == VIEW_GROUP && reader->job->format != FORMAT_PPROF &&
            !has_groups(&reader->merge);
+}
+
+/* A bit for each side that may want a part of it, as far as its name tells. */
+static unsigned sides_wanting(const struct reader *reader, size_t position)
+{
+    const struct time_span *span = &reader->job->inputs->files.items[position].span;
+    unsigned sides = 0;
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        if (is_on_side(reader->job->inputs, position, side) &&
+            (!span->start || touches_range(reader, side, span) ||
+             time_range_takes(reader->job->settings->ranges[side], span->start, span->end)))
+            sides |= 1U << side;
+    return sides;
 }
 
 static bool read_input(struct reader *reader, size_t position)
 {
     const struct inputs *inputs = reader->job->inputs;
     struct time_span span = inputs->files.items[position].span;
-    bool is_wanted = !span.start;
-    for (enum side side = 0; side < SIDE_COUNT; side++)
-        is_wanted |= is_on_side(inputs, position, side) &&
-                     (touches_range(reader, side, &span) ||
-                      time_range_takes(reader->job->settings->ranges[side], span.start, span.end));
     struct profile profile = {0};
-    if (is_wanted && !load(reader, position, &profile))
+    if (sides_wanting(reader, position) && !load(reader, position, &profile))
         return true;
     span = span.start ? span : span_of(&profile);
     bool goes_on = true;
@@ -170,11 +189,79 @@ static bool read_input(struct reader *reader, size_t position)
         span_add(&reader->inventories[side].times, &span);
         if (is_in_range(reader, side, &span, &profile) && merge_wants(&reader->merge, &profile) &&
             !is_outdated(reader, side, &profile))
-            goes_on = add(reader, position, &profile, side);
+            goes_on = add(reader, position, &profile, NULL, side);
         if (!reader->merge.sides[side].total || lacks_label(reader))
             inventory_add(&reader->inventories[side], &profile);
     }
     profile_free(&profile);
+    return goes_on;
+}
+
+/* Whether it is a window of the history, of which each side wants all or nothing. */
+static bool is_wanted_whole(const struct reader *reader, size_t position)
+{
+    const int64_t rounding = 2 * NS_PER_MS; /* of the two numbers in its name */
+    const struct input *input = &reader->job->inputs->files.items[position];
+    unsigned sides = sides_wanting(reader, position);
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        struct time_range range = reader->job->settings->ranges[side];
+        if (sides >> side & 1 &&
+            (input->span.start < range.since || input->span.end > range.until - rounding))
+            return false;
+    }
+    return sides && input->folder_fd >= 0 && input->span.start;
+}
+
+static struct entry entry_of(const struct input *input)
+{
+    return (struct entry){input->span.start, input->span.end - input->span.start, input->checksum};
+}
+
+/* The inputs from `first` up to `end` are all in the summary. */
+static bool read_summarized(struct reader *reader, const struct summary *summary, size_t first,
+                            size_t end)
+{
+    const struct inputs *inputs = reader->job->inputs;
+    const struct profile *pool = &summary->pool.profile;
+    bool goes_on = true;
+    for (enum side side = 0; goes_on && side < SIDE_COUNT; side++) {
+        struct summarized part = {summary};
+        for (size_t i = first; i < end; i++) {
+            struct entry entry = entry_of(&inputs->files.items[i]);
+            if (is_on_side(inputs, i, side))
+                span_add(&reader->inventories[side].times, &inputs->files.items[i].span);
+            if (sides_wanting(reader, i) >> side & 1)
+                ARRAY_PUSH(part.windows, summary_find(summary, &entry));
+        }
+        if (part.windows.count && merge_wants(&reader->merge, pool))
+            goes_on = add(reader, first, pool, &part, side);
+        if (part.windows.count && (!reader->merge.sides[side].total || lacks_label(reader)))
+            inventory_add(&reader->inventories[side], pool);
+        ARRAY_FREE(part.windows);
+    }
+    return goes_on;
+}
+
+/* Moves *position past the day of the window there. */
+static bool read_day(struct reader *reader, size_t *position)
+{
+    const struct inputs *inputs = reader->job->inputs;
+    struct day day;
+    day_open(&day, inputs->history_fd, inputs->files.items[*position].span.start);
+    size_t first = *position;
+    bool goes_on = true;
+    for (; goes_on && *position < inputs->files.count; ++*position) {
+        struct entry entry = entry_of(&inputs->files.items[*position]);
+        if (entry.time_ns / NS_PER_DAY != day.number)
+            break;
+        if (is_wanted_whole(reader, *position) && day_take(&day, &entry))
+            continue;
+        goes_on = read_summarized(reader, &day.summary, first, *position) &&
+                  read_input(reader, *position);
+        first = *position + 1;
+    }
+    goes_on = goes_on && read_summarized(reader, &day.summary, first, *position);
+    day_close(&day);
     return goes_on;
 }
 
@@ -237,15 +324,60 @@ static bool shows_level(struct reader *reader)
     return is_level;
 }
 
+/* Also tells the timeline how long a time is coming. */
+static bool uses_summaries(struct reader *reader)
+{
+    const struct inputs *inputs = reader->job->inputs;
+    struct time_span whole = {0};
+    for (size_t i = 0; i < inputs->files.count; i++)
+        if (is_wanted_whole(reader, i) && sides_wanting(reader, i) >> SIDE_MAIN & 1)
+            span_add(&whole, &inputs->files.items[i].span);
+    size_t count = 0;
+    for (size_t i = 0; i < inputs->files.count; i++)
+        count += is_wanted_whole(reader, i);
+    if (whole.profiles >= LEAST_WINDOWS_TO_SUMMARIZE)
+        timeline_expect(&reader->merge.timeline, whole.end - whole.start);
+    return count >= LEAST_WINDOWS_TO_SUMMARIZE && !reader->shows_level &&
+           reader->merge.plan.detail != KEEP_ALL &&
+           faccessat(inputs->history_fd, ".", W_OK, 0) == 0;
+}
+
 static bool read_inputs(struct reader *reader)
 {
-    size_t count = reader->job->inputs->files.count;
-    plan(reader);
+    const struct reader_job *job = reader->job;
+    size_t count = job->inputs->files.count;
+    report_plan(job->settings, job->settings->by, job->format, &reader->merge);
+    reader->merge.plan.value_type = reader->value_type;
+    reader->table = report_table_options(job->settings, job->settings->by, job->terminal);
+    reader->table.sources = (struct source_reader){read_source, reader};
     reader->shows_level = shows_level(reader);
-    for (size_t i = 0; i < count; i++)
-        if (!read_input(reader, reader->shows_level ? count - 1 - i : i))
-            return false;
-    return true;
+    bool has_summaries = uses_summaries(reader);
+    bool goes_on = true;
+    for (size_t i = 0; goes_on && i < count;)
+        goes_on = has_summaries && is_wanted_whole(reader, i)
+                      ? read_day(reader, &i)
+                      : read_input(reader, reader->shows_level ? count - ++i : i++);
+    return goes_on;
+}
+
+static bool check_functions(struct reader *reader)
+{
+    if (!top_shows_functions(&reader->table))
+        return true;
+    struct sites sites;
+    sites_build(&sites, &reader->merge.pool.profile, &reader->merge.sightings);
+    bool has_all = true;
+    for (enum relation relation = 0; has_all && relation < RELATION_COUNT; relation++) {
+        ranking found = {0};
+        top_find_functions(&reader->merge, &sites, &reader->table, relation, &found);
+        has_all = found.count || !reader->table.functions[relation];
+        if (!has_all)
+            log_warning("no function in these samples matches '%s'; --sort total lists them",
+                        reader->table.functions[relation]);
+        ARRAY_FREE(found);
+    }
+    sites_free(&sites);
+    return has_all;
 }
 
 static bool check_result(struct reader *reader)
@@ -254,7 +386,7 @@ static bool check_result(struct reader *reader)
     if (!check_side(reader, SIDE_MAIN) || (settings->base.count && !check_side(reader, SIDE_BASE)))
         return false;
     if (!lacks_label(reader))
-        return true;
+        return check_functions(reader);
     log_warning("no sample has the label '%s'; give --by function, line, file, module or one of "
                 "these labels:",
                 settings->by);
@@ -301,17 +433,20 @@ static void format_page(struct reader *reader, struct buffer *out)
 static bool write_report(struct reader *reader)
 {
     const struct reader_job *job = reader->job;
-    struct top_options top = {reader->view, job->settings->order == ORDER_TOTAL,
-                              job->settings->is_exact, (size_t)job->settings->rows, job->terminal};
     AUTO_BUFFER struct buffer out = {0};
     if (job->format == FORMAT_FOLDED)
-        format_folded(&reader->merge, reader->view, &out);
+        format_folded(&reader->merge, reader->table.view, &out);
     else if (job->format == FORMAT_HTML)
         format_page(reader, &out);
     else if (job->format == FORMAT_PPROF)
         format_pprof(&reader->merge, &out);
+    else if (job->format == FORMAT_JFR)
+        format_jfr(&reader->merge, &out);
+    else if (job->format == FORMAT_SPEEDSCOPE)
+        format_speedscope(&reader->merge, reader->table.view, &out);
     else
-        format_top(&reader->merge, &top, &out);
+        (job->format == FORMAT_JSON ? format_json : format_top)(&reader->merge, &reader->table,
+                                                                &out);
     close(job->channel);
     if (write_all(job->output, out.data, out.size))
         return true;

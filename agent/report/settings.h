@@ -1,9 +1,9 @@
-/* The options of `oldflame report`. They come from flags alone. */
+/* The options of `oldflame report` and `oldflame top`. They come from flags alone. */
 #pragma once
 
 #include "agent/options/option.h"
 #include "agent/report/times.h"
-#include "export/report/merge.h"
+#include "export/report/formats.h"
 
 enum report_format {
     FORMAT_AUTO,
@@ -11,6 +11,9 @@ enum report_format {
     FORMAT_FOLDED,
     FORMAT_HTML,
     FORMAT_PPROF,
+    FORMAT_JSON,
+    FORMAT_JFR,
+    FORMAT_SPEEDSCOPE,
 };
 
 enum report_order {
@@ -20,7 +23,9 @@ enum report_order {
 
 struct report_settings {
     const char *since, *until, *focus, *ignore, *value_type, *by;
-    struct text_list where, base;
+    const char *functions[RELATION_COUNT];
+    struct text_list where, base, source_folders;
+    int64_t last, interval;
     enum report_format format;
     enum report_order order;
     enum normalization normalization;
@@ -33,3 +38,9 @@ struct report_settings {
 };
 
 extern const struct option_group report_options;
+
+/* Gives a zeroed merge its plan and its filter, for a report by `by` in this format. */
+void report_plan(const struct report_settings *settings, const char *by, enum report_format format,
+                 struct merge *merge);
+struct top_options report_table_options(const struct report_settings *settings, const char *by,
+                                        struct terminal terminal);

@@ -4,105 +4,23 @@
 #include <string.h>
 #include <strings.h>
 
-#include "agent/options/option.h"
+#include "agent/report/moment.h"
 #include "compat/quantity.h"
+#include "compat/text.h"
+#include "export/store.h"
 
-#define SECONDS_PER_DAY 86400
-#define OLDEST_AGE (INT64_C(36500) * SECONDS_PER_DAY * NS_PER_SECOND)
+#define DAY (86400 * NS_PER_SECOND)
+#define OLDEST_AGE (36500 * DAY)
 
-struct parsed_time {
-    struct tm fields;
-    int64_t nanoseconds;
-    bool has_date, has_zone;
-    int offset; /* seconds east of UTC */
+/* What a text stands for. */
+struct period {
+    int64_t start, end;
+    bool
+        is_whole; /* a day or a window, which a range includes; else an instant and its precision */
 };
 
-static bool take(const char **at, const char *any_of)
-{
-    bool is_there = **at && strchr(any_of, **at);
-    *at += is_there;
-    return is_there;
-}
-
-static bool take_number(const char **at, int least_digits, int most_digits, int most, int *number)
-{
-    int digits = 0;
-    for (*number = 0; digits < most_digits && isdigit((unsigned char)**at); digits++)
-        *number = *number * 10 + *(*at)++ - '0';
-    return digits >= least_digits && *number <= most;
-}
-
-static bool take_date(const char **at, struct tm *date)
-{
-    if (!take_number(at, 4, 4, 2200, &date->tm_year) || !take(at, "-") ||
-        !take_number(at, 1, 2, 12, &date->tm_mon) || !take(at, "-") ||
-        !take_number(at, 1, 2, 31, &date->tm_mday))
-        return false;
-    date->tm_year -= 1900;
-    date->tm_mon--;
-    struct tm normal = *date;
-    return timegm(&normal) >= 0 && normal.tm_mday == date->tm_mday && normal.tm_mon == date->tm_mon;
-}
-
-static bool take_clock(const char **at, struct parsed_time *moment)
-{
-    struct tm *clock = &moment->fields;
-    if (!take_number(at, 1, 2, 23, &clock->tm_hour) || !take(at, ":") ||
-        !take_number(at, 2, 2, 59, &clock->tm_min))
-        return false;
-    if (!take(at, ":"))
-        return true;
-    if (!take_number(at, 2, 2, 60, &clock->tm_sec))
-        return false;
-    if (take(at, ".,"))
-        for (int64_t worth = NS_PER_SECOND / 10; isdigit((unsigned char)**at); worth /= 10)
-            moment->nanoseconds += (*(*at)++ - '0') * worth;
-    return true;
-}
-
-static bool take_zone(const char *at, struct parsed_time *moment)
-{
-    at += strspn(at, " ");
-    moment->has_zone = *at;
-    if (!*at || !strcasecmp(at, "Z") || !strcasecmp(at, "UTC") || !strcasecmp(at, "GMT"))
-        return true;
-    /* Reports print times with the local zone's name, and those get pasted. */
-    if (!strcasecmp(at, tzname[0]) || !strcasecmp(at, tzname[1])) {
-        moment->has_zone = false;
-        moment->fields.tm_isdst = strcasecmp(at, tzname[0]) != 0;
-        return true;
-    }
-    int sign = *at == '-' ? -1 : 1;
-    int hours;
-    int minutes = 0;
-    if (!take(&at, "+-") || !take_number(&at, 2, 2, 23, &hours) ||
-        ((take(&at, ":") || *at) && !take_number(&at, 2, 2, 59, &minutes)))
-        return false;
-    moment->offset = sign * (hours * 3600 + minutes * 60);
-    return !*at;
-}
-
-static bool read_moment(const char *at, struct parsed_time *moment)
-{
-    *moment = (struct parsed_time){.fields.tm_isdst = -1};
-    moment->has_date = at[strspn(at, "0123456789")] == '-';
-    if (moment->has_date && !take_date(&at, &moment->fields))
-        return false;
-    if (moment->has_date && !*at)
-        return true;
-    return (!moment->has_date || take(&at, "Tt ")) && take_clock(&at, moment) &&
-           take_zone(at, moment);
-}
-
-static int64_t time_of(struct parsed_time moment)
-{
-    time_t seconds =
-        moment.has_zone ? timegm(&moment.fields) - moment.offset : mktime(&moment.fields);
-    return seconds * NS_PER_SECOND + moment.nanoseconds;
-}
-
-/* The time of day on the date of `anchor`, moved by some days. */
-static int64_t time_near(struct parsed_time moment, int64_t anchor, int days)
+/* With the date of `anchor`, moved by some days. */
+static struct moment on_day(struct moment moment, int64_t anchor, int days)
 {
     time_t seconds = anchor / NS_PER_SECOND + moment.offset;
     struct tm date;
@@ -110,38 +28,109 @@ static int64_t time_near(struct parsed_time moment, int64_t anchor, int days)
     moment.fields.tm_year = date.tm_year;
     moment.fields.tm_mon = date.tm_mon;
     moment.fields.tm_mday = date.tm_mday + days;
-    return time_of(moment);
+    moment.fields.tm_wday = (date.tm_wday + 7 + days % 7) % 7;
+    return moment;
 }
 
-/* A time of day is the first such after `after`, or with 0 the last one up to now. */
-static bool parse_time(const char *text, int64_t now, int64_t after, int64_t *time,
+static int64_t time_of(struct moment moment)
+{
+    time_t seconds =
+        moment.has_zone ? timegm(&moment.fields) - moment.offset : mktime(&moment.fields);
+    return seconds * NS_PER_SECOND + moment.nanoseconds;
+}
+
+/* What is left out makes it the latest such time; a bare time of day, the first one after `after`
+ * if that is not 0. */
+static struct moment completed(struct moment moment, int64_t now, int64_t after)
+{
+    struct moment today = on_day(moment, now, 0);
+    if (moment.has_day && !moment.has_year) {
+        moment.fields.tm_year = today.fields.tm_year;
+        moment.fields.tm_year -= time_of(moment) > now + DAY;
+    }
+    if (moment.has_day)
+        return moment;
+    if (moment.has_days_back)
+        return on_day(moment, now, -moment.days_back);
+    if (moment.has_weekday) {
+        int back = (today.fields.tm_wday + 7 - moment.fields.tm_wday) % 7;
+        bool is_week_ago = !back && (moment.is_last || (!after && time_of(today) > now));
+        return on_day(moment, now, is_week_ago ? -7 : -back);
+    }
+    return after ? on_day(moment, after, time_of(on_day(moment, after, 0)) < after)
+                 : on_day(moment, now, -(time_of(today) > now));
+}
+
+static struct period period_of(struct moment moment)
+{
+    int64_t start = time_of(moment);
+    moment.fields.tm_mday++;
+    moment.fields.tm_isdst = -1;
+    return (struct period){start, moment.has_clock ? start + moment.precision : time_of(moment),
+                           !moment.has_clock};
+}
+
+static const char *after_word(const char *text, const char *word)
+{
+    size_t length = strlen(word);
+    return strncasecmp(text, word, length) == 0 ? text + length + strspn(text + length, " ") : text;
+}
+
+/* "15m", "-15m", "now-15m", "15 minutes ago", "an hour ago" or "last hour". */
+static bool read_age(const char *text, struct quantity *age)
+{
+    text = after_word(after_word(after_word(text, "now"), "-"), "last ");
+    text = after_word(after_word(text, "a "), "an ");
+    int length = (int)strlen(text);
+    length -= length > 3 && strcasecmp(text + length - 3, "ago") == 0 ? 3 : 0;
+    /* "Mon" is a weekday, and no month. */
+    bool is_one = isalpha((unsigned char)*text) && length >= 3 && strncasecmp(text, "mon ", 4) &&
+                  strcasecmp(text, "mon");
+    AUTO_FREE char *plain = format_string("%s%.*s", is_one ? "1" : "", length, text);
+    return quantity_parse(QUANTITY_DURATION, plain, age) && age->has_unit &&
+           age->amount <= (double)OLDEST_AGE;
+}
+
+/* After an '@'; or as 10 digits, or 13 for milliseconds, which nothing else has. */
+static bool read_unix_time(const char *text, int64_t *time)
+{
+    const char *number = text + (*text == '@');
+    size_t digits = strspn(number, "0123456789");
+    char *end;
+    long double seconds = strtold(number, &end) / (digits == 13 ? 1000 : 1);
+    if (*end || !digits || (number == text && digits != 10 && digits != 13) || seconds > 4e9)
+        return false;
+    *time = (int64_t)(seconds * NS_PER_SECOND);
+    return true;
+}
+
+static bool parse_time(const char *given, int64_t now, int64_t after, struct period *out,
                        struct error *error)
 {
-    static const struct option_row ages = {.most = OLDEST_AGE};
-    struct parsed_time moment;
-    int64_t age = 0;
-    /* A bare number could as well be an hour, a year or a Unix time. */
-    bool has_unit = *text && isalpha((unsigned char)text[strlen(text) - 1]);
-    struct quantity read;
-    if (quantity_parse(QUANTITY_DURATION, text + (*text == '-'), &read) && read.lone_m == 'M')
-        return FAIL(error, "'%s' could mean minutes or months; write %gmin or %gmonths", text,
-                    read.lone_m_number, read.lone_m_number);
-    if (!strcasecmp(text, "now") ||
-        (has_unit && parse_duration(&ages, text + (*text == '-'), &age, error))) {
-        *time = now - age;
-    } else if (!read_moment(text, &moment)) {
-        return FAIL(error,
-                    "'%s' is not a time; write 15m, 03:10, '2026-03-01 03:10' or "
-                    "2026-03-01T03:10:00Z",
-                    text);
-    } else if (moment.has_date) {
-        *time = time_of(moment);
-    } else if (after) {
-        *time = time_near(moment, after, time_near(moment, after, 0) < after);
+    AUTO_FREE char *copy = copy_string(given);
+    const char *text = text_trim(copy);
+    struct quantity age = {0};
+    struct moment moment;
+    struct entry entry;
+    int64_t time;
+    if (strcasecmp(text, "now") == 0 || read_age(text, &age)) {
+        if (age.lone_m == 'M')
+            return FAIL(error, "'%s' could mean minutes or months; write %gmin or %gmonths", text,
+                        age.lone_m_number, age.lone_m_number);
+        time = now - (int64_t)age.amount;
+        *out = (struct period){time, time};
+    } else if (read_unix_time(text, &time)) {
+        *out = (struct period){time, time + NS_PER_SECOND};
+    } else if (entry_parse(path_basename(text), &entry)) {
+        *out = (struct period){entry.time_ns, entry.time_ns + entry.duration_ns, true};
+    } else if (moment_parse(text, &moment)) {
+        *out = period_of(completed(moment, now, after));
     } else {
-        *time = time_near(moment, now, -(time_near(moment, now, 0) > now));
+        return FAIL(error,
+                    "'%s' is not a time; write 15m, 03:10, 'yesterday 22:00', '2026-03-01 03:10' "
+                    "or 2026-03-01T03:10:00+01:00",
+                    given);
     }
-    *time = MAX(*time, 1);
     return true;
 }
 
@@ -150,11 +139,19 @@ bool time_range_parse(const char *since, const char *until, int64_t now, struct 
 {
     tzset();
     *range = ALL_TIME;
-    if ((since && !parse_time(since, now, 0, &range->since, error)) ||
-        (until && !parse_time(until, now, range->since, &range->until, error)))
+    struct period period;
+    if (since && !parse_time(since, now, 0, &period, error))
         return false;
-    return range->since <= range->until ||
-           FAIL(error, "'%s' is later than '%s'; give the earlier time first", since, until);
+    range->since = since ? MAX(period.start, 1) : 0;
+    if (!until)
+        return true;
+    if (!parse_time(until, now, range->since, &period, error))
+        return false;
+    range->until =
+        MAX(period.is_whole || period.start == range->since ? period.end : period.start, 1);
+    return range->since < range->until ||
+           FAIL(error, "'%s' is %s '%s'; give the earlier time first", since,
+                range->since == range->until ? "no earlier than" : "later than", until);
 }
 
 bool time_range_takes(struct time_range range, int64_t start, int64_t end)

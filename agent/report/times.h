@@ -11,8 +11,8 @@ struct time_range {
 
 #define ALL_TIME ((struct time_range){0, NEVER})
 
-/* Each is NULL, "now", an age such as "15m", or a date, a time of day or both, in local time unless
- * a zone follows. A time of day is the latest such time; for `until`, the first after `since`. */
+/* Each is NULL, or a time as docs/report.md describes them. A day or a window that ends the range
+ * is part of it, and so is a minute or a second that both begins and ends it. */
 bool time_range_parse(const char *since, const char *until, int64_t now, struct time_range *range,
                       struct error *error);
 /* Whether they share half of the profile, or half of the range. A `start` of 0 is unknown. */

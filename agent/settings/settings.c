@@ -24,6 +24,10 @@ static bool counts_for(const struct settings *settings, const struct given *give
     /* A report takes from the agent's configuration only what all commands share. */
     if (settings->command == FOR_REPORT)
         return given->row->commands == FOR_ALL;
+    /* A live view takes the agent's names for things, but neither its pace nor its backends. */
+    if (settings->command == FOR_TOP)
+        return given->row->commands & FOR_TOP && !bounds_a_capture(given->row) &&
+               given->row != table_find("frequency") && given->row != table_find("event");
     return !(settings->command == FOR_RECORD && settings->operands[0] &&
              bounds_a_capture(given->row));
 }
@@ -39,9 +43,10 @@ static void select_values(const struct settings *settings, const struct option_r
             if (given->row != row || !counts_for(settings, given))
                 continue;
             bool overrules = selected->count && given->source > selected->items[0]->source;
-            /* An empty value takes back the earlier ones of a list. With none before it, it is
+            /* An empty value takes back the earlier ones of a list. A flag's with none before it is
              * more likely an unset shell variable, and is refused. */
-            bool clears = row->repeats != OPTION_ONCE && !*given->text && selected->count;
+            bool clears = row->repeats != OPTION_ONCE && !*given->text &&
+                          (selected->count || given->source == FROM_FILE);
             if (row->repeats == OPTION_ONCE || clears || (row->repeats == OPTION_LIST && overrules))
                 selected->count = 0;
             if (!clears)
@@ -120,6 +125,8 @@ static bool parse_all(struct settings *settings, struct error *error)
             return false;
     if (settings->command == FOR_RECORD)
         return finish_record(settings, error);
+    if (settings->command == FOR_TOP)
+        default_frequency(&settings->capture, 99);
     return !(settings->command & FOR_RUN) || finish_run(&settings->capture, error);
 }
 
@@ -181,7 +188,7 @@ void settings_print(const struct settings *settings, struct buffer *out)
         select_values(settings, row, &selected);
         ARRAY_EACH (given, selected)
             print_value(*given, out);
-        if (!selected.count && row->fallback && row->commands != FOR_REPORT)
+        if (!selected.count && row->fallback && !option_is_only_flag(row))
             buffer_printf(out, "%s = %s  # default\n", row->name, row->fallback);
     }
     ARRAY_FREE(selected);

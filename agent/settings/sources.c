@@ -115,19 +115,30 @@ struct getopt_tables {
     ARRAY(const struct option_row *) rows;
 };
 
-static void make_tables(struct getopt_tables *tables, bool takes_command)
+static void add_row(struct getopt_tables *tables, const struct option_row *row)
+{
+    ARRAY_EACH (known, tables->rows)
+        if (strcmp((*known)->name, row->name) == 0)
+            return;
+    int number = row->letter ? row->letter : FIRST_LONG_ONLY + (int)tables->rows.count;
+    if (row->letter)
+        buffer_printf(&tables->letters, "%c%s", row->letter, row->value_name ? ":" : "");
+    ARRAY_PUSH(tables->names,
+               (struct option){row->name, row->value_name ? required_argument : optional_argument,
+                               NULL, number});
+    ARRAY_PUSH(tables->rows, row);
+}
+
+/* Two commands may each have an option of one name. Those of other commands are listed to be
+ * refused by name. */
+static void make_tables(struct getopt_tables *tables, unsigned commands, bool takes_command)
 {
     buffer_printf(&tables->letters, "%s:h", takes_command ? "+" : "");
-    TABLE_EACH (section, row) {
-        int number = row->letter ? row->letter : FIRST_LONG_ONLY + (int)tables->rows.count;
-        if (row->letter)
-            buffer_printf(&tables->letters, "%c%s", row->letter, row->value_name ? ":" : "");
-        ARRAY_PUSH(tables->names,
-                   (struct option){row->name,
-                                   row->value_name ? required_argument : optional_argument, NULL,
-                                   number});
-        ARRAY_PUSH(tables->rows, row);
-    }
+    TABLE_EACH (section, row)
+        if (row->commands & commands)
+            add_row(tables, row);
+    TABLE_EACH (section, row)
+        add_row(tables, row);
     ARRAY_PUSH(tables->names, (struct option){"help", no_argument, NULL, 'h'});
     ARRAY_PUSH(tables->names, (struct option){0});
 }
@@ -182,7 +193,7 @@ static bool take_flags(int argc, char **argv, unsigned commands, const struct ge
             return FAIL(error, "--%s lacks its value; write --%s %s", row->name, row->name,
                         row->value_name);
         /* Lines get pasted from the config file. A file's name or a pattern may hold anything. */
-        if (optarg && row->repeats != OPTION_ONCE && row->commands != FOR_REPORT &&
+        if (optarg && row->repeats != OPTION_ONCE && !option_is_only_flag(row) &&
             !takes_path(row) && optarg[find_comment(optarg, FROM_FLAG)])
             return FAIL(error,
                         "--%s: a flag takes no comment; leave it out, or put a value that has "
@@ -203,7 +214,7 @@ bool read_flags(int argc, char **argv, unsigned commands, bool takes_command, st
 {
     struct getopt_tables tables = {0};
     *flags = (struct flags){0};
-    make_tables(&tables, takes_command);
+    make_tables(&tables, commands, takes_command);
     bool is_sound = take_flags(argc, argv, commands, &tables, flags, error);
     buffer_free(&tables.letters);
     ARRAY_FREE(tables.names);
@@ -216,7 +227,7 @@ bool read_environment(given_list *list, struct error *error)
 {
     AUTO_SECRETS struct secrets copies = {0};
     TABLE_EACH (section, row) {
-        if (row->commands == FOR_REPORT)
+        if (option_is_only_flag(row))
             continue;
         AUTO_FREE char *name = format_string("OLDFLAME_%s", row->name);
         for (char *at = name; *at; at++)
@@ -266,8 +277,9 @@ static bool read_config_line(char *line, const char *place, given_list *list, st
     const struct option_row *row = table_find(key);
     if (!row)
         return refuse_key(key, value, place, error);
-    if (row->commands == FOR_REPORT)
-        return FAIL(error, "%s: %s is only a flag of oldflame report; remove the line", place, key);
+    if (option_is_only_flag(row))
+        return FAIL(error, "%s: %s is only a flag of oldflame report or top; remove the line",
+                    place, key);
     if (!value)
         return FAIL(error, "%s: %s: there is no '='; write %s = %s", place, key, row->name,
                     row->value_name ? row->value_name : "yes");

@@ -43,10 +43,10 @@ static const struct option_row general_rows[] = {
      .offset = FIELD(is_verbose),
      .help = "say more, even without a terminal: a summary, and in which files stacks ended short"},
     {.name = "json",
-     .commands = FOR_DOCTOR,
+     .commands = FOR_DOCTOR | FOR_STATUS,
      .parse = parse_switch,
      .offset = FIELD(wants_json),
-     .help = "print the doctor's findings as JSON"},
+     .help = "have doctor or status print JSON"},
 };
 
 static const struct option_group general_options = {"General", general_rows,

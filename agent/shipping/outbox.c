@@ -76,6 +76,15 @@ size_t outbox_find_backend(const struct outbox *outbox, const char *name)
 void outbox_count(const struct outbox *outbox, size_t backend, enum shipping_event event)
 {
     __atomic_fetch_add(&outbox->counts->events[backend][event], 1, __ATOMIC_RELAXED);
+    if (event == EVENT_DELIVERED)
+        outbox->counts->health[backend].delivered_at = unix_ns();
+}
+
+void outbox_note_failure(const struct outbox *outbox, size_t backend, const char *cause)
+{
+    struct backend_health *health = &outbox->counts->health[backend];
+    text_copy(health->failure, sizeof health->failure, cause);
+    health->failed_at = unix_ns();
 }
 
 bool outbox_warn_of_unknown_queues(const struct outbox *outbox)
@@ -105,17 +114,32 @@ void outbox_trim_set_aside(const struct outbox *outbox)
     store_trim(outbox->folders[FOLDER_DAMAGED], bounds, 0, NULL, NULL);
 }
 
-static void report_drop(void *context, const struct entry *entry, bool too_old)
+static void report_drop_for(const struct outbox *outbox, const struct entry *entry, bool too_old,
+                            const char *remedy)
 {
-    const struct outbox *outbox = context;
     if (!entry->backend[0])
         return;
     outbox_count(outbox, outbox_find_backend(outbox, entry->backend),
                  too_old ? EVENT_DROPPED_FOR_AGE : EVENT_DROPPED_FOR_SIZE);
     char name[ENTRY_NAME_SIZE];
     entry_plain_name(entry, name);
-    log_warning("dropped %s from the spool before %s took it; mend the backend, or raise %s", name,
-                entry->backend, too_old ? "--spool-age" : "--spool-size");
+    log_warning("dropped %s from the spool before %s took it%s", name, entry->backend,
+                too_old ? "; mend the backend, or raise --spool-age" : remedy);
+}
+
+static void report_drop(void *outbox, const struct entry *entry, bool too_old)
+{
+    report_drop_for(outbox, entry, too_old, "; mend the backend, or raise --spool-size");
+}
+
+static void report_drop_for_room(void *context, const struct entry *entry, bool too_old)
+{
+    const struct outbox *outbox = context;
+    AUTO_FREE char *remedy = format_string(
+        ", since the disk or quota of %s is full; make room there", outbox->state->path);
+    report_drop_for(outbox, entry, too_old, remedy);
+    if (!entry->backend[0] && !too_old)
+        log_warning("dropped the history's oldest profile%s", remedy);
 }
 
 /* On a full disk the oldest files make way, but only as far as the new one needs: if another
@@ -131,7 +155,7 @@ static bool write_making_room(struct outbox *outbox, int folder, struct store_bo
     store_list(folder, NULL, &entries);
     bounds.size = (int64_t)store_measure(folder, &entries);
     ARRAY_FREE(entries);
-    store_trim(folder, bounds, size, report_drop, outbox);
+    store_trim(folder, bounds, size, report_drop_for_room, outbox);
     return store_write(folder, entry, pprof, size);
 }
 

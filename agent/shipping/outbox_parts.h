@@ -28,11 +28,18 @@ enum shipping_event {
     EVENT_COUNT,
 };
 
+/* Times are Unix times, and 0 for never. */
+struct backend_health {
+    int64_t delivered_at, failed_at;
+    char failure[400]; /* may lack its end, and be anything */
+};
+
 /* In memory that all our processes share. agent_metrics_write takes the events and the time away.
  */
 struct shipping_counts {
     /* The row after the last backend's is for queues of backends that are not configured. */
     uint64_t events[MAX_BACKENDS + 1][EVENT_COUNT];
+    struct backend_health health[MAX_BACKENDS + 1];
     uint64_t shipper_cpu_ns;
     /* The size of the spool or history, were nothing to leave it, and when to look for real. */
     uint64_t stored_bytes;
@@ -53,3 +60,4 @@ size_t outbox_find_backend(const struct outbox *outbox, const char *name);
 /* Applies the history's bounds to the refused and to the damaged profiles. */
 void outbox_trim_set_aside(const struct outbox *outbox);
 void outbox_count(const struct outbox *outbox, size_t backend, enum shipping_event event);
+void outbox_note_failure(const struct outbox *outbox, size_t backend, const char *cause);

@@ -110,6 +110,8 @@ static void set_aside(struct shipper *shipper, const struct entry *entry, enum s
         return;
     }
     outbox_count(outbox, shipper->backend, event);
+    if (event == EVENT_REFUSED)
+        outbox_note_failure(outbox, shipper->backend, shipper->sender.error.text);
     shipper->status->made_progress = true;
     if (event == EVENT_DAMAGED)
         log_warning("a profile cannot be sent, as it is damaged or unreadable; check the disk. It "
@@ -310,6 +312,7 @@ static void report_failure(const struct shipper *shipper, enum queue_kind kind)
     AUTO_BUFFER struct buffer place = {0};
     url_redact(shipper->sender.backend->url, &place);
     outbox_count(shipper->outbox, shipper->backend, EVENT_FAILED_ATTEMPT);
+    outbox_note_failure(shipper->outbox, shipper->backend, shipper->sender.error.text);
     log_warning("%s for %s (%s) stay in the spool: %s",
                 kind == QUEUE_SYMBOLS ? "symbols" : "profiles", name_of(shipper), place.data,
                 shipper->sender.error.text);

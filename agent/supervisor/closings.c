@@ -1,5 +1,6 @@
 #include "agent/supervisor/closings.h"
 
+#include <fcntl.h>
 #include <signal.h>
 
 #include "agent/closer/messages.h"
@@ -60,7 +61,7 @@ static void take_stored(struct closing *closing, const struct window_message *me
         log_warning("%s", error.text);
         closing->has_failed = true;
     }
-    bool is_in_output = closing->output.path && !closing->has_failed;
+    bool is_in_output = (closing->output.path || closings->viewer >= 0) && !closing->has_failed;
     output_close(&closing->output);
     closing->is_stored = true;
     tally_add(&closings->stored, &message->tally);
@@ -144,6 +145,17 @@ static void on_child_exit(void *context, const struct child_exit *child)
         closing->opener = 0;
 }
 
+static bool pipe_to_viewer(const struct closing *closing)
+{
+    int ends[2] = {-1, -1};
+    bool is_open = pipe2(ends, O_CLOEXEC) == 0 &&
+                   channel_send(closing->owner->viewer, "", 1, ends[0]) &&
+                   channel_send(closing->channel, "", 1, ends[1]);
+    close_fd(&ends[0]);
+    close_fd(&ends[1]);
+    return is_open;
+}
+
 int closings_begin(struct closings *closings, bool *has_output)
 {
     int ends[2];
@@ -154,13 +166,14 @@ int closings_begin(struct closings *closings, bool *has_output)
     *closing = (struct closing){closings, closings->last_begun, ends[0]};
     const char *path = closings->shared->destinations->storage.output;
     struct error error;
-    *has_output = path && output_begin(&closing->output, path, &error) &&
+    *has_output = path && output_begin(&closing->output, path, closings->reader_deadline, &error) &&
                   channel_send(closing->channel, "", 1, closing->output.file.fd);
     closing->has_failed = path && !*has_output;
     if (closing->has_failed) {
         log_warning("%s", error.text);
         output_close(&closing->output);
     }
+    *has_output |= closings->viewer >= 0 && pipe_to_viewer(closing);
     ARRAY_PUSH(closings->open, closing);
     loop_watch(&closings->shared->loop, closing->channel, on_message, closing);
     loop_watch_children(&closings->shared->loop, on_child_exit, closing);
@@ -171,6 +184,14 @@ bool closings_await_cut(const struct closings *closings)
 {
     return closings->last_cut < closings->last_begun && closings->open.count &&
            closings->open.items[closings->open.count - 1]->number == closings->last_begun;
+}
+
+bool closings_are_stored(const struct closings *closings)
+{
+    ARRAY_EACH (closing, closings->open)
+        if (!(*closing)->is_stored)
+            return false;
+    return true;
 }
 
 void closings_give_up_newest(struct closings *closings)

@@ -12,6 +12,8 @@ struct closings {
     uint64_t last_begun, last_cut; /* numbers of closings */
     struct tally stored;           /* of all windows so far */
     bool has_failed;
+    int64_t reader_deadline; /* until when a FIFO of -o may wait for its reader; monotonic */
+    int viewer;              /* a channel that is sent a pipe for each window, or -1 */
 
     void *context;
     /* The window's counts have come to the metrics, as stored or as lost. */
@@ -28,6 +30,8 @@ void closings_free(struct closings *closings);
 int closings_begin(struct closings *closings, bool *has_output);
 /* Whether the newest still waits for the sampler to cut it. */
 bool closings_await_cut(const struct closings *closings);
+/* Whether none is still on its way to the disk. */
+bool closings_are_stored(const struct closings *closings);
 /* These count the window as lost, unless it is stored. */
 void closings_give_up_newest(struct closings *closings);
 void closings_give_up_oldest(struct closings *closings);

@@ -11,4 +11,7 @@ liboldflame_a_SOURCES += \
 	agent/supervisor/signals.c agent/supervisor/signals.h \
 	agent/supervisor/supervisor.c agent/supervisor/supervisor.h \
 	agent/supervisor/triggers.c agent/supervisor/triggers.h \
-	agent/supervisor/watcher.c agent/supervisor/watcher.h
+	agent/supervisor/watcher.c agent/supervisor/watcher.h \
+	agent/supervisor/control.c agent/supervisor/control.h \
+	agent/supervisor/upkeep.c agent/supervisor/upkeep.h \
+	agent/supervisor/witness.c agent/supervisor/witness.h

@@ -1,7 +1,6 @@
 #include "agent/supervisor/lock.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <zlib.h>
 
@@ -10,9 +9,9 @@
 
 static unsigned long number_of_target(const struct capture_settings *capture)
 {
-    if (capture->cgroup)
-        return 1 + crc32(0, (const Bytef *)capture->cgroup, (uInt)strlen(capture->cgroup)) %
-                       LOCKS_FOR_TARGETS;
+    const char *name = capture->cgroup ? capture->cgroup : capture->pids.names;
+    if (*name)
+        return 1 + crc32(0, (const Bytef *)name, (uInt)strlen(name)) % LOCKS_FOR_TARGETS;
     if (capture->pids.count)
         return 1 + (unsigned long)capture->pids.items[0] % LOCKS_FOR_TARGETS;
     return 0;
@@ -27,16 +26,21 @@ static const char *name_of_events(const struct capture_settings *capture)
     return event_names[kind];
 }
 
+char *lock_file_name(const struct destinations *destinations, const char *lock_name,
+                     const char *ending)
+{
+    const struct capture_settings *capture = &destinations->settings->capture;
+    return format_string("%s-%s-%lu%s", lock_name, name_of_events(capture),
+                         number_of_target(capture), ending);
+}
+
 bool lock_target(const struct destinations *destinations, const char *lock_name, int *fd,
                  struct error *error)
 {
-    const struct settings *settings = destinations->settings;
     AUTO_CLOSE int held = take_fd(fd);
     if (destinations->state.fd < 0 || !lock_name)
         return true;
-    char name[48];
-    snprintf(name, sizeof name, "%s-%s-%lu.lock", lock_name, name_of_events(&settings->capture),
-             number_of_target(&settings->capture));
+    AUTO_FREE char *name = lock_file_name(destinations, lock_name, ".lock");
     *fd = state_open_lock(&destinations->state, name);
     if (held >= 0 && (*fd < 0 || is_same_file(held, *fd))) {
         close_fd(fd);

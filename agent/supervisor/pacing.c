@@ -36,6 +36,15 @@ static int64_t memory_of(int proc_fd, pid_t pid)
     return (resident - (pid == getpid() ? 0 : of_files)) * getpagesize();
 }
 
+int64_t pacing_memory_of(const struct capture *capture)
+{
+    const pid_t lasting[] = {getpid(), capture->sampler, capture->opener};
+    int64_t memory = 0;
+    for (size_t i = 0; i < COUNT_OF(lasting); i++)
+        memory += memory_of(capture->shared->proc_fd, lasting[i]);
+    return memory;
+}
+
 /* A new sampler's first window pays for its start, and for the last one's end. With --every all
  * windows do, and the rest between them counts too. */
 static bool measure_cpu(struct pacing *pacing, const struct capture *capture, double *share)
@@ -90,9 +99,7 @@ static bool changes_pace(struct pacing *pacing, const struct capture *capture)
     if ((!settings->budget.cpu_share && !settings->budget.memory) ||
         !measure_cpu(pacing, capture, &cost.cpu_share))
         return false;
-    const pid_t lasting[] = {getpid(), capture->sampler, capture->opener};
-    for (size_t i = 0; i < COUNT_OF(lasting); i++)
-        cost.other_memory += memory_of(capture->shared->proc_fd, lasting[i]);
+    cost.other_memory = pacing_memory_of(capture);
     enum budget_step step = budget_review(&pacing->budget, &settings->budget, &cost);
     if (step != BUDGET_KEPT)
         report(pacing, capture->shared->destinations->agent_metrics, step, &cost);

@@ -12,3 +12,5 @@ struct pacing {
 bool pacing_review(struct pacing *pacing, const struct capture *capture);
 /* The CPU time of this capture's sampler and opener so far. */
 int64_t pacing_cpu_of(const struct capture *capture);
+/* Their memory and ours, without the rings. */
+int64_t pacing_memory_of(const struct capture *capture);

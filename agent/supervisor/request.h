@@ -22,6 +22,7 @@ struct capture_request {
 
     /* Where windows go, besides the backends. */
     const char *output; /* or NULL */
+    int viewer;         /* a channel that is sent a pipe for each window, or 0 */
     bool keeps_history;
     bool ships_at_once; /* rather than in supervisor_ship */
     bool shows_summary;

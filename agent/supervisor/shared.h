@@ -8,6 +8,7 @@
 struct shared {
     struct loop loop;
     int proc_fd;
+    int64_t started_at; /* monotonic */
     struct hangs *hangs;
     struct destinations *destinations; /* those of the present request */
 };

@@ -6,37 +6,63 @@
 #include <sys/wait.h>
 
 #include "compat/channel.h"
+#include "compat/clock.h"
+
+/* timeout(1) signals us, and at once our whole group. */
+#define ECHO_TIME (50 * NS_PER_MS)
+
+static void pass_on(struct signals *signals, int number)
+{
+    const pid_t command = signals->command->pid;
+    if (witness_has_seen(&signals->witness, number) && getpgid(command) == getpgrp()) {
+        signals->shared_signal = number;
+        signals->shared_at = monotonic_ns();
+    } else if (number != signals->shared_signal ||
+               monotonic_ns() > signals->shared_at + ECHO_TIME) {
+        kill(command, number);
+    }
+}
+
+static void take(struct signals *signals, int number)
+{
+    const bool is_users = number == SIGUSR1 || number == SIGUSR2;
+    if (signals->command && !signals->command->has_ended)
+        pass_on(signals, number);
+    if (signals->is_service && number == SIGHUP)
+        signals->wants_reload = true;
+    else if (signals->is_service && is_users)
+        signals->user_signal = number;
+    else if (!signals->command || !(is_users || number == SIGQUIT))
+        signals->stop_signal = number;
+}
 
 static void on_signal(void *context)
 {
     struct signals *signals = context;
     struct signalfd_siginfo signal;
     while (read(signals->fd, &signal, sizeof signal) == sizeof signal) {
-        if (signal.ssi_signo == SIGCHLD) {
+        if (signal.ssi_signo == SIGCHLD)
             loop_reap_children(signals->loop);
-        } else if (signal.ssi_signo == SIGHUP && signals->is_service) {
-            signals->wants_reload = true;
-        } else if (signal.ssi_signo == SIGUSR1 || signal.ssi_signo == SIGUSR2) {
-            signals->user_signal = (int)signal.ssi_signo;
-        } else if (signal.ssi_signo != SIGPIPE) {
-            signals->stop_signal = (int)signal.ssi_signo;
-            signals->stop_came_from_terminal = signal.ssi_code == SI_KERNEL;
-        }
+        else if (signal.ssi_signo != SIGPIPE)
+            take(signals, (int)signal.ssi_signo);
     }
+}
+
+void signals_share(struct signals *signals, const struct command *command)
+{
+    signals->command = command;
+    witness_start(&signals->witness);
 }
 
 bool signals_take(struct signals *signals, struct loop *loop, bool is_service, struct error *error)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE};
+    static const int numbers[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
+                                  SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE};
     *signals = (struct signals){.loop = loop, .is_service = is_service};
     sigset_t taken;
     sigemptyset(&taken);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         sigaddset(&taken, numbers[i]);
-    if (is_service) {
-        sigaddset(&taken, SIGUSR1);
-        sigaddset(&taken, SIGUSR2);
-    }
     /* Under nohup, a capture is to outlive its terminal. */
     struct sigaction on_hangup;
     sigaction(SIGHUP, NULL, &on_hangup);
@@ -53,6 +79,7 @@ bool signals_take(struct signals *signals, struct loop *loop, bool is_service, s
 void signals_close(struct signals *signals, int64_t deadline)
 {
     struct signalfd_siginfo signal;
+    witness_stop(&signals->witness);
     for (pid_t child; signals->fd >= 0 && (child = waitpid(-1, NULL, WNOHANG)) >= 0;)
         if (!child &&
             !(channel_wait(signals->fd, deadline) && read(signals->fd, &signal, sizeof signal) > 0))

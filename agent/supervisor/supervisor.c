@@ -10,10 +10,13 @@
 #include "agent/supervisor/pacing.h"
 #include "agent/supervisor/signals.h"
 #include "agent/supervisor/triggers.h"
+#include "agent/supervisor/upkeep.h"
 #include "compat/log.h"
 #include "compat/random.h"
 
 #define EXIT_WAIT (500 * NS_PER_MS)
+#define READER_WAIT NS_PER_SECOND
+#define SHORTEST_WINDOW (100 * NS_PER_MS)
 #define OLD_WORKERS_WAIT (20 * NS_PER_SECOND)
 
 struct supervisor {
@@ -23,6 +26,7 @@ struct supervisor {
     struct delivery delivery;
     struct pacing pacing;
     struct triggers triggers;
+    struct control control;
 
     struct capture_request request;
     struct command command;
@@ -30,6 +34,7 @@ struct supervisor {
     struct capture *capture; /* NULL while nothing is sampled */
     int64_t due;             /* the open window's end, or the next one's start */
     int64_t interval_start;  /* of request.every */
+    int64_t last_day;        /* for upkeep_summarize */
     unsigned shortfalls_told;
     bool has_captured;
 };
@@ -47,10 +52,33 @@ static void ship_if_wanted(struct supervisor *supervisor)
         delivery_ship(&supervisor->delivery);
 }
 
+static void release_reports(struct supervisor *supervisor)
+{
+    if (closings_are_stored(&supervisor->closings))
+        control_release(&supervisor->control);
+}
+
 static void on_window_counted(void *supervisor)
 {
     write_metrics(supervisor);
     ship_if_wanted(supervisor);
+    release_reports(supervisor);
+}
+
+static void describe(void *context, struct agent_status *status)
+{
+    const struct supervisor *supervisor = context;
+    upkeep_describe(&supervisor->shared, supervisor->capture, &supervisor->closings.stored, status);
+}
+
+static void listen_if_locked(struct supervisor *supervisor)
+{
+    const struct destinations *destinations = supervisor->shared.destinations;
+    if (!supervisor->request.repeats || supervisor->lock_fd < 0)
+        return;
+    AUTO_FREE char *name =
+        lock_file_name(destinations, supervisor->request.lock_name, CONTROL_ENDING);
+    control_listen(&supervisor->control, &destinations->state, name);
 }
 
 static void on_closer_ended(void *context)
@@ -58,6 +86,8 @@ static void on_closer_ended(void *context)
     struct supervisor *supervisor = context;
     delivery_fetch(&supervisor->delivery);
     ship_if_wanted(supervisor); /* for the symbols that followed the profile */
+    release_reports(supervisor);
+    upkeep_summarize(&supervisor->shared, &supervisor->last_day);
 }
 
 static void on_child_exit(void *context, const struct child_exit *child)
@@ -74,11 +104,15 @@ struct supervisor *supervisor_create(void)
     struct supervisor *supervisor = NEW(struct supervisor);
     struct shared *shared = &supervisor->shared;
     *supervisor = (struct supervisor){
-        .shared = {.proc_fd = -1, .hangs = allocate_shared(sizeof *shared->hangs)},
+        .shared = {.proc_fd = -1,
+                   .started_at = monotonic_ns(),
+                   .hangs = allocate_shared(sizeof *shared->hangs)},
         .signals.fd = -1,
-        .closings = {shared, .context = supervisor, on_window_counted, on_closer_ended},
+        .closings = {shared, .reader_deadline = NEVER, .context = supervisor, on_window_counted,
+                     on_closer_ended},
         .delivery = {shared, .context = supervisor, write_metrics},
         .triggers = {shared, .channel = -1},
+        .control = {&shared->loop, describe, supervisor, -1},
         .lock_fd = -1,
     };
     delivery_listen(&supervisor->delivery);
@@ -100,6 +134,7 @@ void supervisor_destroy(struct supervisor *supervisor)
     triggers_stop(&supervisor->triggers);
     closings_free(&supervisor->closings);
     command_close(&supervisor->command);
+    control_close(&supervisor->control, shared->destinations ? &shared->destinations->state : NULL);
     if (shared->destinations)
         destinations_close(shared->destinations);
     /* Workers end as their channels close, and reaping them makes their CPU time count as ours.
@@ -138,6 +173,8 @@ static void begin(struct supervisor *supervisor, struct capture *capture)
 static void cut(struct supervisor *supervisor, enum cut how)
 {
     const struct capture_request *request = &supervisor->request;
+    if (supervisor->signals.stop_signal)
+        supervisor->closings.reader_deadline = monotonic_ns() + READER_WAIT;
     /* Closing the window costs about as much again. */
     if (supervisor->capture && supervisor->capture->trigger)
         triggers_cool_down(&supervisor->triggers, 2 * pacing_cpu_of(supervisor->capture));
@@ -155,7 +192,10 @@ static bool keep_lock(struct supervisor *supervisor)
     struct destinations *destinations = supervisor->shared.destinations;
     struct error error;
     destinations_reopen(destinations);
-    if (lock_target(destinations, supervisor->request.lock_name, &supervisor->lock_fd, &error))
+    bool has_lock =
+        lock_target(destinations, supervisor->request.lock_name, &supervisor->lock_fd, &error);
+    listen_if_locked(supervisor);
+    if (has_lock)
         return true;
     if (supervisor->capture)
         log_warning("resting for now: %s", error.text);
@@ -244,6 +284,7 @@ static void begin_first(struct supervisor *supervisor, struct capture *capture)
     begin(supervisor, capture);
     supervisor->interval_start = capture->began;
     triggers_watch(&supervisor->triggers);
+    listen_if_locked(supervisor);
     if (supervisor->request.ships_at_once)
         outbox_warn_of_unknown_queues(supervisor->shared.destinations->storage.outbox);
     ship_if_wanted(supervisor);
@@ -286,6 +327,8 @@ static bool reload(struct supervisor *supervisor, struct error *error)
     /* The folders have one owner at a time, and the old workers must store their windows first. */
     if (destinations->state.user.uid != old->state.user.uid)
         supervisor_await_windows(supervisor, monotonic_ns() + OLD_WORKERS_WAIT);
+    if (!keeps_lock)
+        control_close(&supervisor->control, &old->state);
     supervisor->shared.destinations = destinations;
     supervisor->request = next;
     supervisor->pacing = pacing;
@@ -317,6 +360,17 @@ static bool wait_for_due(struct supervisor *supervisor)
     return true;
 }
 
+/* The next window ends when this one would have. */
+static void cut_for_report(struct supervisor *supervisor)
+{
+    const struct capture_request *request = &supervisor->request;
+    struct capture *capture = supervisor->capture;
+    control_take_requests(&supervisor->control);
+    if (capture && request->keeps_history && monotonic_ns() - capture->began > SHORTEST_WINDOW)
+        capture_cut(capture, CUT_AND_GO_ON, request->symbolizer_deadline(request, false));
+    release_reports(supervisor);
+}
+
 static void follow_schedule(struct supervisor *supervisor)
 {
     struct signals *signals = &supervisor->signals;
@@ -335,6 +389,9 @@ static void follow_schedule(struct supervisor *supervisor)
             if (keep_lock(supervisor))
                 begin_triggered(supervisor);
             supervisor->triggers.fired = NULL;
+        } else if (supervisor->control.wants_cut &&
+                   monotonic_ns() + SHORTEST_WINDOW < supervisor->due) {
+            cut_for_report(supervisor);
         } else if (monotonic_ns() < supervisor->due) {
             if (!wait_for_due(supervisor))
                 return;
@@ -355,9 +412,12 @@ static bool fork_command(struct supervisor *supervisor, struct error *error)
     bool writes_stdout = request->output && strcmp(request->output, "-") == 0;
     bool wants_heap = event_list_has(&request->settings->capture.events, EVENT_HEAP);
     AUTO_FREE char *preload = wants_heap ? find_heap_library(error) : NULL;
-    return (preload || !wants_heap) &&
-           command_fork(&supervisor->command, request->command, &supervisor->signals.original_mask,
-                        writes_stdout, preload, error);
+    if ((wants_heap && !preload) ||
+        !command_fork(&supervisor->command, request->command, &supervisor->signals.original_mask,
+                      writes_stdout, preload, error))
+        return false;
+    signals_share(&supervisor->signals, &supervisor->command);
+    return true;
 }
 
 static bool prepare(struct supervisor *supervisor, struct error *error)
@@ -384,6 +444,7 @@ bool supervisor_serve(struct supervisor *supervisor, const struct capture_reques
 {
     assert(!supervisor->shared.destinations && (request->length || !request->repeats));
     supervisor->request = *request;
+    supervisor->closings.viewer = request->viewer ? request->viewer : -1;
     struct capture *capture =
         prepare(supervisor, error)
             ? open_capture(supervisor, &request->settings->capture, &supervisor->pacing, error)
@@ -436,9 +497,8 @@ enum exit_status supervisor_ship(struct supervisor *supervisor, int64_t deadline
     return dispatch_finish(supervisor->shared.destinations->dispatch, deadline);
 }
 
-struct outcome supervisor_outcome(const struct supervisor *supervisor)
+struct request_outcome supervisor_outcome(const struct supervisor *supervisor)
 {
-    return (struct outcome){supervisor->command, supervisor->signals.stop_signal,
-                            supervisor->signals.stop_came_from_terminal,
-                            supervisor->closings.has_failed, supervisor->closings.stored};
+    return (struct request_outcome){supervisor->command, supervisor->signals.stop_signal,
+                                    supervisor->closings.has_failed, supervisor->closings.stored};
 }

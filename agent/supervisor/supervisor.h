@@ -24,12 +24,11 @@ bool supervisor_await_fetcher(struct supervisor *supervisor, int64_t deadline);
 /* Tries now to ship all that is in the spool. */
 enum exit_status supervisor_ship(struct supervisor *supervisor, int64_t deadline);
 
-struct outcome {
+struct request_outcome {
     struct command command;
-    int stop_signal; /* or 0 */
-    bool stop_came_from_terminal;
+    int stop_signal;      /* or 0 */
     bool has_lost_window; /* of those that were open when the request ended */
     struct tally stored;  /* of all windows */
 };
 
-struct outcome supervisor_outcome(const struct supervisor *supervisor);
+struct request_outcome supervisor_outcome(const struct supervisor *supervisor);

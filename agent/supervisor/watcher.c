@@ -93,7 +93,8 @@ static uint32_t rules_of_process(struct watcher *watcher, pid_t pid)
     struct process_labels labels;
     labels_describe(&watcher->settings->labels,
                     &(struct process_facts){stat.name, facts.executable, facts.cgroups,
-                                            facts.otel_service_name, facts.uid},
+                                            facts.otel_service_name, facts.uid,
+                                            facts.command_lines},
                     &labels);
     uint32_t matched = 0;
     for (size_t i = 0; i < rules->count; i++)

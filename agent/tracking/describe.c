@@ -32,7 +32,7 @@ static bool read_origin(const struct describer *describer, struct process *proce
     origin_release(process->origin);
     process->origin = NEW(struct origin);
     *process->origin = (struct origin){1, facts.uid, copy_string(facts.cgroups),
-                                       copy_string(facts.otel_service_name)};
+                                       copy_string(facts.otel_service_name), facts.command_lines};
     if (!process->executable && facts.executable[0])
         process->executable = copy_string(facts.executable);
     return true;
@@ -80,6 +80,7 @@ static void describe_process(const struct describer *describer, struct tasks *ta
         .cgroup = origin ? origin->cgroups : "",
         .otel_service_name = origin ? origin->otel_service_name : "",
         .uid = origin ? origin->uid : (uid_t)-1,
+        .command_lines = origin ? origin->command_lines : 0,
     };
     if (process->context.service_name)
         facts.otel_service_name = process->context.service_name;

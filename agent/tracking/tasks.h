@@ -11,6 +11,7 @@ struct origin {
     uint32_t users;
     uid_t uid;
     char *cgroups, *otel_service_name;
+    uint64_t command_lines;
 };
 
 struct process {

@@ -22,6 +22,10 @@ static char *read_secret(const char *path, struct buffer *content, struct error 
                   strerror(cause));
         return NULL;
     }
+    if (strlen(content->data) != content->size) {
+        error_set(error, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
+        return NULL;
+    }
     size_t mark = text_after(content->data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     return text_trim(content->data + mark);
 }

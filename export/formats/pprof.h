@@ -12,5 +12,5 @@
 size_t pprof_encode(const struct profile *profile, struct buffer *out);
 
 /* Reads any valid pprof, gzip or plain, into an empty profile, which a failure leaves empty.
- * Columns and the drop_frames and keep_frames patterns are not kept. */
+ * Columns are not kept. */
 bool pprof_decode(const void *bytes, size_t size, struct profile *out, struct error *error);

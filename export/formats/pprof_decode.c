@@ -11,7 +11,9 @@ enum {
     LOCATIONS,
     FUNCTIONS,
     STRINGS,
-    TIME = 9,
+    DROP_FRAMES,
+    KEEP_FRAMES,
+    TIME,
     DURATION,
     PERIOD_TYPE,
     PERIOD,
@@ -255,6 +257,12 @@ static void read_header_field(struct decoder *decoder, struct wire_field *field)
         break;
     case FUNCTIONS:
         read_function(decoder, field->content);
+        break;
+    case DROP_FRAMES:
+        profile->drop_frames = string_at(decoder, field->value);
+        break;
+    case KEEP_FRAMES:
+        profile->keep_frames = string_at(decoder, field->value);
         break;
     case TIME:
         require(decoder, !profile->time_ns, "it is several profiles joined end to end");

@@ -13,4 +13,4 @@ echo '#include "export/report/assets.h"'
 as_string page_markup <"$1"
 as_string page_style <"$2"
 shift 2
-sed -e '/^import .*;$/d' -e 's/^export //' "$@" | as_string page_script
+sed -e '/^import .*;$/d' -e '/^import {$/,/;$/d' -e 's/^export //' "$@" | as_string page_script

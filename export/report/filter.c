@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "compat/proc.h"
+#include "compat/text.h"
 #include "export/report/qualifiers.h"
 
 void filter_add_condition(struct filter *filter, const char *text)
@@ -18,7 +20,17 @@ void filter_add_condition(struct filter *filter, const char *text)
 void pattern_set(struct pattern *pattern, const char *text)
 {
     pattern->text = text;
-    pattern->is_regex = text && regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB) == 0;
+    /* As expressions, "[truncated]" and "operator()" would match far more than themselves. */
+    bool is_name = text && (strstr(text, "()") || strstr(text, "[]") ||
+                            (*text == '[' && strchr(text, ']') == text + strlen(text) - 1));
+    pattern->is_regex =
+        text && !is_name && regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB) == 0;
+}
+
+void pattern_free(struct pattern *pattern)
+{
+    if (pattern->is_regex)
+        regfree(&pattern->regex);
 }
 
 void filter_free(struct filter *filter)
@@ -26,10 +38,8 @@ void filter_free(struct filter *filter)
     ARRAY_EACH (condition, filter->conditions)
         free(condition->key);
     ARRAY_FREE(filter->conditions);
-    if (filter->focus.is_regex)
-        regfree(&filter->focus.regex);
-    if (filter->ignore.is_regex)
-        regfree(&filter->ignore.regex);
+    pattern_free(&filter->focus);
+    pattern_free(&filter->ignore);
     string_table_free(&filter->names);
     ARRAY_FREE(filter->marks);
 }
@@ -70,14 +80,23 @@ const char *label_lookup(const struct profile *profile, uint32_t label_set, cons
     return "";
 }
 
+static bool is_value(const char *wanted, const char *value)
+{
+    return strcmp(value, wanted) == 0 || (*value && !fnmatch(wanted, value, 0));
+}
+
 static bool is_met(const struct condition *condition, const struct profile *profile,
                    uint32_t label_set)
 {
     char room[LABEL_NUMBER_SIZE];
     const char *value = label_lookup(profile, label_set, condition->key, room);
-    bool matches =
-        strcmp(value, condition->value) == 0 || (*value && !fnmatch(condition->value, value, 0));
-    return matches != condition->is_negated;
+    if (*value || strcmp(condition->key, GROUP_PROCESS) != 0)
+        return is_value(condition->value, value) != condition->is_negated;
+    const char *comm = label_lookup(profile, label_set, LABEL_COMM, room);
+    bool is_cut = strlen(comm) == TASK_NAME_SIZE - 1 && text_after(condition->value, comm);
+    return (is_cut || is_value(condition->value, comm) ||
+            is_value(condition->value, label_lookup(profile, label_set, LABEL_PID, room))) !=
+           condition->is_negated;
 }
 
 /* K=A and K=B are alternatives, since no sample could meet both. */
@@ -99,7 +118,7 @@ bool filter_takes_labels(const struct filter *filter, const struct profile *prof
     return true;
 }
 
-static bool matches(const struct pattern *pattern, const char *name)
+bool pattern_matches(const struct pattern *pattern, const char *name)
 {
     return pattern->text && (strstr(name, pattern->text) ||
                              (pattern->is_regex && !regexec(&pattern->regex, name, 0, NULL, 0)));
@@ -109,8 +128,8 @@ static unsigned mark_name(struct filter *filter, const char *name)
 {
     uint32_t number = string_table_add(&filter->names, name);
     if (number > filter->marks.count)
-        ARRAY_PUSH(filter->marks, (matches(&filter->focus, name) ? MARK_FOCUSED : 0) |
-                                      (matches(&filter->ignore, name) ? MARK_IGNORED : 0));
+        ARRAY_PUSH(filter->marks, (pattern_matches(&filter->focus, name) ? MARK_FOCUSED : 0) |
+                                      (pattern_matches(&filter->ignore, name) ? MARK_IGNORED : 0));
     return number ? filter->marks.items[number - 1] : 0;
 }
 

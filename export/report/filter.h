@@ -6,6 +6,9 @@
 #include "compat/buffer.h"
 #include "export/profile.h"
 
+/* In place of a label's key: comm and pid together, or in a condition either. */
+#define GROUP_PROCESS "process"
+
 /* KEY=VALUE or KEY!=VALUE. */
 struct condition {
     char *key;
@@ -38,6 +41,8 @@ enum filter_mark {
 /* `text` must hold a '='. */
 void filter_add_condition(struct filter *filter, const char *text);
 void pattern_set(struct pattern *pattern, const char *text);
+bool pattern_matches(const struct pattern *pattern, const char *name);
+void pattern_free(struct pattern *pattern);
 void filter_free(struct filter *filter);
 /* Appends words such as " where comm=sh", or nothing. */
 void filter_describe(const struct filter *filter, struct buffer *out);

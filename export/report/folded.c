@@ -29,16 +29,6 @@ static void attach_last_number(char *line)
         *space = '_';
 }
 
-/* A sample at the highest rate is worth 1, so one taken at a lower rate is worth more. */
-static double worth_of_sample(const struct merge *merge)
-{
-    const struct profile *profile = &merge->pool.profile;
-    struct value_type shown = profile->value_types[merge->column];
-    bool is_sampled = shown.type == profile->period_type.type &&
-                      shown.unit == profile->period_type.unit && profile->period > 0;
-    return is_sampled ? (double)profile->period : 1;
-}
-
 static int by_text(const void *a, const void *b)
 {
     return strcmp(((const struct folded_stack *)a)->text, ((const struct folded_stack *)b)->text);
@@ -48,7 +38,7 @@ static void put_stacks(const struct merge *merge, struct folded_stack *stacks, s
                        struct buffer *out)
 {
     qsort(stacks, count, sizeof *stacks, by_text);
-    double worth = worth_of_sample(merge);
+    double worth = merge_worth_of_sample(merge);
     double base_scale = merge_base_scale(merge);
     double owed[SIDE_COUNT] = {0};
     for (const struct folded_stack *stack = stacks; stack < stacks + count; stack++) {

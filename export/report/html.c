@@ -3,11 +3,13 @@
 #include <inttypes.h>
 
 #include "compat/clock.h"
+#include "compat/json.h"
 #include "compat/text.h"
 #include "export/report/assets.h"
 #include "export/report/formats.h"
 #include "export/report/overview.h"
 #include "export/report/ranking.h"
+#include "export/report/rounding.h"
 
 /* A merged sample. The page numbers them in sorted order, where neighbours share their roots. */
 struct page_stack {
@@ -25,20 +27,16 @@ struct page {
     struct buffer *out;
 };
 
-/* No '<' is left that could end the script element. */
+/* The page keeps separators of lines, which it shows as blanks. */
 static void put_string(struct buffer *out, const char *text)
 {
     AUTO_FREE char *shown = copy_string(text ? text : "");
-    text_make_printable(shown);
-    buffer_append(out, "\"", 1);
-    for (const char *at = shown; *at;) {
-        size_t plain = strcspn(at, "\"\\<");
-        buffer_append(out, at, plain);
-        at += plain;
-        if (*at)
-            buffer_printf(out, "\\u%04x", *at++);
+    uint32_t control;
+    for (char *at = shown; *at; at++) {
+        size_t size = text_control_at(at, &control);
+        memset(at, '?', size && control != 0x2028 && control != 0x2029 ? size : 0);
     }
-    buffer_append(out, "\"", 1);
+    json_put_string(out, shown);
 }
 
 static void put_field(struct buffer *out, const char *name, const char *text)
@@ -170,7 +168,8 @@ static void put_slice(const struct page *page, const struct time_slice *slice)
     localtime_r(&start, &local);
     buffer_printf(page->out, "\n{\"start\":%.3f,\"end\":%.3f,\"seconds\":%.9g,\"offset\":%ld,",
                   (double)slice->span.start / NS_PER_SECOND,
-                  (double)slice->span.end / NS_PER_SECOND, slice->span.seconds, local.tm_gmtoff);
+                  (double)slice->span.end / NS_PER_SECOND, span_length(&slice->span),
+                  local.tm_gmtoff);
     buffer_printf(page->out, "\"cells\":[");
     uint32_t last = 0;
     ARRAY_EACH (cell, slice->cells) {
@@ -207,16 +206,6 @@ static void put_triggers(const struct page *page)
                       (double)trigger->start / NS_PER_SECOND, (double)trigger->end / NS_PER_SECOND);
     }
     end_array(page->out, ",\n");
-}
-
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return llabs(a);
 }
 
 /* As a rule the sampling period, which leaves small counts to write. */

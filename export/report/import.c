@@ -17,6 +17,23 @@ uint32_t import_string(struct import *import, uint32_t string)
     return import->strings[string] - 1;
 }
 
+struct value_type import_type(struct import *import, struct value_type type)
+{
+    uint32_t name = import_string(import, type.type);
+    return (struct value_type){name, import_string(import, type.unit)};
+}
+
+void import_labels(struct import *import, uint32_t label_set, struct profile_label *out)
+{
+    struct profile_label_set set = import->source->label_sets.items[label_set];
+    for (uint32_t i = 0; i < set.label_count; i++) {
+        out[i] = import->source->labels.items[set.first_label + i];
+        out[i].key = import_string(import, out[i].key);
+        out[i].text = import_string(import, out[i].text);
+        out[i].unit = import_string(import, out[i].unit);
+    }
+}
+
 static uint32_t pool_mapping(struct pool *pool, struct profile_mapping mapping)
 {
     uint64_t hash = hash_mix(hash_pair(mapping.filename, mapping.build_id), mapping.memory_start);

@@ -23,6 +23,8 @@ void pool_free(struct pool *pool);
 void import_begin(struct import *import, struct pool *pool, const struct profile *source);
 void import_end(struct import *import);
 uint32_t import_string(struct import *import, uint32_t string);
+struct value_type import_type(struct import *import, struct value_type type);
+void import_labels(struct import *import, uint32_t label_set, struct profile_label *out);
 /* The pool's sample with this one's stack and with a label set of the pool. A new one's values
  * are 0. */
 uint32_t import_sample(struct import *import, const struct profile_sample *sample,

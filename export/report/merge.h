@@ -9,10 +9,6 @@
 #include "export/report/sightings.h"
 #include "export/report/timeline.h"
 
-#define LABEL_BASE "pprof::base"
-/* In place of a label's key: comm and pid together. */
-#define GROUP_PROCESS "process"
-
 enum side {
     SIDE_MAIN,
     SIDE_BASE,
@@ -68,6 +64,9 @@ struct merge {
     size_t column;                      /* of the value that is shown */
     struct time_span sides[SIDE_COUNT]; /* the base's total is positive, and not scaled */
     double magnitude;                   /* no sum of values can be larger */
+    struct string_table all_hosts;      /* those that the filter leaves out too */
+    ARRAY(struct time_span) host_spans; /* for each of those, one for each side */
+    double host_time[SIDE_COUNT];       /* the sum of their extents */
 
     /* Of the main side. */
     int64_t unfiltered_total, sample_count;
@@ -94,6 +93,8 @@ bool merge_is_diff(const struct merge *merge);
 /* Which applies: the plan's, if both sides allow it. */
 enum normalization merge_normalization(const struct merge *merge);
 double merge_base_scale(const struct merge *merge);
+/* Of one at the highest rate, so that one taken at a lower rate counts for more. */
+double merge_worth_of_sample(const struct merge *merge);
 
 static inline struct sample_class merge_class(const struct merge *merge,
                                               const struct profile_sample *sample)

@@ -15,6 +15,12 @@ const char *shown_type(const struct merge *merge)
     return profile_text(profile, profile->value_types[merge->column].type);
 }
 
+const char *shown_unit(const struct merge *merge)
+{
+    const struct profile *profile = &merge->pool.profile;
+    return profile_text(profile, profile->value_types[merge->column].unit);
+}
+
 /* 0 if the unit is not one of time. */
 static double units_per_second(const char *unit)
 {
@@ -28,8 +34,7 @@ static double units_per_second(const char *unit)
 
 struct scale scale_for(const struct merge *merge)
 {
-    const struct profile *profile = &merge->pool.profile;
-    const char *unit = profile_text(profile, profile->value_types[merge->column].unit);
+    const char *unit = shown_unit(merge);
     double total = MAX((double)llabs(merge->sides[SIDE_MAIN].total),
                        (double)merge->sides[SIDE_BASE].total * merge_base_scale(merge));
     double second = units_per_second(unit);
@@ -111,7 +116,7 @@ static void append_total(struct buffer *out, const struct scale *scale,
     if (span->seconds <= 0)
         return;
     buffer_printf(out, " in ");
-    append_length(out, span->seconds);
+    append_length(out, span_length(span));
     buffer_printf(out, " (");
     append_rate(out, scale, span_rate(span));
     buffer_printf(out, ")");

@@ -22,6 +22,7 @@ struct overview {
 };
 
 const char *shown_type(const struct merge *merge);
+const char *shown_unit(const struct merge *merge);
 struct scale scale_for(const struct merge *merge);
 void append_amount(struct buffer *out, const struct scale *scale, double amount);
 void append_rate(struct buffer *out, const struct scale *scale, double rate);

@@ -12,3 +12,13 @@ static inline int64_t round_carrying(double amount, double *owed)
     *owed = due - (double)paid;
     return paid;
 }
+
+static inline int64_t common_divisor(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return llabs(a);
+}

@@ -83,6 +83,15 @@ void sightings_add(struct sightings *sightings, const struct profile_sample *sam
     }
 }
 
+void sightings_prolong(struct sightings *sightings, uint32_t input, bool is_base,
+                       const struct profile *sum, const struct profile_sample *merged)
+{
+    uint32_t number = 2 * input + is_base;
+    for (uint32_t i = 0; i < merged->frame_count; i++)
+        input_range_add(&sightings->locations.items[sum->frames.items[merged->first_frame + i]],
+                        (struct input_range){number, number});
+}
+
 static uint64_t pair_of(uint32_t function, uint32_t other)
 {
     return (uint64_t)MIN(function, other) << 32 | MAX(function, other);

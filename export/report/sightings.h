@@ -34,6 +34,9 @@ void sightings_begin(struct sightings *sightings, const struct profile *input);
  * its own. */
 void sightings_add(struct sightings *sightings, const struct profile_sample *sample, bool is_base,
                    const struct profile *sum, const struct profile_sample *merged);
+/* For an input that stands for several: the sample was seen as late as in that one of them. */
+void sightings_prolong(struct sightings *sightings, uint32_t input, bool is_base,
+                       const struct profile *sum, const struct profile_sample *merged);
 void sightings_end(struct sightings *sightings);
 void sightings_free(struct sightings *sightings);
 

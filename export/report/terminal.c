@@ -33,12 +33,12 @@ static size_t step(const char **at)
 {
     wchar_t character;
     int width = mbtowc(&character, *at, 4) > 1 ? wcwidth(character) : 1;
-    /* A C1 control is shown as two question marks. */
-    bool is_c1 = (uint8_t)(*at)[0] == 0xc2 && (uint8_t)(*at)[1] < 0xa0;
+    uint32_t control;
+    size_t marks = text_control_at(*at, &control); /* it is shown as so many question marks */
     do
         ++*at;
     while ((**at & 0xc0) == 0x80);
-    return is_c1 ? 2 : width < 0 ? 1 : (size_t)width;
+    return marks ? marks : width < 0 ? 1 : (size_t)width;
 }
 
 size_t text_width(const char *text)

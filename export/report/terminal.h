@@ -13,6 +13,7 @@ struct terminal {
 #define INK_PLAIN ""
 #define INK_BOLD "1"
 #define INK_FAINT "2"
+#define INK_REVERSE "7"
 #define INK_RED "31"
 #define INK_GREEN "32"
 #define INK_YELLOW "33"

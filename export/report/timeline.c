@@ -18,9 +18,36 @@ void span_add(struct time_span *sum, const struct time_span *more)
     sum->total += more->total;
 }
 
+double span_length(const struct time_span *span)
+{
+    return span->seconds / MAX(span->hosts, 1);
+}
+
 double span_rate(const struct time_span *span)
 {
-    return span->seconds > 0 ? (double)span->total / span->seconds : 0;
+    return span->seconds > 0 ? (double)span->total / span_length(span) : 0;
+}
+
+void slice_add_host(struct time_slice *slice, uint32_t host)
+{
+    ARRAY_EACH (known, slice->hosts)
+        if (*known == host)
+            return;
+    ARRAY_PUSH(slice->hosts, host);
+    slice->span.hosts = (double)slice->hosts.count;
+}
+
+void slice_add_cell(struct timeline *timeline, struct time_slice *slice, struct cell cell)
+{
+    while (timeline->last_cells.count <= cell.sample)
+        ARRAY_PUSH(timeline->last_cells, 0);
+    uint32_t *last = &timeline->last_cells.items[cell.sample];
+    if (*last < slice->cells.count && slice->cells.items[*last].sample == cell.sample) {
+        slice->cells.items[*last].value += cell.value;
+    } else {
+        *last = (uint32_t)slice->cells.count;
+        ARRAY_PUSH(slice->cells, cell);
+    }
 }
 
 /* Each width is a multiple of the one before, so that slices only ever join. */
@@ -64,9 +91,18 @@ static void widen(struct timeline *timeline)
         span_add(&last->span, &slice->span);
         ARRAY_EACH (cell, slice->cells)
             ARRAY_PUSH(last->cells, *cell);
+        ARRAY_EACH (host, slice->hosts)
+            slice_add_host(last, *host);
         ARRAY_FREE(slice->cells);
+        ARRAY_FREE(slice->hosts);
     }
     timeline->slices.count = kept;
+}
+
+void timeline_expect(struct timeline *timeline, int64_t length)
+{
+    while (width_at(timeline->step) < MAX(length / MOST_PIECES, NS_PER_SECOND))
+        widen(timeline);
 }
 
 void timeline_widen_for(struct timeline *timeline, int64_t length)
@@ -80,8 +116,7 @@ int64_t timeline_end_of_piece(struct timeline *timeline, const struct time_span 
 {
     /* Each piece costs a pass over the profile, so a long history must soon go whole. */
     int64_t first = timeline->slices.count ? timeline->slices.items[0].span.start : profile->start;
-    while (width_at(timeline->step) < MAX(llabs(profile->end - first) / MOST_PIECES, NS_PER_SECOND))
-        widen(timeline);
+    timeline_expect(timeline, llabs(profile->end - first));
     int64_t width = width_at(timeline->step);
     if (width + width / 10 >= profile->end - profile->start)
         return profile->end;
@@ -124,7 +159,10 @@ bool timeline_has_course(const struct timeline *timeline)
 
 void timeline_free(struct timeline *timeline)
 {
-    ARRAY_EACH (slice, timeline->slices)
+    ARRAY_EACH (slice, timeline->slices) {
         ARRAY_FREE(slice->cells);
+        ARRAY_FREE(slice->hosts);
+    }
     ARRAY_FREE(timeline->slices);
+    ARRAY_FREE(timeline->last_cells);
 }

@@ -56,12 +56,12 @@ def record_windows(folder):
     return windows()[1:RECORDED + 1]
 
 
-def spread_over_a_day(windows, folder):
+def spread_over_days(windows, folder, days=1):
     """Each window in turn, with only its time and length changed."""
     bodies = [message(*((number, value) for number, values in parsed.items() for value in values
                         if number not in (9, 10)))
               for parsed in (fields(gzip.decompress(window.read_bytes())) for window in windows)]
-    starts = range(THREE_AM, THREE_AM + 60 * DAY, 60)
+    starts = range(THREE_AM, THREE_AM + 60 * DAY * days, 60)
     return [store(folder, bodies[n % len(bodies)] + message((9, start * SECOND), (10, 60 * SECOND)),
                   start) for n, start in enumerate(starts)]
 
@@ -92,6 +92,23 @@ def compare_merges(files, folder):
     for title, (wall, cpu, peak) in results.items():
         print(f"{title:>24}: {wall:6.2f} s, {cpu:6.2f} s of CPU, {peak:5.0f} MB")
     return results
+
+
+def time_history(windows, folder, days):
+    """Seconds for the first report, which makes the summaries, and for a later one."""
+    folder.mkdir()
+    oldflame = Oldflame(folder)
+    spread_over_days(windows, oldflame.state / "history", days)
+    oldflame("run", "-p", 2**22 + 1)  # which fails, having given the folder to the workers
+    command = [OLDFLAME, "report", "-c", "/dev/null", oldflame.state]
+    first, *later = (measure(*command) for _ in range(ROUNDS + 1))
+    seconds = statistics.median(each[0] for each in later)
+    sizes = [sum(file.stat().st_size for file in oldflame.state.glob(f"history/*.{ending}")) / 1e6
+             for ending in ("gz", "summary")]
+    print(f"{f'{days} days of history':>24}: {first[0]:.2f} s at first, then {seconds:.2f} s and "
+          f"{later[0][2]:.0f} MB; {sizes[0]:.0f} MB of windows, {sizes[1]:.0f} MB of summaries")
+    assert table(oldflame) == table(oldflame, oldflame.state / "history")
+    return seconds
 
 
 def wide_profile(path):
@@ -136,12 +153,13 @@ def main():
         folder = Path(name)
         oldflame = Oldflame(folder)
         windows = record_windows(Path(sys.argv[1]) if sys.argv[1:] else folder)
-        files = spread_over_a_day(windows, folder / "day")
+        files = spread_over_days(windows, folder / "day")
         stacks = report(oldflame, "--format", "folded", "--by", "line", *windows).count("\n")
         print(f"{DAY} files from {RECORDED} windows: {stacks} distinct stacks, "
               f"{sum(file.stat().st_size for file in files) / 1e6:.0f} MB")
         agrees = table(oldflame, *files) == go_table(*files)
         merges = compare_merges(files, folder)
+        day, month = (time_history(windows, folder / f"days{days}", days) for days in (1, 30))
         report(oldflame, "-o", "wide.html", wide_profile(folder / "wide.pb.gz"))
         with chromium() as page:
             pages = [time_page(page, folder / page_name) for page_name in ("wide.html", "day.html")]
@@ -150,6 +168,7 @@ def main():
     targets = {
         "the same totals as pprof": agrees,
         f"3 times as fast ({speedups[0]:.1f} and {speedups[1]:.1f})": min(speedups) >= 3,
+        "a day in 1 s, and a month in 3 s": day <= 1 and month <= 3,
         "memory follows stacks": merges["top"][2] < 1.2 * merges["top of each window once"][2],
         "pages open in 2 s": max(each[0] for each in pages) < 2000,
         "and zoom in 100 ms": max(each[1] for each in pages) < 100,

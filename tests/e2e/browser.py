@@ -1,13 +1,17 @@
-"""A report's page in headless Chromium, used as a reader would use it."""
+"""A report's page in a headless browser, used as a reader would use it."""
 
 import contextlib
 import os
 import shutil
+from pathlib import Path
 
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.actions.action_builder import ActionBuilder
+from selenium.webdriver.common.actions.pointer_input import PointerInput
 from selenium.webdriver.common.by import By
+from selenium.webdriver.firefox.service import Service as FirefoxService
 
 from harness import wait_until
 
@@ -21,12 +25,23 @@ class Page:
     def __init__(self, driver):
         self.driver = driver
 
+    @property
+    def is_chromium(self):
+        return self.driver.name != "firefox"
+
     def open(self, path, scheme="light", width=1400, height=800):
-        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
-            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
-        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
-            "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+        self.driver.get("about:blank")
+        if self.is_chromium:
+            self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
+                "features": [{"name": "prefers-color-scheme", "value": scheme}]})
+            self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+                "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+        else:
+            frame = self.driver.execute_script(
+                "return [outerWidth - innerWidth, outerHeight - innerHeight]")
+            self.driver.set_window_size(width + frame[0], height + frame[1])
         self.driver.get(path.as_uri())
+        assert self.driver.execute_script("return innerWidth") == width
 
     def settle(self):
         wait_until(lambda: not self.driver.find_elements(By.CSS_SELECTOR, "[aria-busy]"),
@@ -59,6 +74,24 @@ class Page:
         self.point_at_frame(across, depth)
         self.actions().click().perform()
 
+    def tap(self, selector, across=0.5, down=10):
+        self.driver.execute_script("arguments[0].scrollIntoView({block: 'nearest'})",
+                                   self[selector])
+        finger = ActionBuilder(self.driver, mouse=PointerInput("touch", "finger"), duration=0)
+        finger.pointer_action.move_to(*self._spot(selector, across,
+                                                  down)).pointer_down().pointer_up()
+        finger.perform()
+
+    def is_readable(self, selector):
+        """Whether all of its text is drawn, within the width of the window."""
+        return self[selector].is_displayed() and self.driver.execute_script(
+            "const range = document.createRange(); range.selectNodeContents(arguments[0]);"
+            "const text = range.getBoundingClientRect();"
+            "for (let box = arguments[0]; box; box = box.parentElement) {"
+            "    const {left, right} = box.getBoundingClientRect();"
+            "    if (text.left < left - 1 || text.right > right + 1) return false; }"
+            "return true;", self[selector])
+
     def drag_over_time(self, start, end):
         (self.actions().move_to_element_with_offset(*self._spot("#timeline", start, 50))
          .click_and_hold().move_to_element_with_offset(*self._spot("#timeline", end, 50))
@@ -78,12 +111,14 @@ class Page:
         self.settle()
         rows = self.driver.execute_script(
             "return [...document.querySelectorAll('#table tr')].map(row =>"
-            "    [row.querySelector('.name'), row.cells[1], row.cells[2]].map(e => e.textContent))")
+            "    [row.querySelector('.name'), ...row.querySelectorAll('td > div:first-child')]"
+            "    .map(e => e.textContent))")
         return {name: (own, total) for name, own, total in rows}
 
     def complaints(self):
-        """What the console has shown since the last call."""
-        return [entry["message"] for entry in self.driver.get_log("browser")]
+        """What the console has shown since the last call. Firefox's driver cannot tell."""
+        return [entry["message"]
+                for entry in self.driver.get_log("browser")] if self.is_chromium else []
 
 
 @contextlib.contextmanager
@@ -94,4 +129,22 @@ def chromium():
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield Page(driver)
+
+
+@contextlib.contextmanager
+def firefox(prefix, folder):
+    """From a conda prefix. Its window is kept from being narrow by a style of its own."""
+    (folder / "chrome").mkdir()
+    (folder / "chrome/userChrome.css").write_text(
+        ":root { min-width: 0 !important; } #navigator-toolbox { display: none !important; }")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = str(Path(prefix) / "bin/FirefoxApp/firefox")
+    options.set_preference("toolkit.legacyUserProfileCustomizations.stylesheets", True)
+    options.set_preference("network.dns.disabled", True)
+    for flag in ("-headless", "-profile", str(folder)):
+        options.add_argument(flag)
+    service = FirefoxService(str(Path(prefix) / "bin/geckodriver"), log_path=os.devnull,
+                             env={**os.environ, "LD_LIBRARY_PATH": f"{prefix}/lib"})
+    with webdriver.Firefox(service=service, options=options) as driver:
         yield Page(driver)

@@ -178,6 +178,18 @@ def test_under_any_name_in_a_container(warm_oldflame, tmp_path, language, comman
     assert profile.share(lambda s: bool(own_frames(s, language))) > 0.7, profile.describe()
 
 
+@cases(languages=[PHP, RUBY, PERL, NODE])
+def test_garbled_memory_is_survived(warm_oldflame, tmp_path, language, command):
+    library = build(tmp_path / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE", "garbled_reads.c")
+    warm_oldflame.env.update(LD_PRELOAD=str(library), ASAN_OPTIONS="verify_asan_link_order=0",
+                             GARBLE_AT_ONCE="1")
+    with taking_paths(language, *command) as (process, traces):
+        profile = warm_oldflame.record("-F", 2999, "-d", os.environ.get("TEST_GARBLING", "700ms"),
+                                       "--symbolize", "remote", "-p", process.pid)
+    assert profile.share(lambda s: bool(own_frames(s, language))) > 0.1
+    assert profile.share(Judge(language, traces).is_right) < 0.97
+
+
 def test_an_unknown_version_is_native_with_one_message(warm_oldflame, tmp_path):
     source = tmp_path / "future.c"
     source.write_text("""#include "burn.h"

@@ -243,7 +243,7 @@ def test_names_stay_text(oldflame, tmp_path):
 
 
 @pytest.mark.parametrize("content, reason", [
-    (b"", "empty"), (b"main;f 1\n", "not a usable pprof"),
+    (b"", "empty"), (b"\x01main;f 1\n", "not a usable pprof"),
     (gzip.compress(make(MIXED))[:-20], "cut short"), (None, "No such file"),
     (make([("f", 2**62)], period=1), "past the limit")], ids=range(5))
 def test_a_damaged_file_is_named_and_skipped(oldflame, mixed, tmp_path, content, reason):

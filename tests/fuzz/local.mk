@@ -17,6 +17,7 @@ fuzz_sources = \
 	tests/fuzz/targets/hotspot.c \
 	tests/fuzz/targets/jit.c \
 	tests/fuzz/targets/messages.c \
+	tests/fuzz/targets/other_formats.c \
 	tests/fuzz/targets/pclntab.c \
 	tests/fuzz/targets/perf_records.c \
 	tests/fuzz/targets/pprof.c \

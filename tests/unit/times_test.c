@@ -43,6 +43,40 @@ TEST(times_are_read_as_people_write_them)
         {"2026-03-01 03:10 +0200", "03-01 01:10:00"},
         {"2025-10-26 02:30 CEST", "10-26 00:30:00"},
         {"2025-10-26 02:30 CET", "10-26 01:30:00"},
+        {" 15 minutes ago ", "03-29 09:45:00"},
+        {"an hour ago", "03-29 09:00:00"},
+        {"last hour", "03-29 09:00:00"},
+        {"1hr 5mins ago", "03-29 08:55:00"},
+        {"now-15m", "03-29 09:45:00"},
+        {"now - 2d", "03-27 10:00:00"},
+        {"today", "03-28 23:00:00"},
+        {"Yesterday", "03-27 23:00:00"},
+        {"yesterday 22:00", "03-28 21:00:00"},
+        {"10 PM yesterday", "03-28 21:00:00"},
+        {"yesterday at noon", "03-28 11:00:00"},
+        {"midnight", "03-28 23:00:00"},
+        {"3pm", "03-28 14:00:00"},
+        {"03:10 pm", "03-28 14:10:00"},
+        {"12:30am", "03-28 23:30:00"},
+        {"Mon", "03-22 23:00:00"},
+        {"friday 3am", "03-27 02:00:00"},
+        {"Sunday", "03-28 23:00:00"},
+        {"last sunday", "03-21 23:00:00"},
+        {"@1774778000", "03-29 09:53:20"},
+        {"1774778000500", "03-29 09:53:20"},
+        {"Dec 29 03:10:00", "12-29 02:10:00"},
+        {"Mar  1 03:10:00", "03-01 02:10:00"},
+        {"March 1st, 2026", "02-28 23:00:00"},
+        {"Sun Mar  1 03:10:00 CET 2026", "03-01 02:10:00"},
+        {"Sun 01 Mar 2026 03:10:00 PM UTC", "03-01 15:10:00"},
+        {"Sun, 01 Mar 2026 03:10:00 +0000", "03-01 03:10:00"},
+        {"[01/Mar/2026:03:10:00 -0100]", "03-01 04:10:00"},
+        {"2026/03/01 03:10:00", "03-01 02:10:00"},
+        {"2026-03-01 03:10:00,123", "03-01 02:10:00"},
+        {"1.3.2026 03:10", "03-01 02:10:00"},
+        {"20260301", "02-28 23:00:00"},
+        {"20260301T031000Z", "03-01 03:10:00"},
+        {"history/20260301T031000.250Z-60000ms-0123abcd.v1.pb.gz", "03-01 03:10:00"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_time(parsed(cases[i][0], NULL).since, cases[i][1]);
@@ -56,11 +90,21 @@ TEST(a_time_of_day_ends_a_range_after_its_start)
     assert_time(parsed(NULL, "12:30").until, "03-28 11:30:00");
 }
 
+TEST(a_range_includes_the_day_that_ends_it)
+{
+    assert_time(parsed("2026-03-29", "2026-03-29").until, "03-29 22:00:00");
+    assert_time(parsed(NULL, "yesterday").until, "03-28 23:00:00");
+    assert_time(parsed("03:10", "03:10").until, "03-29 01:11:00");
+    assert_true(parsed("Dec 29", NULL).since < NOW);
+}
+
 TEST(senseless_times_are_refused)
 {
-    const char *const texts[] = {"",           "15",         "24:00",       "3:1",
-                                 "03:60",      "03:10 pm",   "03:10+1",     "2026-02-30",
-                                 "2026-00-01", "9999-01-01", "2026-03-01T", "99999999d"};
+    const char *const texts[] = {
+        "",           "15",         "24:00",       "3:1",         "03:60",
+        "13:10 pm",   "3/1/2026",   "Feb 30",      "03:10 EST",   "today tomorrow",
+        "March",      "@",          "03:10 03:11", "last",        "03:10+1",
+        "2026-02-30", "2026-00-01", "9999-01-01",  "2026-03-01T", "99999999d"};
     struct time_range range;
     struct error error;
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -71,4 +115,5 @@ TEST(senseless_times_are_refused)
 
 RUN_TESTS(cmocka_unit_test(times_are_read_as_people_write_them),
           cmocka_unit_test(a_time_of_day_ends_a_range_after_its_start),
+          cmocka_unit_test(a_range_includes_the_day_that_ends_it),
           cmocka_unit_test(senseless_times_are_refused))

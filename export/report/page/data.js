@@ -35,7 +35,13 @@
  */
 export const allData = Array.from(document.querySelectorAll("script[type='application/json']"),
     block => JSON.parse(block.textContent || ""));
-export const data = allData.find(each => `#${encodeURIComponent(each.type)}` === location.hash) || allData[0];
+
+export function addressedData() {
+    const type = new URLSearchParams(location.hash.slice(1)).get("type");
+    return allData.find(each => each.type === type) || allData[0];
+}
+
+export const data = addressedData();
 export const isDiff = data.base !== "";
 export const names = data.strings.slice();
 /** @type {Site[]} */
@@ -136,4 +142,14 @@ export function plusFor(change) {
 /** @param {Site} site */
 export function placeText(site) {
     return site.file && site.line ? `${site.file}:${site.line}` : site.file || site.module;
+}
+
+/** @param {{ now: number, base: number }} sums */
+export function beforeAndAfterText({ now, base }) {
+    return `${amountText(base)} → ${amountText(now)}`;
+}
+
+/** @param {string} name @returns {number} its id, or -1 */
+export function functionNamed(name) {
+    return name ? data.strings.indexOf(name) : -1;
 }

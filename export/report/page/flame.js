@@ -1,10 +1,12 @@
 // The flame graph, root at the top. The canvas is as high as its window and scrolls by redrawing.
 import { changeColour, siteColour } from "./colours.js";
-import { amountText, functionOfSite, isDiff, placeText, plusFor, shareText, sites } from "./data.js";
-import { beginDrawing, byId, themeColour } from "./dom.js";
+import {
+    amountText, beforeAndAfterText, functionOfSite, isDiff, placeText, plusFor, shareText, sites,
+} from "./data.js";
+import { beginDrawing, byId, element, fill, themeColour } from "./dom.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
-import { childrenOf, nameOf, order, pathTo, rootFrame, siteAt, zoomedFrame } from "./tree.js";
-import { change, highlighted, remembered, view, weights } from "./view.js";
+import { childrenOf, nameOf, order, pathTo, siteAt, zoomedFrame } from "./tree.js";
+import { change, highlighted, remembered, selection, view, weights, zoomKey } from "./view.js";
 
 /**
  * @typedef {import("./tree.js").Frame} Frame
@@ -93,15 +95,30 @@ export function drawFlame() {
     if (cursor)
         context.strokeRect(cursor.x + 0.5, topOf(cursor) + 0.5, Math.max(cursor.width - 2, 1), ROW - 2);
     const described = cursor ? cursor.frame : zoomedFrame();
-    byId("frame").textContent = `${nameOf(described)}: ${totalText(described)}`;
+    fill(byId("frame"), [element("bdi", "", nameOf(described)), element("span", "", `: ${totalText(described)}`)]);
+}
+
+export function resetFlame() {
+    cursor = undefined;
+    const top = zoomedFrame().depth * ROW;
+    byId("depth").style.height = `${boxRows().length * ROW}px`;
+    if (top < scroller.scrollTop || top + 2 * ROW > scroller.scrollTop + scroller.clientHeight)
+        scroller.scrollTop = top - 2 * ROW;
+}
+
+/** Shows the details of the function under the cursor, or else of the zoomed one. */
+export function pickFrame() {
+    const frame = cursor ? cursor.frame : zoomedFrame();
+    if (frame.site >= 0 && sites[frame.site].kind !== "group")
+        change({ picked: nameOf(frame) });
 }
 
 /** @param {{ now: number, base: number }} sums */
 export function totalText({ now, base }) {
     if (!isDiff)
-        return `${amountText(now)} (${shareText(now, rootFrame().now)})`;
-    const relative = base ? plusFor(now - base) + shareText(now - base, base) : now ? "new" : "none";
-    return `${amountText(base)} → ${amountText(now)} (${relative})`;
+        return `${amountText(now)} (${shareText(now, selection().now)})`;
+    const relative = base && now ? plusFor(now - base) + shareText(now - base, base) : now ? "new" : "gone";
+    return beforeAndAfterText({ now, base }) + (base || now ? ` (${relative})` : "");
 }
 
 /**
@@ -195,10 +212,10 @@ function boxAfterKey(key, from) {
         return (rows[depth + 1] || []).find(box => box.frame.parent === from.frame) || from;
     case "Enter":
     case " ":
-        change({ zoom: pathTo(from.frame) });
+        change({ [zoomKey()]: pathTo(from.frame) });
         return boxRows()[depth][0];
     case "Escape":
-        change({ zoom: [] });
+        change({ zoom: [], invertedZoom: [], root: "" });
         return boxRows()[0][0];
     default:
         return undefined;
@@ -208,12 +225,13 @@ function boxAfterKey(key, from) {
 export function setUpFlame() {
     flame.addEventListener("pointermove", event => pointAt(boxUnder(event), event.clientX, event.clientY));
     flame.addEventListener("pointerleave", () => pointAt(undefined));
+    document.addEventListener("pointerdown", event => event.target === flame || pointAt(undefined));
     flame.addEventListener("blur", () => pointAt(undefined));
     flame.addEventListener("click", event => {
         const box = boxUnder(event);
         if (!box)
             return;
-        change({ zoom: pathTo(box.frame) });
+        change({ [zoomKey()]: pathTo(box.frame) });
         pointAt(boxUnder(event), event.clientX, event.clientY);
     });
     flame.addEventListener("keydown", event => {
@@ -224,4 +242,6 @@ export function setUpFlame() {
         }
     });
     scroller.addEventListener("scroll", drawFlame);
+    flame.addEventListener("wheel", () => pointAt(undefined), { passive: true });
+    addEventListener("scroll", () => flame.matches(":focus-visible") || pointAt(undefined));
 }

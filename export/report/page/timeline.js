@@ -1,12 +1,14 @@
 // The rate over time, stacked by group, on which a range can be selected. Times are the host's.
+import { UNDER_WAY } from "./address.js";
 import { COLOURED_GROUPS, groupColour } from "./colours.js";
-import { amountText, data, eachCell, groups, rateText, shareText, stacks } from "./data.js";
-import { beginDrawing, button, byId, element, fill, press, swatch, themeColour } from "./dom.js";
+import { amountText, data, eachCell, groups, rateText, stacks } from "./data.js";
+import { beginDrawing, byId, element, swatch, themeColour } from "./dom.js";
+import { groupWord, namedGroups } from "./groups.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
-import { change, selection, view } from "./view.js";
+import { change, remembered, selection, view } from "./view.js";
 
 const AXIS_HEIGHT = 18;
-const HEADROOM = 22;
+const HEADROOM = 6;
 const TICK_SPACING = 110;
 const DAY = 86400;
 const TICK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
@@ -17,35 +19,22 @@ const allTime = { firstSlice: 0, lastSlice: slices.length - 1 };
 const timeStart = slices[0].start;
 const timeEnd = Math.max(...slices.map(slice => slice.end));
 
-/** The largest groups, largest first, and the sum of every group. */
-const { namedGroups, groupTotals } = (() => {
-    const totals = new Float64Array(groups.length);
-    for (const slice of slices)
-        eachCell(slice, (stack, value) => { totals[stacks.group[stack]] += value; });
-    const ranked = groups.map((_, group) => group).sort((a, b) => totals[b] - totals[a]);
-    return { namedGroups: ranked.slice(0, COLOURED_GROUPS), groupTotals: totals };
-})();
-
-/** For each slice, the rate of each named group and then of the rest. */
-const sliceRates = (() => {
+/** For each slice, the rate of each named group and then of the rest, as far as they are shown. */
+const sliceRates = remembered(() => [view.group], () => {
     const rankOf = groups.map((_, group) => namedGroups.indexOf(group));
     return slices.map(slice => {
         const rates = new Float64Array(COLOURED_GROUPS + 1);
         eachCell(slice, (stack, value) => {
-            const rank = rankOf[stacks.group[stack]];
-            rates[rank < 0 ? COLOURED_GROUPS : rank] += Math.max(value, 0) / slice.seconds;
+            const group = stacks.group[stack];
+            if (view.group < 0 || view.group === group)
+                rates[rankOf[group] < 0 ? COLOURED_GROUPS : rankOf[group]] += Math.max(value, 0) / slice.seconds;
         });
         return rates;
     });
-})();
+});
 
 /** Where a selection began, and its end that moves. */
 const ends = { anchor: -1, moving: -1 };
-
-/** @param {number} slice */
-function shownRates(slice) {
-    return sliceRates[slice].map((rate, rank) => view.group < 0 || namedGroups[rank] === view.group ? rate : 0);
-}
 
 /** @param {Float64Array} rates */
 function sumOf(rates) {
@@ -126,7 +115,11 @@ function drawTriggers(context, floor) {
 function drawChart() {
     const context = beginDrawing(timeline);
     const floor = timeline.clientHeight - AXIS_HEIGHT;
-    const peak = Math.max(...slices.map((_, slice) => sumOf(shownRates(slice))));
+    const sums = sliceRates().map(sumOf);
+    const peak = Math.max(...sums);
+    const busiest = slices[sums.indexOf(peak)];
+    byId("peak").textContent = `Peak: ${rateText(peak)} at ${localText(busiest.start, busiest.offset)}, ` +
+        `${amountText(peak * busiest.seconds)} in ${Number(busiest.seconds.toFixed(1))} s`;
     context.fillStyle = themeColour("line");
     for (const y of [HEADROOM, floor])
         context.fillRect(0, y, timeline.clientWidth, 1);
@@ -138,7 +131,7 @@ function drawChart() {
         const [left, right] = edgesOf(slice);
         context.globalAlpha = slice >= view.firstSlice && slice <= view.lastSlice ? 1 : 0.3;
         let y = floor;
-        shownRates(slice).forEach((rate, rank) => {
+        sliceRates()[slice].forEach((rate, rank) => {
             const height = rate / peak * (floor - HEADROOM);
             context.fillStyle = groupColour(rank);
             context.fillRect(left, y -= height, right - left - (right - left > 6 ? 1 : 0), height);
@@ -146,7 +139,6 @@ function drawChart() {
     });
     context.globalAlpha = 1;
     context.fillStyle = themeColour("faint");
-    context.fillText(rateText(peak), 0, HEADROOM / 2);
     drawTicks(context, floor);
     drawTriggers(context, floor);
 }
@@ -156,10 +148,9 @@ function isAllTime() {
 }
 
 export function drawTimeline() {
-    [...byId("groups").children].forEach((toggle, rank) => {
-        press(toggle, namedGroups[rank] === view.group);
-        toggle.children[0].replaceWith(swatch(groupColour(rank)));
-    });
+    const [first, last] = [Math.min(ends.anchor, ends.moving), Math.max(ends.anchor, ends.moving)];
+    if (first !== view.firstSlice || last !== view.lastSlice) // as after Back
+        [ends.anchor, ends.moving] = isAllTime() ? [-1, -1] : [view.firstSlice, view.lastSlice];
     if (!data.hasCourse)
         return;
     const { now, seconds } = selection();
@@ -169,14 +160,14 @@ export function drawTimeline() {
     drawChart();
 }
 
-/** @param {number} slice @param {boolean} extend */
-function selectSlice(slice, extend) {
+/** @param {number} slice @param {boolean} extend @param {string} gesture */
+function selectSlice(slice, extend, gesture) {
     ends.moving = Math.max(0, Math.min(slice, slices.length - 1));
     ends.anchor = extend && ends.anchor >= 0 ? ends.anchor : ends.moving;
     change({
         firstSlice: Math.min(ends.anchor, ends.moving),
         lastSlice: Math.max(ends.anchor, ends.moving),
-    });
+    }, gesture);
 }
 
 function selectAllTime() {
@@ -188,11 +179,11 @@ function selectAllTime() {
 function onTimelinePointer(event) {
     const slice = sliceUnder(event);
     if (timeline.hasPointerCapture(event.pointerId) && slice !== ends.moving)
-        selectSlice(slice, true);
+        selectSlice(slice, true, UNDER_WAY);
     /** @type {[Node | string, string][]} */
     const facts = [];
-    shownRates(slice).forEach((rate, rank) => {
-        const name = rank < COLOURED_GROUPS ? groups[namedGroups[rank]] : "others";
+    sliceRates()[slice].forEach((rate, rank) => {
+        const name = rank < COLOURED_GROUPS ? groups[namedGroups[rank]] : groups[view.group] || "others";
         if (rate)
             facts.push([element("span", "", swatch(groupColour(rank)), name), rateText(rate)]);
     });
@@ -215,7 +206,7 @@ function onTimelineKey(event) {
     const target = targets[event.key];
     if (target !== undefined) {
         event.preventDefault();
-        selectSlice(target, event.shiftKey);
+        selectSlice(target, event.shiftKey, "time");
     } else if (event.key === "Escape") {
         selectAllTime();
     }
@@ -223,19 +214,18 @@ function onTimelineKey(event) {
 
 export function setUpTimeline() {
     const type = data.type === "cpu" ? "CPU" : data.type;
-    const key = data.groupKey === "service_name" ? "service" : data.groupKey;
     const hasGroups = groups.length > 1;
-    byId("course-title").textContent = type + (data.hasCourse ? " over time" : "") + (hasGroups ? ` by ${key}` : "");
+    byId("course-title").textContent =
+        type + (data.hasCourse ? " over time" : "") + (hasGroups ? ` by ${groupWord}` : "");
     byId("course").hidden = !data.hasCourse && !hasGroups;
     byId("chart").hidden = !data.hasCourse;
-    fill(byId("groups"), (hasGroups ? namedGroups : []).map(group => button(
-        () => change({ group: view.group === group ? -1 : group }),
-        swatch(""), `${groups[group]} `,
-        element("span", "faint", shareText(groupTotals[group], sumOf(groupTotals))))));
     timeline.addEventListener("pointerdown", event => {
+        if (event.button !== 0 || event.ctrlKey)
+            return;
         timeline.setPointerCapture(event.pointerId);
-        selectSlice(sliceUnder(event), event.shiftKey);
+        selectSlice(sliceUnder(event), event.shiftKey, UNDER_WAY);
     });
+    timeline.addEventListener("lostpointercapture", () => change({}));
     timeline.addEventListener("pointermove", onTimelinePointer);
     timeline.addEventListener("pointerleave", hideTooltip);
     timeline.addEventListener("keydown", onTimelineKey);

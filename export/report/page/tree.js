@@ -1,7 +1,7 @@
 // The call tree. A frame is a run of `order`, and is split into its children only once it is wide
 // enough to be drawn, so the work follows what is on the screen, inverted or not.
-import { functionOfSite, names, stacks } from "./data.js";
-import { remembered, selection, view, weights } from "./view.js";
+import { functionNamed, functionOfSite, names, stacks } from "./data.js";
+import { remembered, selection, view, weights, zoomKey } from "./view.js";
 
 /**
  * @typedef {object} Frame
@@ -22,17 +22,43 @@ const reordered = new Uint32Array(stacks.count);
 const childOfStack = new Int32Array(stacks.count);
 const childOfFunction = new Int32Array(names.length).fill(-1);
 
+// For each stack, where in `stacks.frames` the graph starts, going outwards or inwards.
+const outermost = new Int32Array(stacks.count);
+const innermost = new Int32Array(stacks.count);
+
+/** Leaves `outermost` above `innermost` for a stack that lacks the function to start from. */
+const findStarts = remembered(() => [view.root], () => {
+    const root = functionNamed(view.root);
+    for (let stack = 0; stack < stacks.count; stack++) {
+        let [first, last] = [stacks.starts[stack], stacks.starts[stack + 1] - 1];
+        while (root >= 0 && first <= last && functionOfSite[stacks.frames[first]] !== root)
+            first++;
+        while (root >= 0 && first <= last && functionOfSite[stacks.frames[last]] !== root)
+            last--;
+        outermost[stack] = first;
+        innermost[stack] = last;
+    }
+    return root;
+});
+
 /**
  * The site `depth` steps from the root, or -1.
  * @param {number} stack
  * @param {number} depth
  */
-export function siteAt(stack, depth) {
-    const start = stacks.starts[stack];
-    const end = stacks.starts[stack + 1];
-    if (depth > end - start)
-        return -1;
-    return stacks.frames[view.isInverted ? end - depth : start + depth - 1];
+export function siteAt(stack, depth, isInverted = view.isInverted) {
+    const at = isInverted ? innermost[stack] - depth + 1 : outermost[stack] + depth - 1;
+    return at >= stacks.starts[stack] && at < stacks.starts[stack + 1] ? stacks.frames[at] : -1;
+}
+
+/** The zoom that was made in the other direction, which limits the stacks of this one. */
+function otherZoom() {
+    return view.isInverted ? view.zoom : view.invertedZoom;
+}
+
+/** @param {number} stack @param {string[]} path in the other direction */
+function follows(stack, path) {
+    return path.every((name, at) => names[functionOfSite[siteAt(stack, at + 1, !view.isInverted)]] === name);
 }
 
 /** @param {Frame | null} parent @param {number} site @returns {Frame} */
@@ -93,10 +119,14 @@ export function childrenOf(frame) {
     return frame.children;
 }
 
-export const rootFrame = remembered(() => [selection(), view.isInverted, view.hasBaseWidths], () => {
+const rootInputs = () => [selection(), findStarts(), view.isInverted, view.hasBaseWidths, otherZoom().join("\n")];
+
+export const rootFrame = remembered(rootInputs, () => {
     const root = newFrame(null, -1);
+    const [path, takesAll] = [otherZoom(), findStarts() < 0];
     for (let stack = 0; stack < stacks.count; stack++) {
-        if (weights.now[stack] || weights.base[stack]) {
+        const isThere = takesAll || outermost[stack] <= innermost[stack];
+        if ((weights.now[stack] || weights.base[stack]) && isThere && follows(stack, path)) {
             order[root.to] = stack;
             addStack(root, stack);
         }
@@ -107,8 +137,8 @@ export const rootFrame = remembered(() => [selection(), view.isInverted, view.ha
 /** As much of the zoom as exists in this selection. */
 export function zoomedFrame() {
     let frame = rootFrame();
-    for (const id of view.zoom) {
-        const child = childrenOf(frame).find(each => functionOfSite[each.site] === id);
+    for (const name of view[zoomKey()]) {
+        const child = childrenOf(frame).find(each => nameOf(each) === name);
         if (!child || !child.size)
             break;
         frame = child;
@@ -116,17 +146,55 @@ export function zoomedFrame() {
     return frame;
 }
 
+/** Cuts from the view what this selection lacks, so that it does not come back unasked. */
+export function dropMissingZoom() {
+    const other = view.isInverted ? "zoom" : "invertedZoom";
+    while (!rootFrame().to && view[other].length)
+        view[other] = view[other].slice(0, view[other].length >> 1);
+    if (findStarts() < 0 || !rootFrame().to)
+        view.root = "";
+    view[zoomKey()] = pathTo(zoomedFrame());
+}
+
 /** @param {Frame} frame */
 export function pathTo(frame) {
     const path = [];
     for (let at = frame; at.parent; at = at.parent)
-        path.push(functionOfSite[at.site]);
+        path.push(nameOf(at));
     return path.reverse();
+}
+
+/** The function or service to whose stacks the view is limited, or "". */
+export function scopeName() {
+    return view[zoomKey()].slice(-1)[0] || otherZoom().slice(-1)[0] || view.root;
 }
 
 /** @param {Frame} frame */
 export function nameOf(frame) {
-    return frame.site < 0 ? "all" : names[functionOfSite[frame.site]];
+    const [scope] = otherZoom().slice(-1);
+    return frame.site >= 0 ? names[functionOfSite[frame.site]] : scope ? `all in ${scope}` : "all";
+}
+
+/**
+ * For each marked frame that lies under no other such, the widest first, a function that gives its path.
+ * @param {Uint8Array} marks
+ */
+export function pathsToMarked(marks) {
+    const root = rootFrame();
+    /** @type {Map<number, { stack: number, depth: number, size: number }>} */
+    const places = new Map();
+    for (const stack of order.subarray(root.from, root.to)) {
+        let [depth, site, hash] = [0, 0, 0];
+        do {
+            site = siteAt(stack, ++depth);
+            hash = (hash * 1000003 + functionOfSite[site] + 1) % 8589934583;
+        } while (site >= 0 && !marks[functionOfSite[site]]);
+        const size = Math.abs((view.hasBaseWidths ? weights.base : weights.now)[stack]);
+        if (site >= 0 && size)
+            places.set(hash, { stack, depth, size: size + (places.get(hash) || { size: 0 }).size });
+    }
+    return [...places.values()].sort((a, b) => b.size - a.size || a.stack - b.stack).map(({ stack, depth }) =>
+        () => Array.from({ length: depth }, (_, at) => names[functionOfSite[siteAt(stack, at + 1)]]));
 }
 
 /**

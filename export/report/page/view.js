@@ -1,20 +1,34 @@
-// What the reader has chosen to see, and what each stack then weighs.
-import { data, eachCell, names, stacks } from "./data.js";
+// What the reader has chosen to see, from which every panel and number derives, and what each stack
+// then weighs.
+import { data, eachCell, functionNamed, groups, names, stacks } from "./data.js";
 
-export const view = {
+/** @typedef {"name" | "self" | "total"} Column */
+
+export const FIRST_VIEW = {
     firstSlice: 0,
     lastSlice: data.slices.length - 1,
     group: -1, // the only one shown
+    root: "", // a function from which the graph starts: to its callees, or inverted to its callers
     isInverted: false,
     hasBaseWidths: false,
-    /**
-     * The functions from the root to the frame that fills the width.
-     * @type {number[]}
-     */
-    zoom: [],
+    // The names on the way to the frame that fills the width, in each direction. Both always apply.
+    zoom: /** @type {string[]} */ ([]),
+    invertedZoom: /** @type {string[]} */ ([]),
     search: "",
-    pinned: -1, // a function that was picked in the table
+    isRegex: false,
+    picked: "", // the function whose details are shown
+    column: /** @type {Column} */ ("self"),
+    order: 0, // 1 for the largest first and -1 for the reverse; 0 for the largest either way
 };
+
+/** @typedef {typeof FIRST_VIEW} View */
+
+export const view = { ...FIRST_VIEW };
+
+/** @param {View} of */
+export function zoomKey(of = view) {
+    return of.isInverted ? "invertedZoom" : "zoom";
+}
 
 /** By stack. The base is scaled to the selected time. */
 export const weights = {
@@ -22,19 +36,22 @@ export const weights = {
     base: new Float64Array(stacks.count),
 };
 
-/** @type {(() => void)[]} */
+/** @type {((gesture: string) => void)[]} */
 const listeners = [];
 
-/** @param {() => void} listener */
+/** @param {(gesture: string) => void} listener */
 export function onChange(listener) {
     listeners.push(listener);
 }
 
-/** @param {Partial<typeof view>} changes */
-export function change(changes) {
+/**
+ * @param {Partial<View>} changes
+ * @param {string} gesture changes in a row with the same name are one step of the history
+ */
+export function change(changes, gesture = "") {
     Object.assign(view, changes);
     for (const listener of listeners)
-        listener();
+        listener(gesture);
 }
 
 /**
@@ -66,9 +83,9 @@ function baseShare(seconds) {
     return weights.now.reduce((a, b) => a + b, 0) / stacks.base.reduce((a, b) => a + b, 0);
 }
 
-/** Brings `weights` up to date, and returns the selection's sums. */
+/** Brings `weights` up to date, and returns the selection's sums, and each group's in that time. */
 export const selection = remembered(() => [view.firstSlice, view.lastSlice, view.group], () => {
-    const sums = { now: 0, base: 0, seconds: 0 };
+    const sums = { now: 0, base: 0, seconds: 0, byGroup: new Float64Array(groups.length) };
     weights.now.fill(0);
     for (const slice of data.slices.slice(view.firstSlice, view.lastSlice + 1)) {
         sums.seconds += slice.seconds;
@@ -77,6 +94,7 @@ export const selection = remembered(() => [view.firstSlice, view.lastSlice, view
     const share = baseShare(sums.seconds);
     for (let stack = 0; stack < stacks.count; stack++) {
         const isShown = view.group < 0 || stacks.group[stack] === view.group;
+        sums.byGroup[stacks.group[stack]] += weights.now[stack];
         weights.now[stack] = isShown ? weights.now[stack] : 0;
         weights.base[stack] = isShown ? stacks.base[stack] * share : 0;
         sums.now += weights.now[stack];
@@ -85,23 +103,25 @@ export const selection = remembered(() => [view.firstSlice, view.lastSlice, view
     return sums;
 });
 
-/** @param {string} text @returns {RegExp | null} */
-function asRegExp(text) {
+/** Null if the search is no valid regular expression. */
+export const matcher = remembered(() => [view.search.trim(), view.isRegex], () => {
+    const text = view.search.trim();
     try {
-        return new RegExp(text, "i");
+        return new RegExp(view.isRegex ? text : text.replace(/[^\w\s]/g, "\\$&"), "i");
     } catch (error) {
-        return null; // such as a pasted "(*T).Run", which is still found as text
+        return null;
     }
-}
+});
 
-/** By function, 1 if its name matches; null without a search. */
-export const found = remembered(() => [view.search], () => {
-    const text = view.search.toLowerCase();
-    const pattern = asRegExp(view.search);
-    return !text ? null : Uint8Array.from(names, name =>
-        Number(name.toLowerCase().includes(text) || (pattern !== null && pattern.test(name))));
+/** By function, 1 if its name matches; null without a search. Services are not functions. */
+export const found = remembered(() => [matcher(), view.search.trim()], () => {
+    const pattern = matcher();
+    return !view.search.trim() ? null : Uint8Array.from(names, (name, id) =>
+        Number(id < data.strings.length && pattern !== null && pattern.test(name)));
 });
 
 /** The same for what stands out in the graph. */
-export const highlighted = remembered(() => [found(), view.pinned], () =>
-    view.pinned < 0 ? found() : Uint8Array.from(names, (_, id) => Number(id === view.pinned)));
+export const highlighted = remembered(() => [found(), view.picked], () => {
+    const picked = functionNamed(view.picked);
+    return picked < 0 ? found() : Uint8Array.from(names, (_, id) => Number(id === picked));
+});

@@ -1,6 +1,7 @@
 /* Preloaded into oldflame, garbles some of what it reads from other processes' memory. It begins
- * after the first large read, by when a runtime has been recognized. */
+ * after the first large read, by when a runtime has been recognized, or with GARBLE_AT_ONCE. */
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,16 +11,23 @@ static uint64_t next_random(uint64_t *state)
     return *state >> 33;
 }
 
+static uint64_t dice;
+
+/* Workers have no environment. */
+static __attribute__((constructor)) void read_environment(void)
+{
+    dice = getenv("GARBLE_AT_ONCE") != NULL;
+}
+
 ssize_t pread64(int fd, void *out, size_t size, off64_t offset)
 {
-    static uint64_t state;
     ssize_t got = syscall(SYS_pread64, fd, out, size, offset);
     if (got <= 0 || offset <= UINT32_MAX)
         return got;
-    if (!state)
-        state = got > 4096;
-    else if (next_random(&state) % 16 == 0)
+    if (!dice)
+        dice = got > 4096;
+    else if (next_random(&dice) % 16 == 0)
         for (ssize_t i = 0; i <= got / 64; i++)
-            ((uint8_t *)out)[next_random(&state) % (size_t)got] = (uint8_t)next_random(&state);
+            ((uint8_t *)out)[next_random(&dice) % (size_t)got] = (uint8_t)next_random(&dice);
     return got;
 }

@@ -74,7 +74,7 @@ static void add_seeds_from_table(seed_list *seeds)
 {
     TABLE_EACH (section, row) {
         const char *value = row->choices ? row->choices[0] : row->fallback;
-        if (!value || row->commands == FOR_REPORT)
+        if (!value || option_is_only_flag(row))
             continue;
         AUTO_FREE char *line = format_string("%s = %s\n", row->name, value);
         seed_begin(seeds, FILE_OF_RUN);

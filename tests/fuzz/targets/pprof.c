@@ -2,6 +2,7 @@
 #include "export/formats/pprof.h"
 
 #include "agent/report/inventory.h"
+#include "export/formats/any_format.h"
 #include "export/report/formats.h"
 #include "tests/fuzz/sample_profile.h"
 
@@ -51,7 +52,7 @@ static void add(struct merge *merge, struct cursor bytes, enum side side, struct
     struct profile profile = {0};
     struct inventory inventory = {0};
     struct error error;
-    if (!pprof_decode(bytes.at, bytes.left, &profile, &error))
+    if (!profile_decode(bytes.at, bytes.left, &profile, &error))
         return;
     if (merge_wants(merge, &profile) && merge_matches(merge, &profile, &error))
         merge_add(merge, &profile, side, &error);
