@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import workloads
@@ -64,6 +65,14 @@ def spread_over_days(windows, folder, days=1):
     starts = range(THREE_AM, THREE_AM + 60 * DAY * days, 60)
     return [store(folder, bodies[n % len(bodies)] + message((9, start * SECOND), (10, 60 * SECOND)),
                   start) for n, start in enumerate(starts)]
+
+
+def self_by_name(rows):
+    """Without what tells functions of one name apart, which pprof does not do."""
+    sums = Counter()
+    for name, (own, _) in rows.items():
+        sums[name.split("(")[0].strip()] += own
+    return +sums
 
 
 def measure(*command):
@@ -157,7 +166,7 @@ def main():
         stacks = report(oldflame, "--format", "folded", "--by", "line", *windows).count("\n")
         print(f"{DAY} files from {RECORDED} windows: {stacks} distinct stacks, "
               f"{sum(file.stat().st_size for file in files) / 1e6:.0f} MB")
-        agrees = table(oldflame, *files) == go_table(*files)
+        agrees = self_by_name(table(oldflame, *files)) == self_by_name(go_table(*files))
         merges = compare_merges(files, folder)
         day, month = (time_history(windows, folder / f"days{days}", days) for days in (1, 30))
         report(oldflame, "-o", "wide.html", wide_profile(folder / "wide.pb.gz"))

@@ -16,10 +16,10 @@ INLINED long now_us(void)
 INLINED void work(int job, double from_us, double until_us)
 {
     long from = (long)from_us;
+    spent[job] -= thread_cpu_us(); /* going to sleep and waking take time too */
     if (now_us() < from - 100)
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
                         &(struct timespec){from / 1000000, from % 1000000 * 1000}, NULL);
-    spent[job] -= thread_cpu_us();
     while (now_us() < (long)until_us)
         count_down(1000);
     spent[job] += thread_cpu_us();
