@@ -27,6 +27,7 @@ liboldflame_a_SOURCES += \
 	compat/quotes.c compat/quotes.h \
 	compat/random.h \
 	compat/secrets.c compat/secrets.h \
+	compat/sha256.c compat/sha256.h \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \
 	compat/text.c compat/text.h \

@@ -55,6 +55,7 @@ struct profile_mapping {
     uint64_t memory_start, memory_limit, file_offset;
     uint32_t filename, build_id;
     bool has_functions, has_filenames, has_line_numbers, has_inline_frames;
+    uint32_t htlhash; /* not in pprof: OpenTelemetry's id of the file */
 };
 
 struct profile_function {

@@ -1,5 +1,6 @@
 #include "export/value_groups.h"
 
+#include "compat/clock.h"
 #include "compat/text.h"
 
 #define HEAP_PERIOD_TYPE "space"
@@ -57,6 +58,25 @@ size_t find_value_groups(const struct profile *profile,
         groups[count - 1].columns[groups[count - 1].count++] = column;
     }
     return count;
+}
+
+size_t find_lone_values(const struct profile *profile,
+                        struct value_group groups[PROFILE_MAX_VALUE_TYPES])
+{
+    size_t count = 0;
+    size_t first = profile->value_type_count > 1 && profile_find_column(profile, TYPE_SAMPLES) == 0;
+    for (size_t column = first; column < profile->value_type_count; column++) {
+        struct value_group *group = &groups[count++];
+        *group = begin_group(profile, column);
+        group->columns[group->first_own = 0] = column;
+        group->count = 1;
+    }
+    return count;
+}
+
+bool value_group_is_cpu(const struct value_group *group)
+{
+    return strcmp(group->period_type, "cpu") == 0 && group->period >= NS_PER_MS / 100;
 }
 
 bool value_group_has(const struct value_group *group, const int64_t *values)

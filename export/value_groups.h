@@ -20,4 +20,9 @@ const char *series_name_of(const struct value_group *group);
 /* Returns how many there are, which is at least one. */
 size_t find_value_groups(const struct profile *profile,
                          struct value_group groups[PROFILE_MAX_VALUE_TYPES]);
+/* The same with one value in each, and none that only counts the samples of others. */
+size_t find_lone_values(const struct profile *profile,
+                        struct value_group groups[PROFILE_MAX_VALUE_TYPES]);
+/* Whether it is CPU time, taken at a known period. */
+bool value_group_is_cpu(const struct value_group *group);
 bool value_group_has(const struct value_group *group, const int64_t *values);

@@ -7,6 +7,9 @@ noinst_DATA = $(SPAN_LIBRARY)
 pkgconfig_DATA = oldflame-span.pc
 include_HEADERS = libspan/oldflame_span.h
 EXTRA_DIST += libspan/layout.h libspan/span.c libspan/oldflame-span.pc.in
+pythonpackagedir = $(pkgdatadir)/python
+dist_pythonpackage_DATA = libspan/python/pyproject.toml libspan/python/oldflame_spans.py \
+	libspan/python/oldflame_spans.pth
 CLEANFILES += $(SPAN_SONAME) $(SPAN_LIBRARY) oldflame-span.pc
 
 $(SPAN_SONAME): libspan/span.c libspan/layout.h compat/log_file.h $(include_HEADERS)

@@ -5,6 +5,8 @@ CLEANFILES += oldflame-portable oldflame-*.deb oldflame-*.rpm
 PACKAGING = $(abs_top_srcdir)/packaging
 completiondir = $(datadir)/bash-completion/completions
 unitdir = $(prefix)/lib/systemd/system
+monitoringdir = $(pkgdatadir)/monitoring
+dist_monitoring_DATA = packaging/monitoring/alerts.yml packaging/monitoring/dashboard.json
 dist_man5_MANS = packaging/oldflame.conf.5
 
 install-data-local:

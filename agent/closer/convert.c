@@ -37,6 +37,8 @@ static uint32_t mapping_of(struct converter *converter, uint32_t file)
                                                                              : MAPPING_ANONYMOUS;
         converter->mapping_of_file[file] =
             1 + profile_add_mapping(converter->profile, name, module ? module->build_id : "");
+        converter->profile->mappings.items[converter->mapping_of_file[file] - 1].htlhash =
+            profile_string(converter->profile, module ? module->htlhash : "");
         ARRAY_PUSH(*converter->files, file);
     }
     return converter->mapping_of_file[file] - 1;

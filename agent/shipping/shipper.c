@@ -84,7 +84,7 @@ static enum outcome send_slices(struct shipper *shipper, struct entry *entry, st
         if (outcome == OUTCOME_REFUSED)
             refusal = shipper->sender.error;
         progress.pieces_refused += outcome == OUTCOME_REFUSED;
-        progress.pieces_sent++;
+        progress.pieces_sent = payload.slice->number + 1;
         save_progress(shipper, entry, progress);
     }
     shipper->sender.error = refusal;

@@ -1,10 +1,12 @@
 #include "agent/tracking/module.h"
 
 #include <elfutils/libdwelf.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
 #include "compat/clock.h"
+#include "compat/sha256.h"
 #include "compat/text.h"
 
 static void read_build_id(Elf *elf, char *text)
@@ -14,6 +16,24 @@ static void read_build_id(Elf *elf, char *text)
     text[0] = '\0';
     if (size > 0 && size <= MAX_BUILD_ID_SIZE)
         text_hex(text, bytes, (size_t)size);
+}
+
+/* OpenTelemetry's id of a file: half the SHA-256 of its head, its tail and its length. */
+static void read_htlhash(int fd, char *text)
+{
+    const size_t page = 4 * KIB;
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return;
+    const uint64_t length = htobe64((uint64_t)status.st_size);
+    const size_t part = MIN((size_t)status.st_size, page);
+    uint8_t bytes[8 * KIB + sizeof length], digest[SHA256_SIZE];
+    if (pread(fd, bytes, part, 0) != (ssize_t)part ||
+        pread(fd, bytes + part, part, status.st_size - (off_t)part) != (ssize_t)part)
+        return;
+    memcpy(bytes + 2 * part, &length, sizeof length);
+    sha256(bytes, 2 * part + sizeof length, digest);
+    text_hex(text, digest, sizeof digest / 2);
 }
 
 static bool is_c_library(const char *path)
@@ -34,6 +54,7 @@ void module_load(struct module *module, uint32_t image_id)
         return;
     elf_cntl(module->elf, ELF_C_FDDONE);
     read_build_id(module->elf, module->build_id);
+    read_htlhash(module->fd, module->htlhash);
     module->is_usable = image_init(&module->image, image_id, module->elf);
     module->image.is_c_library = is_c_library(module->path);
 }

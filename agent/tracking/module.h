@@ -19,6 +19,7 @@ struct module {
     uint32_t number; /* what frames call it */
     char *path;
     char build_id[2 * MAX_BUILD_ID_SIZE + 1];
+    char htlhash[33]; /* or "" */
 
     bool was_found; /* else we know only its path */
     struct file_origin origin;

@@ -78,6 +78,18 @@ bool is_web_page(const struct http_reply *reply, bool is_for_head)
     return *start == '<' && has_markup(start);
 }
 
+/* What nginx, Go and Apache say. Pyroscope's refusals quote our labels, which may hold anything. */
+static bool tells_of_missing_tls(const char *words)
+{
+    static const char *const phrases[] = {"was sent to HTTPS port",
+                                          "HTTP request to an HTTPS server", "speaking plain HTTP",
+                                          "SSL certificate was sent", "SSL certificate error"};
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (strstr(words, phrases[i]) && !strstr(words, "__name__"))
+            return true;
+    return false;
+}
+
 enum outcome exchange(struct sender *sender, const struct http_request *request,
                       struct http_reply *reply)
 {
@@ -99,9 +111,12 @@ enum outcome exchange(struct sender *sender, const struct http_request *request,
         meaning++;
     char status[32];
     snprintf(status, sizeof status, "HTTP %ld", reply->status);
-    /* What nginx and Go say to plain HTTP on a TLS port, or to a missing client certificate. */
     const char *words = reply->body.data;
-    if (reply->status == 400 && (strstr(words, "HTTPS") || strstr(words, "SSL certificate")))
+    /* Waiting would not help this series, and would hold back those that the server has. */
+    if (reply->status == 429 && strstr(words, "active series limit"))
+        return sender_fail(sender, OUTCOME_REFUSED, status, words,
+                           "raise the server's limit on series, or lower --max-series");
+    if (reply->status == 400 && tells_of_missing_tls(words))
         return sender_fail(sender, OUTCOME_UNAVAILABLE, status, words,
                            "use https://, and the cert-file= that the server asks for");
     return sender_fail(sender, meaning->outcome, status, words, meaning->remedy);

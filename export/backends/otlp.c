@@ -1,6 +1,8 @@
 /* OTLP profiles over HTTP, with the exporter's OTEL_* variables as defaults. */
+#include <fcntl.h>
 #include <strings.h>
 
+#include "compat/file.h"
 #include "compat/quotes.h"
 #include "compat/text.h"
 #include "export/backends/exchange.h"
@@ -90,6 +92,17 @@ static bool choose_url(struct backend *backend, struct error *error)
     return true;
 }
 
+/* Elastic tells hosts apart by it. RHEL 6 has only D-Bus's. */
+static void add_host_id(struct backend *backend)
+{
+    static const char *const paths[] = {"/etc/machine-id", "/var/lib/dbus/machine-id"};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        AUTO_BUFFER struct buffer id = {0};
+        if (read_file(AT_FDCWD, paths[i], KIB, &id) && strspn(id.data, "0123456789abcdef") == 32)
+            add_attribute(backend, "host.id", secrets_format(&backend->texts, "%.32s", id.data));
+    }
+}
+
 static bool configure(struct backend *backend, struct error *error)
 {
     const char *disabled = variable("OTEL_", "SDK_DISABLED");
@@ -113,6 +126,7 @@ static bool configure(struct backend *backend, struct error *error)
         return FAIL(error, "OTEL_EXPORTER_OTLP_HEADERS will not do; write key=value,key=value");
     if (!read_pairs(backend, variable("OTEL_", "RESOURCE_ATTRIBUTES"), add_attribute))
         return FAIL(error, "OTEL_RESOURCE_ATTRIBUTES will not do; write key=value,key=value");
+    add_host_id(backend);
     return choose_url(backend, error);
 }
 
@@ -128,12 +142,14 @@ static enum outcome judge_success(struct sender *sender, const struct http_reply
                        "see the receiver's log");
 }
 
-/* The protocol forbids retrying a 500, and puts a failure's words in a message. */
-static enum outcome judge_refusal(struct sender *sender, const struct http_reply *reply)
+/* The protocol puts a failure's words in a message. It would have a 500 dropped, but Pyroscope
+ * answers so to faults that pass. */
+static enum outcome judge_refusal(struct sender *sender, const struct http_reply *reply,
+                                  enum outcome outcome)
 {
     AUTO_MESSAGE Otlp__Status *status = proto_unpack(&otlp__status__descriptor, &reply->body);
     AUTO_FREE char *title = format_string("HTTP %ld", reply->status);
-    return sender_fail(sender, OUTCOME_REFUSED, title, status ? status->words : reply->body.data,
+    return sender_fail(sender, outcome, title, status ? status->words : reply->body.data,
                        "see the receiver's log; a Collector must be 0.148 or later");
 }
 
@@ -155,8 +171,8 @@ static enum outcome post(struct sender *sender, const struct buffer *plain)
     request.body_size = body->size;
     AUTO_REPLY struct http_reply reply = {0};
     enum outcome outcome = exchange(sender, &request, &reply);
-    if (outcome == OUTCOME_REFUSED || outcome == OUTCOME_DOUBTFUL)
-        return judge_refusal(sender, &reply);
+    if ((outcome == OUTCOME_REFUSED || outcome == OUTCOME_DOUBTFUL) && reply.status != 429)
+        return judge_refusal(sender, &reply, outcome);
     return outcome == OUTCOME_TAKEN ? judge_success(sender, &reply) : outcome;
 }
 
@@ -182,7 +198,7 @@ static enum outcome check(struct sender *sender)
 const struct backend_kind otlp_backend = {
     .name = "otlp",
     /* A Collector takes more, but may pass them on to Pyroscope. */
-    .limits = {.samples = 16000, .bytes = MIB},
+    .limits = {16000, MIB, SERIES_BY_RESOURCE, PYROSCOPE_MOST_FRAMES},
     .configure = configure,
     .send = send_slice,
     .check = check,

@@ -98,7 +98,7 @@ static enum outcome check(struct sender *sender)
 
 const struct backend_kind pyroscope_backend = {
     .name = "pyroscope",
-    .limits = {.samples = MOST_SAMPLES, .bytes = BURST_SIZE * 3 / 4, .series = SERIES_BY_SERVICE},
+    .limits = {MOST_SAMPLES, BURST_SIZE * 3 / 4, SERIES_BY_SERVICE, PYROSCOPE_MOST_FRAMES},
     .send = send_slice,
     .check = check,
     .send_symbols = send_symbols,

@@ -1,6 +1,7 @@
 #include "export/backends/slicer.h"
 
 #include "compat/buffer.h"
+#include "compat/clock.h"
 #include "export/value_groups.h"
 
 /* The most that each part takes in a pprof of under 2 MiB, whose ids fit three bytes. */
@@ -15,7 +16,12 @@ enum {
     FRAME_COST = 3,
     VALUE_COST = 10,
     LABEL_COST = 21,
+    TIMESTAMP_COST = 8,
 };
+
+/* Lower numbers in the name of a spooled file counted other slices, so it is sent from its start.
+ */
+#define FIRST_BY_RESOURCE 1000
 
 struct ranked_sample {
     uint32_t group, series, position;
@@ -36,6 +42,7 @@ struct slicer {
     struct slice slice;
     const struct value_group *group;
     uint32_t filling;
+    uint32_t earlier_slices; /* of the same series */
     size_t cost;
     struct copy *mappings, *locations, *label_sets;
     ARRAY(uint32_t) frames;
@@ -66,21 +73,24 @@ static bool is_among(const char *key, const char *const *keys, size_t count)
 static bool is_left_out(const struct slicer *slicer, const char *key)
 {
     static const char *const kept[] = {"service.version", "deployment.environment.name"};
-    return slicer->limits.series != SERIES_NONE && strchr(key, '.') &&
-           !is_among(key, kept, COUNT_OF(kept));
+    return slicer->limits.series != SERIES_NONE && slicer->limits.series != SERIES_BY_RESOURCE &&
+           strchr(key, '.') && !is_among(key, kept, COUNT_OF(kept));
 }
 
 static bool belongs_to_series(const struct slicer *slicer, struct profile_label label)
 {
     static const char *const of_requests[] = {LABEL_TRACE, LABEL_SPAN};
-    static const char *const of_processes[] = {LABEL_UNIT, LABEL_CONTAINER, LABEL_COMM,
-                                               LABEL_THREAD, LABEL_STACK};
+    static const char *const of_threads[] = {LABEL_COMM, LABEL_THREAD, LABEL_STACK};
+    static const char *const of_waits[] = {LABEL_STATE, LABEL_WAIT};
+    static const char *const of_units[] = {LABEL_UNIT, LABEL_CONTAINER};
     const char *key = profile_text(slicer->whole, label.key);
-    if (slicer->limits.series == SERIES_NONE || !label.text || is_left_out(slicer, key) ||
+    const enum series_choice choice = slicer->limits.series;
+    if (choice == SERIES_NONE || !label.text || is_left_out(slicer, key) ||
         is_among(key, of_requests, COUNT_OF(of_requests)))
         return false;
-    return slicer->limits.series == SERIES_BY_LABELS ||
-           !is_among(key, of_processes, COUNT_OF(of_processes));
+    return choice == SERIES_BY_LABELS ||
+           (!is_among(key, of_threads, COUNT_OF(of_threads)) &&
+            !is_among(key, choice == SERIES_BY_RESOURCE ? of_waits : of_units, 2));
 }
 
 /* Numbers each label set by its series. The caller frees the array. */
@@ -108,11 +118,14 @@ struct slicer *slicer_create(const struct profile *whole, struct slice_limits li
     struct slicer *slicer = NEW(struct slicer);
     slicer->whole = whole;
     slicer->limits = limits;
+    slicer->slice.number = limits.series == SERIES_BY_RESOURCE ? FIRST_BY_RESOURCE : 0;
     slicer->mappings = allocate(whole->mappings.count, sizeof(struct copy));
     slicer->locations = allocate(whole->locations.count, sizeof(struct copy));
     slicer->label_sets = allocate(whole->label_sets.count, sizeof(struct copy));
     AUTO_FREE uint32_t *series = number_series(slicer);
-    size_t group_count = find_value_groups(whole, slicer->groups);
+    size_t group_count =
+        (limits.series == SERIES_BY_RESOURCE ? find_lone_values
+                                             : find_value_groups)(whole, slicer->groups);
     for (uint32_t group = 0; group < group_count; group++) {
         for (uint32_t i = 0; i < whole->samples.count; i++) {
             const struct profile_sample *sample = &whole->samples.items[i];
@@ -168,6 +181,8 @@ static uint32_t copy_mapping(struct slicer *slicer, uint32_t position)
         struct profile_mapping mapping = slicer->whole->mappings.items[position];
         mapping.filename = copy_text(slicer, mapping.filename);
         mapping.build_id = copy_text(slicer, mapping.build_id);
+        mapping.htlhash =
+            slicer->limits.series == SERIES_BY_RESOURCE ? copy_text(slicer, mapping.htlhash) : 0;
         copy->position = (uint32_t)slicer->slice.profile.mappings.count;
         ARRAY_PUSH(slicer->slice.profile.mappings, mapping);
         slicer->cost += MAPPING_COST;
@@ -217,7 +232,7 @@ static uint32_t copy_label_set(struct slicer *slicer, uint32_t position)
     slicer->labels.count = 0;
     for (uint32_t i = 0; i < set.label_count; i++) {
         struct profile_label label = slicer->whole->labels.items[set.first_label + i];
-        if (belongs_to_series(slicer, label) ||
+        if ((belongs_to_series(slicer, label) && slicer->limits.series != SERIES_BY_RESOURCE) ||
             is_left_out(slicer, profile_text(slicer->whole, label.key)))
             continue;
         label.key = copy_text(slicer, label.key);
@@ -229,6 +244,20 @@ static uint32_t copy_label_set(struct slicer *slicer, uint32_t position)
                                               slicer->labels.count);
 }
 
+/* Returns how many frames are left. */
+static size_t shorten_stack(struct slicer *slicer, size_t count)
+{
+    const size_t most = slicer->limits.frames;
+    if (!most || count <= most)
+        return count;
+    struct profile *part = &slicer->slice.profile;
+    uint32_t *middle = slicer->frames.items + most / 2;
+    *middle = profile_add_location(part, PROFILE_NONE, 0);
+    profile_set_name(part, *middle, FRAME_LEFT_OUT);
+    memmove(middle + 1, middle + 1 + count - most, (most - most / 2 - 1) * sizeof *middle);
+    return most;
+}
+
 static void copy_sample(struct slicer *slicer, const struct profile_sample *sample)
 {
     const struct profile *whole = slicer->whole;
@@ -238,10 +267,13 @@ static void copy_sample(struct slicer *slicer, const struct profile_sample *samp
         slicer->frames.items[i] =
             copy_location(slicer, whole->frames.items[sample->first_frame + i]);
     uint32_t set = copy_label_set(slicer, sample->label_set);
-    int64_t values[PROFILE_MAX_VALUE_TYPES];
+    int64_t values[PROFILE_MAX_VALUE_TYPES] = {0};
     for (size_t i = 0; i < slicer->group->count; i++)
         values[i] = profile_values(whole, sample)[slicer->group->columns[i]];
-    profile_add_sample(part, slicer->frames.items, sample->frame_count, set, values);
+    profile_add_sample(part, slicer->frames.items, shorten_stack(slicer, sample->frame_count), set,
+                       values);
+    if (slicer->limits.series == SERIES_BY_RESOURCE && value_group_is_cpu(slicer->group))
+        slicer->cost += (size_t)MAX(MIN(values[0] / part->period, INT32_MAX), 0) * TIMESTAMP_COST;
     slicer->cost += SAMPLE_COST + sample->frame_count * FRAME_COST +
                     part->value_type_count * VALUE_COST +
                     part->label_sets.items[set].label_count * LABEL_COST;
@@ -289,8 +321,9 @@ static void begin_slice(struct slicer *slicer)
     part->period_type.unit = profile_string(part, group->period_unit);
     part->period = group->period;
     part->duration_ns = whole->duration_ns;
-    /* Of profiles with equal labels and time, Pyroscope keeps one. */
-    part->time_ns = whole->time_ns + slicer->slice.number;
+    /* Of profiles with equal labels in one millisecond, Pyroscope 1 keeps one. */
+    part->time_ns =
+        (int64_t)((uint64_t)whole->time_ns + slicer->earlier_slices * (uint64_t)NS_PER_MS);
 }
 
 /* Fills the slice with at most `most` samples, and stops after the one that passes the size. */
@@ -313,6 +346,10 @@ const struct slice *slicer_next(struct slicer *slicer)
     size_t left = slicer->order.count - slicer->next;
     if (!left)
         return NULL;
+    const struct ranked_sample *first = &slicer->order.items[slicer->next];
+    bool goes_on =
+        slicer->next && first[-1].series == first->series && first[-1].group == first->group;
+    slicer->earlier_slices = goes_on ? slicer->earlier_slices + 1 : 0;
     slicer->slice.number += slicer->next > 0;
     size_t count = fill_slice(slicer, MIN(left, slicer->limits.samples));
     if (count > 1 && slicer->cost > slicer->limits.bytes)

@@ -9,12 +9,19 @@ enum series_choice {
     SERIES_NONE,
     SERIES_BY_SERVICE, /* named by the service and the host's labels */
     SERIES_BY_LABELS,  /* named by all text labels but the trace and span ids */
+    /* For OTLP: as by service, but a slice has one type, and its samples keep all their labels. */
+    SERIES_BY_RESOURCE,
 };
+
+/* Pyroscope cuts the leaf end off a deeper stack. */
+#define PYROSCOPE_MOST_FRAMES 1000
+#define FRAME_LEFT_OUT "[frames left out]"
 
 struct slice_limits {
     size_t samples;
     size_t bytes;              /* as uncompressed pprof; a lone sample may pass it */
     enum series_choice series; /* a slice is of one series */
+    size_t frames;             /* a deeper stack loses its middle; 0 for no limit */
 };
 
 struct series_label {

@@ -2,13 +2,20 @@
 
 #include <inttypes.h>
 
+#include "compat/text.h"
 #include "export/formats/protobuf.h"
 #include "export/frame_kind.h"
 #include "export/proto/otlp.pb-c.h"
+#include "export/report/rounding.h"
+#include "export/value_groups.h"
 
 enum {
     TRACE_ID_SIZE = 16,
     SPAN_ID_SIZE = 8,
+    /* Pyroscope takes 30 labels: these, those on a sample, and four of its own. */
+    MOST_RESOURCE_ATTRIBUTES = 21,
+    /* Of one stack. More would pass a Collector's limit on a request. */
+    MOST_TIMESTAMPS = 250000,
 };
 
 enum label_place {
@@ -16,6 +23,7 @@ enum label_place {
     ON_SAMPLE,
     IN_LINK,
     IN_TIMES,
+    BESIDE_TIMES, /* on a sample that has its own time; elsewhere it would only multiply series */
 };
 
 /* Other labels keep their names, on the resource. */
@@ -26,22 +34,16 @@ static const struct convention {
     {LABEL_HOST, "host.name"},
     {LABEL_SERVICE, "service.name"},
     {LABEL_CONTAINER, "container.id"},
-    {LABEL_PID, "process.pid"},
-    {LABEL_COMM, "process.executable.name"},
+    {LABEL_PID, "process.pid", BESIDE_TIMES},
+    {LABEL_COMM, "process.executable.name", ON_SAMPLE},
     {LABEL_THREAD, "thread.name", ON_SAMPLE},
-    {LABEL_TID, "thread.id", ON_SAMPLE},
+    {LABEL_TID, "thread.id", BESIDE_TIMES},
     {LABEL_TIME, NULL, IN_TIMES},
     {LABEL_STACK, LABEL_STACK, ON_SAMPLE},
     {LABEL_STATE, LABEL_STATE, ON_SAMPLE},
     {LABEL_WAIT, LABEL_WAIT, ON_SAMPLE},
     {LABEL_TRACE, NULL, IN_LINK},
     {LABEL_SPAN, NULL, IN_LINK},
-};
-
-/* What a label set becomes. */
-struct context {
-    Otlp__ScopeProfiles *profiles;
-    Otlp__Sample sample;
 };
 
 struct encoder {
@@ -53,7 +55,7 @@ struct encoder {
     Otlp__Dictionary dictionary;
     struct string_table strings;
     /* Entries are numbered as the texts that describe them are. */
-    struct string_table attribute_keys, link_keys, resource_keys;
+    struct string_table attribute_keys, link_keys;
     struct index stacks;
 };
 
@@ -133,6 +135,10 @@ static void add_mapping(struct encoder *encoder, const struct profile_mapping *m
         ADD(encoder, *entry, attributes,
             add_attribute(encoder, "process.executable.build_id.gnu",
                           profile_text(encoder->profile, mapping->build_id), 0));
+    if (mapping->htlhash)
+        ADD(encoder, *entry, attributes,
+            add_attribute(encoder, "process.executable.build_id.htlhash",
+                          profile_text(encoder->profile, mapping->htlhash), 0));
 }
 
 static void add_function(struct encoder *encoder, const struct profile_function *function)
@@ -142,6 +148,29 @@ static void add_function(struct encoder *encoder, const struct profile_function 
     PROTO_SET(*entry, system_name, copy_text(encoder, function->system_name));
     PROTO_SET(*entry, filename, copy_text(encoder, function->filename));
     PROTO_SET(*entry, start_line, function->start_line);
+}
+
+static bool is_go(const struct profile *profile, const struct profile_location *location)
+{
+    if (!location->line_count)
+        return false;
+    const struct profile_function *function =
+        &profile->functions.items[profile->lines.items[location->first_line].function];
+    const char *ending = strrchr(profile_text(profile, function->filename), '.');
+    /* Go's assembly has its package in each name. */
+    return ending &&
+           (!strcmp(ending, ".go") ||
+            (!strcmp(ending, ".s") && strchr(profile_text(profile, function->name), '.')));
+}
+
+/* Elastic refuses a location without a type, or with one that OpenTelemetry does not list. */
+static const char *frame_type_of(const struct profile *profile, uint32_t location)
+{
+    enum frame_kind kind = frame_kind_of(profile, location);
+    if (kind == FRAME_KIND_NATIVE && is_go(profile, &profile->locations.items[location]))
+        return "go";
+    return frame_kind_names[kind == FRAME_KIND_NONE || kind == FRAME_KIND_JIT ? FRAME_KIND_NATIVE
+                                                                              : kind];
 }
 
 static void add_location(struct encoder *encoder, uint32_t position)
@@ -157,10 +186,8 @@ static void add_location(struct encoder *encoder, uint32_t position)
         PROTO_SET(*added, function, (int32_t)line.function + 1);
         PROTO_SET(*added, line, line.line);
     }
-    enum frame_kind kind = frame_kind_of(encoder->profile, position);
-    if (kind != FRAME_KIND_NONE)
-        ADD(encoder, *entry, attributes,
-            add_attribute(encoder, "profile.frame.type", frame_kind_names[kind], 0));
+    ADD(encoder, *entry, attributes,
+        add_attribute(encoder, "profile.frame.type", frame_type_of(encoder->profile, position), 0));
 }
 
 static int32_t add_stack(struct encoder *encoder, const struct profile_sample *sample)
@@ -217,59 +244,37 @@ static int32_t add_link(struct encoder *encoder, uint32_t set)
     return (int32_t)position;
 }
 
-static Otlp__ValueType *new_value_type(struct encoder *encoder, struct value_type type)
+static Otlp__ValueType *new_value_type(struct encoder *encoder, const char *type, const char *unit)
 {
     Otlp__ValueType *message = NEW_MESSAGE(encoder, value_type);
-    PROTO_SET(*message, type, copy_text(encoder, type.type));
-    PROTO_SET(*message, unit, copy_text(encoder, type.unit));
+    PROTO_SET(*message, type, add_text(encoder, type));
+    PROTO_SET(*message, unit, add_text(encoder, unit));
     return message;
 }
 
-static Otlp__ScopeProfiles *new_profiles(struct encoder *encoder)
+/* Receivers take CPU time only as a count of samples, each of which weighs the period. */
+static bool counts_samples(const struct profile *profile)
+{
+    return value_group_is_cpu(
+        &(struct value_group){.period_type = profile_text(profile, profile->period_type.type),
+                              .period = profile->period});
+}
+
+static Otlp__Profile *new_profile(struct encoder *encoder)
 {
     const struct profile *profile = encoder->profile;
-    Otlp__ScopeProfiles *profiles = NEW_MESSAGE(encoder, scope_profiles);
-    profiles->scope = NEW_MESSAGE(encoder, scope);
-    profiles->scope->name = PACKAGE_NAME;
-    profiles->scope->version = PACKAGE_VERSION;
-    for (size_t i = 0; i < profile->value_type_count; i++) {
-        Otlp__Profile *added = ADD(encoder, *profiles, profiles, NEW_MESSAGE(encoder, profile));
-        added->value_type = new_value_type(encoder, profile->value_types[i]);
-        added->period_type = new_value_type(encoder, profile->period_type);
-        PROTO_SET(*added, period, profile->period);
-        PROTO_SET(*added, time_ns, (uint64_t)profile->time_ns);
-        PROTO_SET(*added, duration_ns, (uint64_t)profile->duration_ns);
-    }
-    return profiles;
-}
-
-/* The first value of a name counts. */
-static void describe_resource(struct encoder *encoder, Otlp__Resource *resource, const char *name,
-                              const char *text, int64_t number)
-{
-    for (size_t i = 0; i < resource->n_attributes; i++)
-        if (strcmp(resource->attributes[i]->key, name) == 0)
-            return;
-    Otlp__KeyValue *pair = ADD(encoder, *resource, attributes, NEW_MESSAGE(encoder, key_value));
-    pair->key = (char *)name;
-    pair->value = new_value(encoder, text, number);
-}
-
-static Otlp__ScopeProfiles *profiles_of(struct encoder *encoder, Otlp__Resource *resource,
-                                        const char *key)
-{
-    uint32_t position = string_table_add(&encoder->resource_keys, key) - 1;
-    if (position == encoder->request.n_resources) {
-        for (const struct series_label *extra = encoder->extra;
-             extra && extra < encoder->extra + encoder->extra_count; extra++)
-            if (*extra->value)
-                describe_resource(encoder, resource, extra->name, extra->value, 0);
-        Otlp__ResourceProfiles *added =
-            ADD(encoder, encoder->request, resources, NEW_MESSAGE(encoder, resource_profiles));
-        added->resource = resource;
-        added->scope_profiles = new_profiles(encoder);
-    }
-    return encoder->request.resources[position]->scope_profiles;
+    Otlp__Profile *added = NEW_MESSAGE(encoder, profile);
+    added->value_type =
+        counts_samples(profile)
+            ? new_value_type(encoder, TYPE_SAMPLES, "count")
+            : new_value_type(encoder, profile_text(profile, profile->value_types->type),
+                             profile_text(profile, profile->value_types->unit));
+    added->period_type = new_value_type(encoder, profile_text(profile, profile->period_type.type),
+                                        profile_text(profile, profile->period_type.unit));
+    PROTO_SET(*added, period, profile->period);
+    PROTO_SET(*added, time_ns, (uint64_t)profile->time_ns);
+    PROTO_SET(*added, duration_ns, (uint64_t)profile->duration_ns);
+    return added;
 }
 
 static struct convention convention_for(const char *label)
@@ -280,52 +285,137 @@ static struct convention convention_for(const char *label)
     return (struct convention){label, label, ON_RESOURCE};
 }
 
-static struct context context_of(struct encoder *encoder, uint32_t position)
+/* The first value of a name counts. */
+static void describe_resource(struct encoder *encoder, Otlp__Resource *resource, const char *name,
+                              const char *text)
 {
-    const struct profile *profile = encoder->profile;
-    struct context context = {.sample = OTLP__SAMPLE__INIT};
-    PROTO_SET(context.sample, link, add_link(encoder, position));
-    Otlp__Resource *resource = NEW_MESSAGE(encoder, resource);
-    AUTO_BUFFER struct buffer key = {0};
-    buffer_printf(&key, "resource");
-    struct profile_label_set set = profile->label_sets.items[position];
-    for (uint32_t i = 0; i < set.label_count; i++) {
-        struct profile_label label = profile->labels.items[set.first_label + i];
-        struct convention convention = convention_for(profile_text(profile, label.key));
-        const char *text = profile_text(profile, label.text);
-        if (convention.place == ON_RESOURCE) {
-            describe_resource(encoder, resource, convention.attribute, text, label.number);
-            buffer_printf(&key, " %u=%u=%" PRId64, label.key, label.text, label.number);
-        } else if (convention.place == IN_TIMES) {
-            /* Receivers refuse a time outside the profile's, and a window's edges are not sharp. */
-            int64_t time = MIN(label.number, profile->time_ns + profile->duration_ns - 1);
-            ADD(encoder, context.sample, times_ns, (uint64_t)MAX(time, profile->time_ns));
-        } else if (convention.place == ON_SAMPLE || !context.sample.link) {
-            const char *name = convention.attribute ? convention.attribute : convention.label;
-            ADD(encoder, context.sample, attributes,
-                add_attribute(encoder, name, text, label.number));
-        }
-    }
-    context.profiles = profiles_of(encoder, resource, key.data);
-    return context;
+    bool is_known = !*text;
+    for (size_t i = 0; i < resource->n_attributes; i++)
+        is_known |= strcmp(resource->attributes[i]->key, name) == 0;
+    if (is_known)
+        return;
+    Otlp__KeyValue *pair = ADD(encoder, *resource, attributes, NEW_MESSAGE(encoder, key_value));
+    pair->key = (char *)name;
+    pair->value = new_value(encoder, text, 0);
 }
 
-static void add_samples(struct encoder *encoder)
+enum label_source {
+    FROM_AGENT,
+    FROM_RELEASE, /* what a process says of its version and its environment */
+    FROM_PROCESS, /* the rest of what it says */
+};
+
+static void describe_by_labels(struct encoder *encoder, Otlp__Resource *resource,
+                               enum label_source wanted)
 {
     const struct profile *profile = encoder->profile;
-    struct context *contexts = own(encoder, profile->label_sets.count, sizeof *contexts);
-    ARRAY_EACH (sample, profile->samples) {
-        struct context *context = &contexts[sample->label_set];
-        if (!context->profiles)
-            *context = context_of(encoder, sample->label_set);
-        PROTO_SET(context->sample, stack, add_stack(encoder, sample));
-        Otlp__Sample *copies = own(encoder, profile->value_type_count, sizeof *copies);
-        for (size_t i = 0; i < profile->value_type_count; i++) {
-            copies[i] = context->sample;
-            PROTO_LIST(copies[i], values, &profile_values(profile, sample)[i], 1);
-            ADD(encoder, *context->profiles->profiles[i], samples, &copies[i]);
-        }
+    struct profile_label_set set = profile->label_sets.items[profile->samples.items->label_set];
+    for (uint32_t i = 0; i < set.label_count; i++) {
+        struct profile_label label = profile->labels.items[set.first_label + i];
+        const char *key = profile_text(profile, label.key);
+        struct convention convention = convention_for(key);
+        enum label_source source = !strchr(key, '.') ? FROM_AGENT
+                                   : text_after(key, "service.") || text_after(key, "deployment.")
+                                       ? FROM_RELEASE
+                                       : FROM_PROCESS;
+        if (convention.place == ON_RESOURCE && source == wanted &&
+            (source == FROM_AGENT || resource->n_attributes < MOST_RESOURCE_ATTRIBUTES))
+            describe_resource(encoder, resource, convention.attribute,
+                              profile_text(profile, label.text));
     }
+}
+
+static Otlp__Resource *new_resource(struct encoder *encoder)
+{
+    const struct profile *profile = encoder->profile;
+    Otlp__Resource *resource = NEW_MESSAGE(encoder, resource);
+    describe_by_labels(encoder, resource, FROM_AGENT);
+    describe_by_labels(encoder, resource, FROM_RELEASE);
+    for (size_t i = 0; i < encoder->extra_count; i++)
+        describe_resource(encoder, resource, encoder->extra[i].name, encoder->extra[i].value);
+    describe_resource(
+        encoder, resource, "host.id",
+        profile_text(profile,
+                     profile_label_text(profile, profile->samples.items->label_set, LABEL_HOST)));
+    describe_by_labels(encoder, resource, FROM_PROCESS);
+    return resource;
+}
+
+/* What a label set gives to its samples. */
+static Otlp__Sample *describe_samples(struct encoder *encoder, uint32_t position)
+{
+    const struct profile *profile = encoder->profile;
+    const struct profile_label_set set = profile->label_sets.items[position];
+    const struct profile_label *labels = profile->labels.items + set.first_label;
+    Otlp__Sample *sample = NEW_MESSAGE(encoder, sample);
+    PROTO_SET(*sample, link, add_link(encoder, position));
+    for (uint32_t i = 0; i < set.label_count; i++) {
+        /* Receivers refuse a time outside the profile's, and a window's edges are not sharp. */
+        int64_t time = MIN(labels[i].number, profile->time_ns + profile->duration_ns - 1);
+        if (convention_for(profile_text(profile, labels[i].key)).place == IN_TIMES)
+            ADD(encoder, *sample, times_ns, (uint64_t)MAX(time, profile->time_ns));
+    }
+    for (uint32_t i = 0; i < set.label_count; i++) {
+        struct convention convention = convention_for(profile_text(profile, labels[i].key));
+        if (convention.place == ON_SAMPLE || (convention.place == IN_LINK && !sample->link) ||
+            (convention.place == BESIDE_TIMES && sample->n_times_ns))
+            ADD(encoder, *sample, attributes,
+                add_attribute(encoder,
+                              convention.attribute ? convention.attribute : convention.label,
+                              profile_text(profile, labels[i].text), labels[i].number));
+    }
+    return sample;
+}
+
+/* Elastic makes an event of each timestamp. Where we kept none, they are spread over the window. */
+static void set_count(struct encoder *encoder, Otlp__Sample *sample, int64_t count)
+{
+    const struct profile *profile = encoder->profile;
+    const size_t timed = count > MOST_TIMESTAMPS ? 1 : (size_t)count;
+    const double phase = (double)(hash_mix(1, (uint64_t)sample->stack) % 1000) / 1000;
+    uint64_t *times = own(encoder, timed, sizeof *times);
+    for (size_t i = 0; i < timed; i++)
+        times[i] = sample->n_times_ns ? sample->times_ns[0]
+                                      : (uint64_t)profile->time_ns +
+                                            (uint64_t)(((double)i + phase) / (double)timed *
+                                                       (double)MAX(profile->duration_ns, 0));
+    PROTO_LIST(*sample, times_ns, times, timed);
+    if (count > MOST_TIMESTAMPS)
+        ADD(encoder, *sample, values, count);
+}
+
+static void add_samples(struct encoder *encoder, Otlp__Profile *out)
+{
+    const struct profile *profile = encoder->profile;
+    Otlp__Sample **described = own(encoder, profile->label_sets.count, sizeof(Otlp__Sample *));
+    double owed = 0;
+    ARRAY_EACH (sample, profile->samples) {
+        int64_t value = *profile_values(profile, sample);
+        if (counts_samples(profile) &&
+            (value = round_carrying((double)value / (double)profile->period, &owed)) <= 0)
+            continue;
+        if (!described[sample->label_set])
+            described[sample->label_set] = describe_samples(encoder, sample->label_set);
+        Otlp__Sample *added = ADD(encoder, *out, samples, NEW_MESSAGE(encoder, sample));
+        *added = *described[sample->label_set];
+        PROTO_SET(*added, stack, add_stack(encoder, sample));
+        if (counts_samples(profile))
+            set_count(encoder, added, value);
+        else
+            ADD(encoder, *added, values, value);
+    }
+}
+
+static void add_resource(struct encoder *encoder)
+{
+    Otlp__ResourceProfiles *added =
+        ADD(encoder, encoder->request, resources, NEW_MESSAGE(encoder, resource_profiles));
+    added->resource = new_resource(encoder);
+    Otlp__ScopeProfiles *profiles = added->scope_profiles = NEW_MESSAGE(encoder, scope_profiles);
+    profiles->scope = NEW_MESSAGE(encoder, scope);
+    profiles->scope->name = PACKAGE_NAME;
+    profiles->scope->version = PACKAGE_VERSION;
+    add_samples(encoder, ADD(encoder, *profiles, profiles, new_profile(encoder)));
 }
 
 /* Every table starts with an empty entry, which stands for none. */
@@ -334,7 +424,10 @@ static void begin_tables(struct encoder *encoder)
     ADD_ENTRY(encoder, mappings, mapping);
     ADD_ENTRY(encoder, locations, location);
     ADD_ENTRY(encoder, functions, function);
-    ADD_ENTRY(encoder, links, link);
+    Otlp__Link *none = ADD_ENTRY(encoder, links, link);
+    none->has_trace_id = none->has_span_id = true;
+    none->trace_id = proto_bytes(own(encoder, TRACE_ID_SIZE, 1), TRACE_ID_SIZE);
+    none->span_id = proto_bytes(own(encoder, SPAN_ID_SIZE, 1), SPAN_ID_SIZE);
     ADD_ENTRY(encoder, attributes, attribute);
     ADD_ENTRY(encoder, stacks, stack);
 }
@@ -351,7 +444,7 @@ void otlp_encode(const struct profile *profile, const struct series_label *extra
         add_function(&encoder, &profile->functions.items[i]);
     for (uint32_t i = 0; i < profile->locations.count; i++)
         add_location(&encoder, i);
-    add_samples(&encoder);
+    add_resource(&encoder);
     for (uint32_t i = 0; i < string_table_count(&encoder.strings); i++)
         ADD(&encoder, encoder.dictionary, strings, (char *)string_table_get(&encoder.strings, i));
     encoder.request.dictionary = &encoder.dictionary;
@@ -363,6 +456,5 @@ void otlp_encode(const struct profile *profile, const struct series_label *extra
     string_table_free(&encoder.strings);
     string_table_free(&encoder.attribute_keys);
     string_table_free(&encoder.link_keys);
-    string_table_free(&encoder.resource_keys);
     index_free(&encoder.stacks);
 }

@@ -4,8 +4,7 @@
 #include "compat/buffer.h"
 #include "export/backends/slicer.h"
 
-/* Makes a resource for each process, with a profile for each value type. `extra` adds resource
- * attributes, where the labels give none of that name. Memory grows with the profile, so pass a
- * slice. */
+/* Takes a slice of SERIES_BY_RESOURCE. `extra` adds resource attributes, where the labels give none
+ * of that name. */
 void otlp_encode(const struct profile *profile, const struct series_label *extra,
                  size_t extra_count, struct buffer *out);

@@ -26,7 +26,7 @@ enum {
     SAMPLE_VALUES,
     SAMPLE_LABELS,
     LOCATION_LINES = 4,
-    FUNCTION_DEFINED_IN = 1000,
+    OWN_TEXT = 1000, /* of a mapping and of a function */
     MOST_FLAT_FIELDS = 10,
 };
 
@@ -127,6 +127,16 @@ static struct value_type read_value_type(struct decoder *decoder, struct cursor 
                                string_at(decoder, flat.field[2])};
 }
 
+/* It stands in the message itself, since other tools would not renumber it. */
+static uint32_t read_own_text(struct decoder *decoder, struct cursor message)
+{
+    decoder->text.size = 0;
+    for (struct wire_field field; !decoder->text.size && wire_next(&message, &field);)
+        if (field.number == OWN_TEXT && field.type == WIRE_BYTES)
+            buffer_append(&decoder->text, field.content.at, field.content.left);
+    return decoder->text.size ? profile_string(decoder->profile, decoder->text.data) : 0;
+}
+
 static void read_mapping(struct decoder *decoder, struct cursor message)
 {
     struct flat flat = read_flat(decoder, message);
@@ -141,6 +151,7 @@ static void read_mapping(struct decoder *decoder, struct cursor message)
         .has_filenames = flat.field[8],
         .has_line_numbers = flat.field[9],
         .has_inline_frames = flat.field[10],
+        .htlhash = read_own_text(decoder, message),
     };
     ARRAY_PUSH(decoder->profile->mappings, mapping);
 }
@@ -154,13 +165,7 @@ static void read_function(struct decoder *decoder, struct cursor message)
         .filename = string_at(decoder, flat.field[4]),
         .start_line = (uint32_t)flat.field[5],
     };
-    for (struct wire_field field; wire_next(&message, &field);) {
-        if (field.number != FUNCTION_DEFINED_IN || field.type != WIRE_BYTES)
-            continue;
-        decoder->text.size = 0;
-        buffer_append(&decoder->text, field.content.at, field.content.left);
-        function.defined_in = profile_string(decoder->profile, decoder->text.data);
-    }
+    function.defined_in = read_own_text(decoder, message);
     add_id(decoder, &decoder->functions, flat.field[1],
            profile_function(decoder->profile, function));
 }

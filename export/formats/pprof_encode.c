@@ -130,6 +130,8 @@ static void emit_mapping(struct pprof_encoder *encoder, size_t position)
     PROTO_SET(message, file_offset, mapping->file_offset);
     PROTO_SET(message, filename, mapping->filename);
     PROTO_SET(message, build_id, mapping->build_id);
+    if (mapping->htlhash)
+        message.htlhash = (char *)profile_text(encoder->profile, mapping->htlhash);
     PROTO_SET(message, with_functions, mapping->has_functions);
     PROTO_SET(message, with_filenames, mapping->has_filenames);
     PROTO_SET(message, with_line_numbers, mapping->has_line_numbers);

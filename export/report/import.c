@@ -65,6 +65,7 @@ static uint32_t import_mapping(struct import *import, uint32_t position)
         struct profile_mapping mapping = {0};
         if (import->pool->keeps_addresses)
             mapping = *original;
+        mapping.htlhash = import_string(import, mapping.htlhash);
         mapping.build_id = import_string(import, original->build_id);
         mapping.filename = import_string(import, original->filename);
         import->mappings[position] = 1 + pool_mapping(import->pool, mapping);

@@ -1,9 +1,12 @@
 """Each backend's requests. Pyroscope and Parca themselves are met in tests/interop."""
 
 import base64
+import functools
 import gzip
+import hashlib
 import json
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -291,7 +294,8 @@ def test_parcas_signed_url_gets_no_credentials(oldflame):
 
 
 @pytest.mark.parametrize("answer, status, words", [
-    (503, 75, "HTTP 503"), ((500, {}, message((2, "no good"))), 1, "(no good)"),
+    (503, 75, "HTTP 503"), ((500, {}, message((2, "not now"))), 75, "(not now)"),
+    ((400, {}, message((2, "no good"))), 1, "(no good)"),
     ((200, {}, message((1, message((1, 1), (2, "too old"))))), 1, "(too old)")])
 def test_otlp_replies(oldflame, answer, status, words):
     spool(oldflame)
@@ -330,40 +334,88 @@ def collector(tmp_path):
             sample for line in log.read_text().splitlines() for sample in json.loads(line)]
 
 
+@functools.cache
+def htlhash_of(path):
+    content = Path(path).read_bytes()
+    return hashlib.sha256(content[:4096] + content[-4096:] +
+                          len(content).to_bytes(8, "big")).hexdigest()[:32]
+
+
 def test_the_collector_decodes_what_the_pprof_holds(oldflame, collector, chain):
     backend, received = collector
     oldflame.env["OTEL_RESOURCE_ATTRIBUTES"] = "region=eu%2C1,host.name=ignored"
     profile = oldflame.record("--backend", backend, "--label", "env=prod", "--", *chain)
-    attributes = {"host": "host.name", "service_name": "service.name", "pid": "process.pid",
-                  "comm": "process.executable.name", "thread_name": "thread.name",
-                  "container_id": "container.id"}
+    attributes = {"host": "host.name", "service_name": "service.name",
+                  "container_id": "container.id",
+                  "comm": "process.executable.name", "thread_name": "thread.name"}
     build_ids = {mapping.file: mapping.build_id for mapping in profile.mappings}
     expected, decoded = Counter(), Counter()
     for sample in profile.samples:
-        labels = {attributes.get(key, key): value for key, value in sample.labels.items()}
+        labels = {attributes.get(key, key): value for key, value in sample.labels.items()
+                  if key != "pid"}
         stack = tuple((f.address, f.mapping, f.name, f.file, f.line) for f in sample.frames)
-        for kind, value in zip(profile.types, sample.values):
-            everything = frozenset({**labels, "region": "eu,1"}.items())
-            expected[kind.removesuffix("[dflt]"), stack, everything] += value
+        expected[stack,
+                 frozenset({**labels, "region": "eu,1"}.items())] += sample.values[1] / 1001001
     for sample in received():
+        assert sample["resource"].pop("host.id") and sample["type"] == "samples/count"
         labels = {k: str(v) for k, v in {**sample["resource"], **sample["attributes"]}.items()}
         stack = tuple((at["address"], at["file"], *line)
                       for at in sample["stack"] for line in at["lines"] or [("", "", 0)])
-        [value] = sample["values"]
-        decoded[sample["type"], stack, frozenset(labels.items())] += value
-        assert sample["period"] == "1001001 cpu/nanoseconds" and sample["duration"] > 0
-        assert isinstance(sample["resource"]["process.pid"], int)
-        for at in (at for at in sample["stack"] if at["file"]):
+        decoded[stack, frozenset(labels.items())] += len(sample["timestamps"])
+        assert not sample["values"] and sample["period"] == "1001001 cpu/nanoseconds"
+        assert all(0 <= time - sample["time"] < sample["duration"] for time in sample["timestamps"])
+        for at in sample["stack"]:
             kind = "kernel" if at["file"].startswith("[kernel") else "native"
             assert at["attributes"] == {"profile.frame.type": kind}
-            assert at["mapping"].get("process.executable.build_id.gnu", "") == build_ids[at["file"]]
-    assert decoded == expected and profile.count > 100
+            assert at["mapping"].get("process.executable.build_id.gnu",
+                                     "") == build_ids.get(at["file"], "")
+            if at["file"].startswith("/"):
+                assert at["mapping"]["process.executable.build_id.htlhash"] == \
+                    htlhash_of(at["file"])
+    # Only what is [unsampled] is no multiple of the period.
+    assert all(abs(decoded[key] - expected[key]) < 1
+               for key in {*decoded, *expected}) and profile.count > 100
 
     ids = {"trace_id": "ab" * 16, "span_id": "01" * 8}
     spool(oldflame, [(["traced"], 1, {**ids, "state": "waiting"})])
     flush(oldflame, backend)
     assert received()[-1]["link"] == list(ids.values())
     assert received()[-1]["attributes"] == {"state": "waiting"}
+
+    before = len(received())
+    spool(oldflame, [([f"f{n}" for n in range(1500)], 300_000,
+                      {f"k8s.key{n}": "v" for n in range(32)} | {"service.version": "2"})])
+    flush(oldflame, backend)
+    [large] = received()[before:]
+    assert [at["lines"][0][0] for at in large["stack"]] == [
+        *(f"f{n}" for n in range(500)), "[frames left out]", *(f"f{n}" for n in range(1001, 1500))]
+    assert (large["values"], len(large["timestamps"])) == ([300_000], 1)
+    assert len(large["resource"]) == 21 and "service.version" in large["resource"]
+
+
+def test_otlp_sends_no_service_twice(oldflame):
+    """Pyroscope keeps the part of a request that came before its rate limit."""
+    spool(oldflame,
+          [(["f"], 1, {"service_name": f"service-{pid % 3}", "pid": pid}) for pid in range(30)])
+    with Server(in_turn(200, (429, {"Retry-After": "600"}, b""), 200)) as server:
+        flush(oldflame, f"otlp={server.url} compression=none", status=75)
+        flush(oldflame, f"otlp={server.url} compression=none")
+    assert [re.findall(rb"service-(\d)", body)
+            for body in server.bodies] == [[b"0"], [b"1"], [b"1"], [b"2"]]
+
+
+@pytest.mark.parametrize("kind", ["pyroscope", "otlp"])
+@pytest.mark.parametrize("answer", [
+    (400, {}, b'{"message": "invalid labels {__name__=\\"process_cpu\\", role=\\"HTTPS\\"}"}'),
+    (429, {},
+     b"Maximum active series limit exceeded (5000/5000), reduce the number of active streams")])
+def test_a_refused_series_holds_back_no_other(oldflame, kind, answer):
+    spool(oldflame, [(["f"], 1, {"service_name": name}) for name in ("new", "known")], age=90)
+    spool(oldflame)
+    with Server(in_turn(answer, 200)) as server:
+        flush(oldflame, f"{kind}={server.url}", status=1)
+    assert (len(server.requests), len(stored(oldflame, "refused")),
+            stored(oldflame, "spool")) == (3, 1, [])
 
 
 SIGN_IN = b'<!DOCTYPE html><html><form action="/login"><input type="password"></form></html>'
@@ -425,3 +477,12 @@ def test_a_backends_line_as_people_type_it(cold_oldflame, tmp_path, line):
             assert done.returncode == 0, done.stderr
     assert [(request.path, request.headers["X-Scope-OrgID"], request.headers["Authorization"])
             for request in server.requests] == [("/in", "ops", "Bearer abc=")] * 2
+
+
+def test_a_token_in_utf_16_is_not_sent(cold_oldflame, tmp_path):
+    (tmp_path / "token").write_bytes("abc".encode("utf-16"))
+    spool(cold_oldflame)
+    with Server() as server:
+        log = flush(cold_oldflame, f"http={server.url} bearer-token-file={tmp_path}/token",
+                    status=75)
+    assert "save it as UTF-8" in log and not server.requests

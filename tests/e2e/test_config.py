@@ -144,3 +144,13 @@ def test_an_error_in_the_environment_names_the_variable(oldflame):
 def test_secrets_are_hidden(oldflame, tmp_path):
     done = oldflame("config", *write(tmp_path, "backend = http=https://me:hunter2@localhost/x"))
     assert "localhost/x" in done.stdout and "hunter2" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("line, shown", [
+    ("frequency = 49Hz", "frequency = 49Hz"), ("frequency = 2 kHz", "frequency = 2 kHz"),
+    ("backend =", "event = cpu"),
+    ("backend = pyroscope = http://a", "backend = pyroscope=http://a")])
+def test_lines_that_mean_one_thing(cold_oldflame, tmp_path, line, shown):
+    (tmp_path / "conf").write_text(line)
+    done = cold_oldflame("config", "-c", "conf")
+    assert done.returncode == 0 and shown in done.stdout, done.stderr

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -139,6 +140,37 @@ def sdk_python():
         run(folder / "bin/pip", "install", "--quiet", SDK)
         (folder / "ready").touch()
     return folder / "bin/python"
+
+
+@pytest.fixture(scope="session")
+def packaged_python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", folder)
+    run(folder / "bin/pip", "install", "--quiet", "--no-compile", SDK, "gevent", "uvloop",
+        ROOT / "libspan/python")
+    return folder / "bin/python"
+
+
+@needs_root
+def test_the_python_package_needs_no_code(warm_oldflame, packaged_python):
+    warm_oldflame.env["LD_LIBRARY_PATH"] = str(LIBRARY.parent)
+    for mode in ("threads", "asyncio", "gevent", "uvloop"):
+        done = warm_oldflame("record", "-F", 999, "--symbolize", "remote", "-o",
+                             warm_oldflame.output, "--",
+                             packaged_python, "-B", PROGRAMS / "concurrent_requests.py", mode)
+        assert done.returncode == 0, done.stderr
+        span_ids, verdicts = json.loads(done.stdout), Counter()
+        for sample in pprof.read(warm_oldflame.output).samples:
+            for work in (name for name in sample.names
+                         if re.fullmatch(r"work_(\d+|untraced)", name)):
+                found = sample.labels.get("span_id")
+                verdicts["wrong" if found not in (None, span_ids.get(work)) else
+                         "untraced" if work not in span_ids else "right" if found
+                         else "none"] += sample.count
+        print(mode, verdicts)
+        assert not verdicts["wrong"] and verdicts["right"] + verdicts["none"] > 200, \
+            (mode, verdicts)
+        assert mode == "uvloop" or verdicts["none"] < 0.05 * verdicts["right"], (mode, verdicts)
 
 
 def test_the_span_processor_with_the_opentelemetry_sdk(oldflame, sdk_python):

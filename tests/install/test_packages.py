@@ -165,12 +165,18 @@ def test_the_deb_installs_runs_and_purges(tmp_path):
 @needs_root
 def test_the_rpm_installs_runs_and_is_removed(tmp_path):
     shared = in_sandbox(tmp_path, """
+        rm -f /usr/bin/systemctl && install /dev/null /usr/bin/systemctl
+        rpm --force-debian --nodeps -i oldflame.rpm
+        test ! -e /etc/rc.d/init.d/oldflame
+        rpm --force-debian -e oldflame
+        rm /usr/bin/systemctl
         rpm --force-debian --nodeps -i oldflame.rpm
         id oldflame
         oldflame record -F 999 -- ./chain
         /etc/rc.d/init.d/oldflame start
         rpm --force-debian -e oldflame
         test ! -e /usr/bin/oldflame
+        test ! -e /etc/rc.d/init.d/oldflame
         ps -e -o stat=,comm= >left
     """)
     assert_right_stacks(shared / "oldflame.pb.gz")

@@ -9,7 +9,7 @@ import uuid
 
 import pprof
 from harness import wait_until
-from shipping import message, recipe
+from shipping import message, recipe, stored
 
 HOURS = 3600
 
@@ -23,6 +23,12 @@ class RealServer:
         self.url, self.oldflame, self.run = url, oldflame, uuid.uuid4().hex
         config = recipe(type(self).__name__, **{self.example_url: url})[0]
         self.backend = config.split(" = ")[1].strip()
+
+    def deliver(self, backend):
+        """However often the server's rate limit interrupts it."""
+        wait_until(lambda: self.oldflame("flush", "--backend",
+                                         f"{backend} name=b").returncode != 75, "the delivery")
+        assert not stored(self.oldflame, "refused")
 
     def query(self, cpu_seconds, **labels):
         """This run's merged CPU profile, once it has reached that much CPU time."""

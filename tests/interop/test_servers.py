@@ -58,7 +58,27 @@ def test_pyroscope_refuses_what_is_too_old(pyroscope):
     assert pprof.read(*stored(pyroscope.oldflame, "refused")).count == 3
 
 
-def test_pyroscope_takes_otlp(pyroscope):
-    spool(pyroscope.oldflame, [(["leaf", "main"], 3, {"run": pyroscope.run})])
-    flush(pyroscope.oldflame, f"otlp={pyroscope.url} tenant=ops")
-    assert stacks(pyroscope.query(0.03, service_name="shop")) == {("leaf", "main"): 3 * PERIOD}
+def by_both_routes(pyroscope):
+    for backend in (pyroscope.backend, f"otlp={pyroscope.url} tenant=ops"):
+        pyroscope.run += "x"
+        yield backend
+
+
+def test_pyroscope_shows_all_of_many_processes_and_stacks(pyroscope):
+    for backend in by_both_routes(pyroscope):
+        labels = {"run": pyroscope.run, **{f"k8s.key{n}": "v" for n in range(32)}}
+        samples = [([f"f{i % 200}", f"g{i // 200}"], 1 + i % 3,
+                    {"run": pyroscope.run, "pid": i % 999})
+                   for i in range(20_000)] + [(["labelled"], 5, labels)]
+        spool(pyroscope.oldflame, samples)
+        pyroscope.deliver(backend)
+        expected = {tuple(stack): count * PERIOD for stack, count, _ in samples}
+        assert stacks(pyroscope.query(sum(expected.values()) / 1e9)) == expected
+
+
+def test_pyroscope_keeps_both_ends_of_a_deep_stack(pyroscope):
+    for backend in by_both_routes(pyroscope):
+        spool(pyroscope.oldflame, [([f"f{n}" for n in range(3000)], 3, {"run": pyroscope.run})])
+        pyroscope.deliver(backend)
+        [stack] = stacks(pyroscope.query(0.03))
+        assert (stack[0], stack[500], stack[-1]) == ("f0", "[frames left out]", "f2999")
