@@ -44,13 +44,15 @@ enum attach_result language_attach(const struct language_ops *ops, void *context
         shared->stack = allocate_uninherited(sizeof *shared->stack);
     }
     struct language *language = *state = NEW(struct language);
-    *language = (struct language){ops,
-                                  shared,
-                                  process,
-                                  build,
-                                  ++shared->last_serial,
-                                  file->bias,
-                                  {&ops->interpreter, language, process, .bias = file->bias}};
+    *language = (struct language){
+        .ops = ops,
+        .shared = shared,
+        .process = process,
+        .build = build,
+        .serial = ++shared->last_serial,
+        .bias = file->bias,
+        .interpreter = {&ops->interpreter, language, process, .bias = file->bias},
+    };
     language_remember_build(language);
     return ATTACH_DONE;
 }

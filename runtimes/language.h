@@ -51,6 +51,7 @@ struct language {
     struct language_build build;
     uint64_t serial, bias;
     struct interpreter interpreter;
+    bool has_jit; /* for the language to set */
 };
 
 /* These serve in a struct runtime. */

@@ -99,6 +99,30 @@ static uint64_t word_of_env(struct remote_cache *cache, uint64_t address)
     return bytes ? memory_value(bytes, address, WORD_SIZE) : 0;
 }
 
+/* YJIT makes a frame current before it fills it in, so the innermost may still show the one that
+ * lay there before. Its environment is written first, and a method's names its code. */
+static bool is_filled_in(const struct language *ruby, struct remote_cache *cache, uint64_t ep,
+                         uint64_t flags, uint64_t iseq)
+{
+    /* vm_core.h, internal/imemo.h and method.h, from 3.1 on. */
+    enum {
+        MAGIC_METHOD = 0x1111,
+        MAGIC_RESCUE = 0x7888,
+        IMEMO_MASK = 0xf01f,
+        IMEMO_SVAR = 0x201a,
+        SVAR_METHOD = 8,
+        DEF_ISEQ = 8,
+    };
+    const uint64_t magic = flags >> 16 & 0x7fff;
+    if (magic != MAGIC_METHOD)
+        return flags & 1 && magic && (magic % MAGIC_METHOD == 0 || magic == MAGIC_RESCUE);
+    uint64_t entry = word_of_env(cache, ep - 2 * WORD_SIZE);
+    if ((remote_word(ruby->process, entry) & IMEMO_MASK) == IMEMO_SVAR)
+        entry = remote_word(ruby->process, entry + SVAR_METHOD);
+    const uint64_t definition = remote_word(ruby->process, entry + RUBY_METHOD_DEF);
+    return remote_word(ruby->process, definition + DEF_ISEQ) == iseq;
+}
+
 static bool add_frame(struct language *ruby, struct remote_cache *cache,
                       const struct memory *frames, uint64_t cfp, bool is_innermost)
 {
@@ -119,6 +143,9 @@ static bool add_frame(struct language *ruby, struct remote_cache *cache,
     /* The latter is a block that is written in C. YJIT leaves the pc of a new frame unset. */
     const bool is_c_block = !pc && !is_innermost;
     if ((flags & layout->magic.mask) == layout->magic.dummy || !is_pointer(iseq) || is_c_block)
+        return true;
+    if (is_innermost && ruby->has_jit && !(flags & layout->magic.finish) &&
+        !is_filled_in(ruby, cache, ep, flags, iseq))
         return true;
     if (!language_function(ruby, iseq, &function))
         return !pc;
@@ -173,6 +200,7 @@ static enum attach_result attach(void *shared, struct runtime_process *process,
 static enum generated_step step(void *state, const struct memory *stack, struct walk *walk)
 {
     struct language *ruby = state;
+    ruby->has_jit = ruby_layout(ruby)->major >= 3;
     return generated_step_by_search(ruby->process, stack, walk,
                                     pairing_spare_walk(ruby->shared->pairing))
                ? GENERATED_STEPPED
