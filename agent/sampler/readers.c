@@ -18,19 +18,24 @@
 #define LATEST_WAKE (60 * NS_PER_US)
 #define LATEST_REALTIME_WAKE (2 * NS_PER_MS)
 /* How long a reader keeps its CPU while another thread has the lock. */
-#define LONGEST_QUEUING (150 * NS_PER_US)
+#define LONGEST_QUEUING (400 * NS_PER_US)
+/* How long the holder of the lock waits for another CPU's reader to wake, and then to answer. CPUs
+ * whose timers fire together would otherwise take each other's samples early, every time. */
+#define LONGEST_WAIT_FOR_WAKE (250 * NS_PER_US)
 #define LONGEST_ANSWER (20 * NS_PER_US)
 
 /* A reader takes at most this part of its CPU's time, of which so much can be saved up. */
 #define SHARE_OF_CPU 4
 #define MOST_ALLOWANCE (20 * NS_PER_MS)
+#define LONGEST_REST NS_PER_SECOND
 /* One that runs for longer without a pause becomes an ordinary thread. The second is for one that
  * fails to, and makes the kernel end the sampler. */
 #define LONGEST_REALTIME_RUN_US 10000
 #define FATAL_REALTIME_RUN_US 2000000
 
-struct switch_counts {
+struct thread_usage {
     long voluntary, involuntary;
+    int64_t cpu_time;
 };
 
 struct reader {
@@ -41,11 +46,12 @@ struct reader {
     void *stack;
     sem_t has_started;
     int64_t allowance;
+    bool is_resting;
 
     /* Others read these only while `woke_at` is not 0, which it is unless it holds its CPU. */
     bool is_realtime;
     int64_t slept_at, woke_at;
-    struct switch_counts before_sleep;
+    struct thread_usage before_sleep;
     uint64_t checks; /* rises each time that it has found itself holding on */
 };
 
@@ -70,18 +76,20 @@ static void on_long_run(int number)
             (uint64_t[]){LONGEST_REALTIME_RUN_US, FATAL_REALTIME_RUN_US});
 }
 
-static struct switch_counts count_own_switches(void)
+static struct thread_usage own_usage(void)
 {
     struct rusage usage = {.ru_nvcsw = 0};
     getrusage(RUSAGE_THREAD, &usage);
-    return (struct switch_counts){usage.ru_nvcsw, usage.ru_nivcsw};
+    return (struct thread_usage){usage.ru_nvcsw, usage.ru_nivcsw,
+                                 (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
+                                     (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US};
 }
 
 /* Whether the caller has slept just once, and then kept its CPU. No ordinary thread can take that
  * from a real-time one. */
 static bool has_kept_cpu(const struct reader *self)
 {
-    struct switch_counts now = count_own_switches();
+    struct thread_usage now = own_usage();
     return now.voluntary == self->before_sleep.voluntary + 1 &&
            (now.involuntary == self->before_sleep.involuntary ||
             (self->is_realtime && !was_demoted));
@@ -133,11 +141,17 @@ static void take_turn(struct reader *self, int64_t woke_at)
 static void keep_to_share(struct reader *self, int64_t woke_at)
 {
     int64_t now = monotonic_ns();
-    self->allowance = MIN(self->allowance + (now - self->slept_at) / SHARE_OF_CPU, MOST_ALLOWANCE) -
-                      MIN(now - woke_at, MOST_ALLOWANCE);
+    int64_t used = now - woke_at;
+    /* Much of a long turn may have been spent waiting. */
+    if (used > MOST_ALLOWANCE)
+        used = own_usage().cpu_time - self->before_sleep.cpu_time;
+    self->allowance =
+        MIN(self->allowance + (now - self->slept_at) / SHARE_OF_CPU, MOST_ALLOWANCE) - used;
     if (self->allowance >= 0)
         return;
-    usleep((useconds_t)(-self->allowance * SHARE_OF_CPU / NS_PER_US));
+    STORE(self->is_resting, true);
+    usleep((useconds_t)(MIN(-self->allowance * SHARE_OF_CPU, LONGEST_REST) / NS_PER_US));
+    STORE(self->is_resting, false);
     self->allowance = 0;
 }
 
@@ -166,7 +180,7 @@ static void *run_reader(void *argument)
             was_demoted = self->is_realtime = false;
             readers->ask_for_priority(readers->context, self->tid);
         }
-        self->before_sleep = count_own_switches();
+        self->before_sleep = own_usage();
         self->slept_at = monotonic_ns();
         sigwaitinfo(&sample, NULL);
         int64_t woke_at = monotonic_ns();
@@ -275,7 +289,9 @@ bool readers_were_woken_by(const struct readers *readers, int cpu, int64_t taken
     int64_t woke_at = LOAD(reader->woke_at);
     /* We may have seen the sample before its own reader has. */
     while (!woke_at && reader != readers->draining && cpu != readers->locking_cpu &&
-           monotonic_ns() - taken_at < LONGEST_ANSWER)
+           !LOAD(reader->is_resting) &&
+           monotonic_ns() - taken_at <
+               (LOAD(reader->is_realtime) ? LONGEST_WAIT_FOR_WAKE : LONGEST_ANSWER))
         woke_at = LOAD(reader->woke_at);
     if (!woke_at || !taken_at)
         return woke_at && reader->is_realtime;
