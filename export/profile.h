@@ -34,6 +34,7 @@
 #define LABEL_TRIGGER "trigger"
 #define LABEL_TRACE "trace_id"
 #define LABEL_SPAN "span_id"
+#define LABEL_PREFIX_PPROF "pprof." /* of the labels that a Go program gives its goroutines */
 #define LABEL_TID "tid"
 #define LABEL_TIME "timestamp"
 #define LABEL_BASE "pprof::base" /* in a comparison */

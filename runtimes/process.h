@@ -20,6 +20,8 @@ struct runtime_process {
     /* Where `is_thread_stopped`: whether that has held for all that was read before this call.
      * `copy` is the sample's stack. */
     bool (*has_stayed_stopped)(void *context, const struct memory *copy);
+    /* The address that get_robust_list gives for the sample's thread, or 0. */
+    uint64_t (*find_robust_list)(void *context);
     void *context;
 
     struct frame_names *names;

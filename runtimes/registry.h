@@ -10,7 +10,9 @@
     ENTRY(RUNTIME_RUBY, ruby_runtime)                                                              \
     ENTRY(RUNTIME_PERL, perl_runtime)                                                              \
     ENTRY(RUNTIME_V8, v8_runtime)                                                                  \
-    ENTRY(RUNTIME_JIT, jit_runtime)
+    ENTRY(RUNTIME_JIT, jit_runtime)                                                                \
+    ENTRY(RUNTIME_GO, go_runtime)                                                                  \
+    ENTRY(RUNTIME_THREAD_CONTEXT, thread_context_runtime)
 
 #define RUNTIME_ID(id, definition) id,
 enum runtime_id {

@@ -8,6 +8,7 @@
 #include "compat/error.h"
 #include "runtimes/remote.h"
 #include "runtimes/symbols.h"
+#include "runtimes/thread_labels.h"
 
 enum attach_result {
     ATTACH_DONE,
@@ -35,7 +36,7 @@ enum added_frames {
 #define NATIVE_ONLY "native frames only"
 
 struct runtime {
-    const char *mapping_name; /* of its frames in a profile */
+    const char *mapping_name; /* of its frames in a profile, if it gives any */
     /* Its frames change as the thread runs, so each sample is to be read at once. */
     bool needs_stopped_thread;
     bool has_generated_code_in_file; /* `step` is called for what has no CFI in the marked file too
@@ -51,7 +52,7 @@ struct runtime {
     /* By its base name, as soon as it is mapped. */
     bool (*recognizes)(const char *file_name);
     /* By a symbol or a section that it has, once a sample passes through it. Ends with NULL. Only
-     * large functions count. */
+     * large functions and exported thread-local variables count. */
     const char *const *marks;
     /* Sets *state only with ATTACH_DONE. A fork or an exec starts afresh. */
     enum attach_result (*attach)(void *shared, struct runtime_process *process,
@@ -70,4 +71,8 @@ struct runtime {
     enum added_frames (*finish)(void *state, const struct runtime_sample *sample);
     /* The last chance, before a window closes, to fill in what frame_names_reserve gave. */
     void (*complete_names)(void *state);
+
+    /* Optional, and called only while the thread stands still. False if it could not tell. */
+    bool (*read_labels)(void *state, const struct runtime_sample *sample,
+                        struct thread_labels *labels);
 };

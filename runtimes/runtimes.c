@@ -163,6 +163,25 @@ enum added_frames attachments_finish(const struct attachments *attachments,
     return added;
 }
 
+bool attachments_read_labels(struct attachments *attachments, const struct runtime_sample *sample,
+                             struct thread_labels *labels)
+{
+    const struct runtime_process *process = &attachments->process;
+    bool is_read = true;
+    for (size_t id = 0; id < RUNTIME_COUNT; id++)
+        if (attachments->each[id].is_attached && runtime_registry[id]->read_labels)
+            is_read &=
+                process->is_thread_stopped &&
+                runtime_registry[id]->read_labels(attachments->each[id].state, sample, labels);
+    if (thread_labels_are_empty(labels))
+        return is_read || !attachments->has_shown_span;
+    attachments->has_shown_span |= labels->trace_id[0] || labels->span_id[0];
+    if (process->has_stayed_stopped(process->context, &sample->stack))
+        return true;
+    *labels = (struct thread_labels){.count = 0};
+    return !attachments->has_shown_span;
+}
+
 void attachments_complete_names(const struct attachments *attachments)
 {
     for (size_t id = 0; id < RUNTIME_COUNT; id++)

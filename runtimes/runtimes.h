@@ -32,6 +32,7 @@ struct attachments {
     struct runtimes *runtimes;
     struct runtime_process process;
     struct attachment each[RUNTIME_COUNT];
+    bool has_shown_span;
 };
 
 /* Whether a runtime has yet to be attached or refused. */
@@ -52,6 +53,9 @@ enum generated_step attachments_step(const struct attachments *attachments,
                                      const struct memory *stack, struct walk *walk);
 enum added_frames attachments_finish(const struct attachments *attachments,
                                      const struct runtime_sample *sample);
+/* False, with `labels` left empty, if the process has spans and this sample's could not be read. */
+bool attachments_read_labels(struct attachments *attachments, const struct runtime_sample *sample,
+                             struct thread_labels *labels);
 void attachments_complete_names(const struct attachments *attachments);
 /* Appends a line for each runtime. */
 void attachments_describe(struct attachments *attachments, struct buffer *out);

@@ -73,7 +73,8 @@ uint64_t find_marks(Elf *elf, const char *const *names, size_t count)
                              : NULL;
         GElf_Sym symbol;
         for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
-            if (symbol.st_size >= (is_exported ? LEAST_EXPORTED_MARK : LEAST_OWN_MARK))
+            if (symbol.st_size >= (is_exported ? LEAST_EXPORTED_MARK : LEAST_OWN_MARK) ||
+                (is_exported && GELF_ST_TYPE(symbol.st_info) == STT_TLS))
                 found |= mark_of(elf_strptr(elf, header.sh_link, symbol.st_name), names, count);
     }
     return found;

@@ -21,23 +21,6 @@ void go_lines_map_parts(const struct go_table *table, span_list *parts)
                                                               (uint32_t)(i / FUNCTIONS_PER_PART)});
 }
 
-/* Pairs of a zigzag change of value and a distance in instructions, up to a change of 0. */
-static void decode_values(const struct go_line_reader *reader, uint32_t offset, span_list *values)
-{
-    values->count = 0;
-    struct cursor pairs = cursor_from(reader->table->values, offset);
-    struct address_span span = {.end = reader->function.start, .value = NO_VALUE};
-    while (offset && span.end < reader->function.end) {
-        uint32_t change = (uint32_t)cursor_varint(&pairs);
-        span.value += change >> 1 ^ -(change & 1);
-        span.start = span.end;
-        span.end += (uint32_t)cursor_varint(&pairs) * reader->table->instruction_size;
-        if (pairs.failed || (!change && values->count))
-            break;
-        ARRAY_PUSH(*values, span);
-    }
-}
-
 /* Also lowers *end to where the value changes. */
 static uint32_t value_at(const span_list *values, uint64_t address, uint64_t *end)
 {
@@ -92,9 +75,9 @@ static uint32_t frame_at(struct go_line_reader *reader, uint64_t address)
 static void add_function(struct go_line_reader *reader)
 {
     const struct go_function *function = &reader->function;
-    decode_values(reader, function->file_values, &reader->files);
-    decode_values(reader, function->line_values, &reader->lines);
-    decode_values(reader, function->inline_values, &reader->calls);
+    go_table_values(reader->table, &reader->function, function->file_values, &reader->files);
+    go_table_values(reader->table, &reader->function, function->line_values, &reader->lines);
+    go_table_values(reader->table, &reader->function, function->inline_values, &reader->calls);
     reader->tree = go_table_inline_tree(reader->table, function);
     uint64_t frame_end = 0;
     struct table_piece piece = {0};
@@ -137,7 +120,7 @@ struct address_span go_lines_tree_extent(const struct go_table *table)
         if (function.inline_tree >= last.function.inline_tree)
             last.function = function;
     }
-    decode_values(&last, last.function.inline_values, &last.calls);
+    go_table_values(table, &last.function, last.function.inline_values, &last.calls);
     uint64_t count = 0;
     ARRAY_EACH (call, last.calls)
         count = MAX(count, (uint32_t)(call->value + 1));

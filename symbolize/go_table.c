@@ -3,7 +3,8 @@
 #include "symbolize/memory_cap.h"
 
 #define INLINE_INDEX_VALUES 2 /* PCDATA_InlTreeIndex */
-#define INLINE_TREE_DATA 3    /* FUNCDATA_InlTree */
+#define FUNC_FLAG_SP_WRITE 2
+#define INLINE_TREE_DATA 3 /* FUNCDATA_InlTree */
 
 /* Positions of words in the runtime's `moduledata`. That of `gofunc` moves between releases. */
 #define MODULE_END_OF_FUNCTIONS 13
@@ -103,7 +104,8 @@ bool go_table_open(struct go_table *table, const struct elf_file *file)
 static void read_optional_data(const struct go_table *table, struct cursor *fields,
                                uint32_t value_count, struct go_function *function)
 {
-    cursor_take(fields, 3);
+    function->writes_sp = cursor_u16(fields) >> 8 & FUNC_FLAG_SP_WRITE;
+    cursor_take(fields, 1);
     uint8_t data_count = cursor_u8(fields);
     struct cursor values = cursor_from(*fields, 4 * INLINE_INDEX_VALUES);
     function->inline_values = value_count > INLINE_INDEX_VALUES ? cursor_u32(&values) : 0;
@@ -125,7 +127,8 @@ bool go_table_function(const struct go_table *table, uint64_t position,
     struct cursor fields = cursor_from(table->functions, cursor_word(&entry, size) + size);
     function->end = table->text + cursor_word(&entry, size);
     function->name = cursor_u32(&fields);
-    cursor_take(&fields, 12); /* args, deferreturn, pcsp */
+    cursor_take(&fields, 8); /* args, deferreturn */
+    function->sp_values = cursor_u32(&fields);
     function->file_values = cursor_u32(&fields);
     function->line_values = cursor_u32(&fields);
     uint32_t value_count = cursor_u32(&fields);
@@ -134,6 +137,55 @@ bool go_table_function(const struct go_table *table, uint64_t position,
     read_optional_data(table, &fields, value_count, function);
     memory_cap_note_read(KIB);
     return position < table->function_count && !entry.failed && !fields.failed;
+}
+
+bool go_table_function_at(const struct go_table *table, uint64_t address,
+                          struct go_function *function)
+{
+    for (uint64_t low = 0, high = table->function_count; low < high;) {
+        const uint64_t middle = low + (high - low) / 2;
+        if (!go_table_function(table, middle, function))
+            return false;
+        if (address < function->start)
+            high = middle;
+        else if (address >= function->end)
+            low = middle + 1;
+        else
+            return true;
+    }
+    return false;
+}
+
+bool go_table_function_named(const struct go_table *table, const char *name,
+                             struct go_function *function)
+{
+    /* A program that lacks the name is spared the search of its functions. */
+    const size_t size =
+        table->units.at > table->names.at ? (size_t)(table->units.at - table->names.at) : 0;
+    const uint8_t *found =
+        size ? memmem(table->names.at, MIN(size, table->names.left), name, strlen(name) + 1) : NULL;
+    for (uint64_t i = 0; found && go_table_function(table, i, function); i++)
+        if (function->name == found - table->names.at)
+            return true;
+    return false;
+}
+
+/* Pairs of a zigzag change of value and a distance in instructions, up to a change of 0. */
+void go_table_values(const struct go_table *table, const struct go_function *function,
+                     uint32_t offset, span_list *values)
+{
+    values->count = 0;
+    struct cursor pairs = cursor_from(table->values, offset);
+    struct address_span span = {.end = function->start, .value = UINT32_MAX};
+    while (offset && span.end < function->end) {
+        uint32_t change = (uint32_t)cursor_varint(&pairs);
+        span.value += change >> 1 ^ -(change & 1);
+        span.start = span.end;
+        span.end += (uint32_t)cursor_varint(&pairs) * table->instruction_size;
+        if (pairs.failed || (!change && values->count))
+            break;
+        ARRAY_PUSH(*values, span);
+    }
 }
 
 const char *go_table_name(const struct go_table *table, uint32_t name)

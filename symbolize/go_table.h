@@ -28,7 +28,8 @@ struct go_table {
 struct go_function {
     uint64_t start, end;
     uint32_t name, unit, start_line;
-    uint32_t file_values, line_values, inline_values;
+    bool writes_sp; /* in ways that the table does not follow */
+    uint32_t sp_values, file_values, line_values, inline_values;
     uint64_t inline_tree; /* an address in Go 1.16, later an offset; UINT32_MAX without one */
 };
 
@@ -41,6 +42,13 @@ struct go_call {
 bool go_table_open(struct go_table *table, const struct elf_file *file);
 bool go_table_function(const struct go_table *table, uint64_t position,
                        struct go_function *function);
+bool go_table_function_at(const struct go_table *table, uint64_t address,
+                          struct go_function *function);
+bool go_table_function_named(const struct go_table *table, const char *name,
+                             struct go_function *function);
+/* Each step of one of a function's tables of values: a span of code, and its value. */
+void go_table_values(const struct go_table *table, const struct go_function *function,
+                     uint32_t offset, span_list *values);
 const char *go_table_name(const struct go_table *table, uint32_t name);
 /* Empty if the file lacks it. */
 struct cursor go_table_inline_tree(const struct go_table *table,

@@ -22,6 +22,8 @@ struct image {
     volatile bool is_in_libdw; /* for a handler of faults, which a damaged file can cause there */
 
     debug_file_opener *open_debug_file;
+    /* Optional: how far Go's own table puts SP below the return address there, or 0. */
+    uint32_t (*go_frame_size)(const struct image *image, uint64_t address);
     void *context;
     Dwarf *dwarf; /* holds .debug_frame alone */
     uint64_t debug_frame_shift;

@@ -183,6 +183,14 @@ static bool finds_no_return(struct rule rule)
 struct rule rule_from_code(const struct image *image, uint64_t address, bool is_return_address)
 {
     struct rule rule = scan(image, address, is_return_address);
+    /* Go's assembly may use BP for data, and a stack that has moved may hold old values of it. */
+    const struct machine *machine = image->machine;
+    const bool has_table = image->is_go && image->go_frame_size && rule.kind != RULE_SCANNED &&
+                           rule.kind != RULE_SIGNAL_CONTEXT && machine == machine_of_elf(EM_X86_64);
+    const uint32_t size = has_table ? image->go_frame_size(image, address) : 0;
+    if (size >= machine->word_size && size < MIB)
+        return (struct rule){(int32_t)(size + machine->word_size), RULE_SCANNED, machine->sp,
+                             .return_slot = -1, .saved_slot = {-2}};
     /* A library's entry may be any function, but that one returns. */
     if (finds_no_return(rule) && image->entry && address - image->entry < ENTRY_STUB_SIZE &&
         finds_no_return(scan(image, image->entry, false)))

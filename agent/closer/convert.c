@@ -4,6 +4,7 @@
 
 #include "agent/closer/seconds.h"
 #include "compat/buffer.h"
+#include "runtimes/thread_labels.h"
 
 /* The numbers in these tables are one more than they stand for, so that 0 means "not yet". */
 struct converter {
@@ -102,9 +103,12 @@ static uint32_t add_labels(struct converter *converter, const struct label_set *
         {LABEL_STACK, is_inferred ? "inferred" : ""},
         {LABEL_STATE, off_cpu_state_names[wait]},
     };
-    struct profile_label labels[COUNT_OF(texts) + 3 + MAX_RESOURCE_ATTRIBUTES] = {{0}};
+    struct profile_label labels[COUNT_OF(texts) + 3 + MAX_RESOURCE_ATTRIBUTES + MAX_THREAD_LABELS] =
+        {{0}};
     size_t count =
-        resource_labels(profile, string_table_get(strings, label_set->attributes), labels);
+        labels_of_lines(profile, "", string_table_get(strings, label_set->attributes), labels);
+    count += labels_of_lines(profile, LABEL_PREFIX_PPROF,
+                             string_table_get(strings, label_set->thread_labels), labels + count);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (*texts[i][1]) {
             labels[count].key = profile_string(profile, texts[i][0]);

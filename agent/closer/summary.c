@@ -33,6 +33,7 @@ static const char *const span_miss_texts[SPAN_MISS_COUNT] = {
     [SPAN_OVERWRITTEN] = "the log had been overwritten; mark fewer spans",
     [SPAN_TIME_IN_DOUBT] = "the clocks could not tell which it was",
     [SPAN_UNREADABLE] = "the process or thread had gone, or had no readable log",
+    [SPAN_READ_LATE] = "the thread had run on before it could be read",
     [SPAN_WINDOW_FULL] = "too many distinct spans or timestamps; capture for less time",
 };
 

@@ -7,9 +7,8 @@ const char *const loss_reason_names[LOSS_REASON_COUNT] = {
 };
 
 const char *const span_miss_names[SPAN_MISS_COUNT] = {
-    [SPAN_OVERWRITTEN] = "overwritten",
-    [SPAN_TIME_IN_DOUBT] = "time_in_doubt",
-    [SPAN_UNREADABLE] = "unreadable",
+    [SPAN_OVERWRITTEN] = "overwritten", [SPAN_TIME_IN_DOUBT] = "time_in_doubt",
+    [SPAN_READ_LATE] = "read_late",     [SPAN_UNREADABLE] = "unreadable",
     [SPAN_WINDOW_FULL] = "window_full",
 };
 

@@ -20,6 +20,7 @@ enum span_miss {
     SPAN_OVERWRITTEN,
     SPAN_TIME_IN_DOUBT,
     SPAN_UNREADABLE,
+    SPAN_READ_LATE,
     SPAN_WINDOW_FULL, /* it has no timestamp either */
     SPAN_MISS_COUNT,
     SPAN_NOT_MISSED = SPAN_MISS_COUNT,

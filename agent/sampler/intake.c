@@ -116,6 +116,7 @@ struct user_side {
     size_t walked; /* frames that the copy gave */
     uint64_t time;
     enum added_frames added;
+    uint32_t label_set;
     struct memory stack;
     bool has_live_stack; /* read from the thread, in place of the kernel's copy */
 };
@@ -195,9 +196,15 @@ static void walk_user_side(void *argument)
     } else {
         walk_chain(unwinder, side->chain, walk);
     }
-    if (walk->end != WALK_NO_SP)
-        side->added = runtime_host_finish(&side->intake->runtimes,
-                                          &(struct runtime_sample){start, side->stack, walk});
+    if (walk->end == WALK_NO_SP)
+        return;
+    const struct runtime_sample sample = {start, side->stack, walk};
+    struct window *window = &side->intake->window;
+    struct thread_labels labels = {.count = 0};
+    side->added = runtime_host_finish(&side->intake->runtimes, &sample);
+    if (!runtime_host_read_labels(&side->intake->runtimes, &sample, &labels))
+        window->tally.missed_spans[SPAN_READ_LATE]++;
+    side->label_set = spans_add_thread_labels(window, side->label_set, &labels);
 }
 
 /* Returns the user-mode pc, or 0 if the task has none: a kernel thread, or one late in exit. */
@@ -237,7 +244,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     const struct perf_sample *sample = side->sample;
     struct window *window = &intake->window;
     struct walk *walk = &intake->walk;
-    uint32_t label_set = window_label_set_of(window, intake->tracker.modules.window, task);
+    side->label_set = window_label_set_of(window, intake->tracker.modules.window, task);
     uint64_t pc = task ? find_user_side(sample, side) : 0;
     bool is_mapped = pc && tracker_select(&intake->tracker, task, pc);
     walk->count = 0;
@@ -246,7 +253,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     /* In exec and exit the registers outlast the program that they belonged to. */
     if (sample->is_in_kernel && (!pc || (!is_mapped && task->process->is_in_exec) ||
                                  (task->has_exited && sample->stack_size == 0)))
-        return (struct stack_key){add_kernel_frames(window, ROOT_NODE, sample), label_set,
+        return (struct stack_key){add_kernel_frames(window, ROOT_NODE, sample), side->label_set,
                                   STACK_WHOLE};
     walk->end = WALK_NOT_IN_CODE;
     if (is_mapped) {
@@ -261,7 +268,7 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     bool is_inferred = side->added == ADDED_BY_INFERENCE || walk->is_inferred;
     enum completeness whole = is_inferred ? STACK_INFERRED : STACK_WHOLE;
     enum completeness cut = is_inferred ? STACK_INFERRED_IN_PART : STACK_TRUNCATED;
-    return (struct stack_key){node, label_set, walk->end == WALK_ROOT ? whole : cut};
+    return (struct stack_key){node, side->label_set, walk->end == WALK_ROOT ? whole : cut};
 }
 
 uint32_t intake_second_at(const struct intake *intake, int64_t time)

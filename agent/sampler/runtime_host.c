@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "agent/privilege/jit_file.h"
+#include "agent/tracking/go_module.h"
 #include "compat/clock.h"
 #include "compat/text.h"
 
@@ -18,6 +19,7 @@ struct hosted_process {
     struct process *process;
     const struct runtime_host *host;
     size_t position; /* in the host's list */
+    uint32_t files_searched_for_context;
 };
 
 static size_t read_memory(void *context, uint64_t address, void *out, size_t size)
@@ -37,6 +39,12 @@ static bool has_stayed_stopped(void *context, const struct memory *copy)
     bool is_same = !size || (read_memory(context, copy->address, live, size) == size &&
                              memcmp(live, copy->bytes, size) == 0);
     return is_same && stillness_lasts(stillness);
+}
+
+static uint64_t find_robust_list(void *context)
+{
+    const struct tracker *tracker = ((const struct hosted_process *)context)->host->tracker;
+    return task_robust_list(tracker->walked, tracker->access);
 }
 
 /* A JIT announces its jitdump by mapping it. */
@@ -130,6 +138,7 @@ static void add_process(struct runtime_host *host, struct process *process)
                         .process = {.read_memory = read_memory,
                                     .open_jit_file = request_jit_file,
                                     .has_stayed_stopped = has_stayed_stopped,
+                                    .find_robust_list = find_robust_list,
                                     .context = hosted,
                                     .names = &host->names,
                                     .unwinder = &tracker->unwinder,
@@ -183,7 +192,8 @@ static bool offer(struct runtime_host *host, enum runtime_id id, const struct co
 {
     struct tracker *tracker = host->tracker;
     struct module *module = modules_get(&tracker->modules, code->file);
-    struct runtime_file file = {module->path, code->image, code->bias, code->start};
+    struct runtime_file file = {module->path, code->image, code->bias, code->start,
+                                go_module_function};
     struct hosted_process *hosted = selected(host);
     open_memory(tracker, &hosted->memory);
     if (attachments_try(&hosted->attachments, id, &file))
@@ -253,6 +263,12 @@ void runtime_host_enter(struct runtime_host *host, uint64_t record_time)
         for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
             look_for(host, id, FILES_BY_NAME);
     }
+    /* A tracer that publishes its process's context may have its variable in any file. */
+    if (process->context.address &&
+        selected(host)->files_searched_for_context != process->space->files_mapped) {
+        process->hosted->files_searched_for_context = process->space->files_mapped;
+        look_for(host, RUNTIME_THREAD_CONTEXT, FILES_ALL);
+    }
     if (!process->hosted)
         return;
     struct attachments *attachments = &selected(host)->attachments;
@@ -301,6 +317,13 @@ enum added_frames runtime_host_finish(struct runtime_host *host,
     return host->tracker->walked->process->hosted
                ? attachments_finish(&selected(host)->attachments, sample)
                : ADDED_FROM_SAMPLE;
+}
+
+bool runtime_host_read_labels(struct runtime_host *host, const struct runtime_sample *sample,
+                              struct thread_labels *labels)
+{
+    struct hosted_process *hosted = host->tracker ? host->tracker->walked->process->hosted : NULL;
+    return !hosted || attachments_read_labels(&hosted->attachments, sample, labels);
 }
 
 bool runtime_host_needs_readers(const struct runtime_host *host)

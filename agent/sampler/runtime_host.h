@@ -26,6 +26,9 @@ void runtime_host_free(struct runtime_host *host);
 void runtime_host_enter(struct runtime_host *host, uint64_t record_time);
 enum added_frames runtime_host_finish(struct runtime_host *host,
                                       const struct runtime_sample *sample);
+/* As attachments_read_labels. It comes after them. */
+bool runtime_host_read_labels(struct runtime_host *host, const struct runtime_sample *sample,
+                              struct thread_labels *labels);
 
 /* Whether a runtime that was sampled lately can be read only while its thread stands still. */
 bool runtime_host_needs_readers(const struct runtime_host *host);

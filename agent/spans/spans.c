@@ -11,6 +11,8 @@
 
 /* The logs of further processes are read through the opener, which fails once they have exited. */
 #define MAX_HELD_LOGS 512
+/* Past this much text in a window, a thread's labels are left out, though not its ids. */
+#define MOST_TEXT_FOR_LABELS (8 * MIB)
 #define FIRST_RETRY NS_PER_MS
 #define LAST_RETRY (10 * NS_PER_SECOND)
 
@@ -190,8 +192,8 @@ static bool identify(const struct traced *traced, struct task *task, struct span
         query->tid = task->tid;
     else if (task->tid == task->process->pid)
         query->tid = header->pid;
-    else if (!task->robust_list && task_exists(task->tid))
-        task->robust_list = access_robust_list(traced->spans->tracker->access, task->tid);
+    else
+        task_robust_list(task, traced->spans->tracker->access);
     query->robust_list = task->robust_list;
     return query->tid || query->robust_list;
 }
@@ -255,7 +257,7 @@ uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t label
     }
     struct label_set refined = window->label_sets.items[label_set];
     if (has_span) {
-        window->tally.in_spans++;
+        window->tally.in_spans += !refined.trace_id && !refined.span_id;
         refined.trace_id = add_id(window, ids.trace, sizeof ids.trace);
         refined.span_id = add_id(window, ids.span, sizeof ids.span);
     }
@@ -263,5 +265,27 @@ uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t label
         refined.tid = (uint32_t)task->tid;
         refined.time = unix_time_of(spans, record_time);
     }
+    return window_add_label_set(window, refined);
+}
+
+uint32_t spans_add_thread_labels(struct window *window, uint32_t label_set,
+                                 const struct thread_labels *labels)
+{
+    if (thread_labels_are_empty(labels))
+        return label_set;
+    const bool has_span = labels->trace_id[0] || labels->span_id[0];
+    if (window->label_sets.count >= MAX_REFINED_LABEL_SETS) {
+        window->tally.missed_spans[SPAN_WINDOW_FULL] += has_span;
+        return label_set;
+    }
+    struct label_set refined = window->label_sets.items[label_set];
+    window->tally.in_spans += has_span;
+    refined.trace_id = string_table_add(&window->strings, labels->trace_id);
+    refined.span_id = string_table_add(&window->strings, labels->span_id);
+    const size_t known = string_table_count(&window->strings);
+    if (window->thread_label_bytes < MOST_TEXT_FOR_LABELS)
+        refined.thread_labels = string_table_add(&window->strings, labels->lines);
+    if (refined.thread_labels >= known)
+        window->thread_label_bytes += strlen(labels->lines);
     return window_add_label_set(window, refined);
 }

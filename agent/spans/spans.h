@@ -1,10 +1,12 @@
-/* Joins samples to the logs that processes keep through liboldflame-span. */
+/* Labels samples with their spans: from the logs that processes keep through liboldflame-span, and
+ * from what a runtime has read of the thread. */
 #pragma once
 
 #include "agent/spans/sample_clock.h"
 #include "agent/tracking/describe.h"
 #include "agent/tracking/tracker.h"
 #include "agent/window/window.h"
+#include "runtimes/thread_labels.h"
 
 struct spans {
     struct tracker *tracker;
@@ -23,3 +25,6 @@ void spans_init(struct spans *spans, struct tracker *tracker, const struct descr
  */
 uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t label_set,
                       struct task *task, uint64_t record_time);
+/* Returns the label set with these added. */
+uint32_t spans_add_thread_labels(struct window *window, uint32_t label_set,
+                                 const struct thread_labels *labels);

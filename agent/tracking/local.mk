@@ -2,6 +2,7 @@ liboldflame_a_SOURCES += \
 	agent/tracking/address_space.c agent/tracking/address_space.h \
 	agent/tracking/describe.c agent/tracking/describe.h \
 	agent/tracking/guard.c agent/tracking/guard.h \
+	agent/tracking/go_module.c agent/tracking/go_module.h \
 	agent/tracking/module.c agent/tracking/module.h \
 	agent/tracking/modules.c agent/tracking/modules.h \
 	agent/tracking/moved_text.c agent/tracking/moved_text.h \

@@ -71,6 +71,7 @@ void module_destroy(struct module *module)
     }
     ARRAY_FREE(module->held);
     free(module->path);
+    free(module->go);
     free(module);
 }
 

@@ -26,6 +26,7 @@ struct module {
     int fd; /* -1 if descriptors are short; the file stays mapped */
     Elf *elf, *debug_elf;
     struct image image;
+    struct go_module *go; /* NULL until it is needed */
     bool is_usable;
     bool is_searched_for_runtimes;
     uint16_t runtimes; /* a runtime_set: those that may be in it */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "agent/tracking/go_module.h"
 #include "compat/clock.h"
 #include "compat/text.h"
 #include "export/profile.h"
@@ -147,6 +148,7 @@ static struct module *module_of_file(struct modules *modules, const char *path, 
     module_load(module, ++modules->images_made);
     modules->loading = NULL;
     module->image.open_debug_file = open_debug_file;
+    module->image.go_frame_size = go_module_frame_size;
     module->image.context = module;
     if (modules->descriptors_left)
         modules->descriptors_left--;

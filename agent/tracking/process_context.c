@@ -229,15 +229,14 @@ void process_context_forget(struct process_context *context)
     *context = (struct process_context){0};
 }
 
-size_t resource_labels(struct profile *profile, const char *attributes,
-                       struct profile_label labels[MAX_RESOURCE_ATTRIBUTES])
+size_t labels_of_lines(struct profile *profile, const char *prefix, const char *text,
+                       struct profile_label *labels)
 {
-    if (!*attributes)
-        return 0;
-    AUTO_FREE char *lines = copy_string(attributes);
+    AUTO_FREE char *lines = *text ? copy_string(text) : NULL;
     size_t count = 0;
-    for (char *rest = lines; *rest; count++) {
-        labels[count] = (struct profile_label){.key = profile_string(profile, strsep(&rest, "="))};
+    for (char *rest = lines; rest && *rest; count++) {
+        AUTO_FREE char *key = format_string("%s%s", prefix, strsep(&rest, "="));
+        labels[count] = (struct profile_label){.key = profile_string(profile, key)};
         labels[count].text = profile_string(profile, strsep(&rest, "\n"));
     }
     return count;

@@ -26,6 +26,6 @@ bool process_context_look(struct process_context *context, struct access *access
 bool process_context_parse(struct process_context *context, const void *message, size_t size);
 void process_context_forget(struct process_context *context);
 
-/* Writes a label for each line of `attributes`, and returns how many. */
-size_t resource_labels(struct profile *profile, const char *attributes,
-                       struct profile_label labels[MAX_RESOURCE_ATTRIBUTES]);
+/* Writes a label for each line of KEY=VALUE, and returns how many. */
+size_t labels_of_lines(struct profile *profile, const char *prefix, const char *text,
+                       struct profile_label *labels);

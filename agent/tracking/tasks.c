@@ -159,6 +159,7 @@ void tasks_rename(struct tasks *tasks, const struct perf_record *record)
     process_context_forget(&process->context);
     address_space_release(process->space);
     process->space = address_space_create(true);
+    task->robust_list = 0;
     process->is_in_exec = true;
     free(process->executable);
     process->executable = NULL;
@@ -203,4 +204,11 @@ void tasks_remove_gone(struct tasks *tasks)
             tasks->exited.items[left++] = *tid;
     }
     tasks->exited.count = left;
+}
+
+uint64_t task_robust_list(struct task *task, struct access *access)
+{
+    if (!task->robust_list && task_exists(task->tid))
+        task->robust_list = access_robust_list(access, task->tid);
+    return task->robust_list;
 }

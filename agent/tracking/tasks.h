@@ -79,6 +79,9 @@ void tasks_exit(struct tasks *tasks, const struct perf_record *record);
 void tasks_mark_gone(struct tasks *tasks, bool checks_all);
 void tasks_remove_gone(struct tasks *tasks);
 
+/* What get_robust_list says of it, or 0. */
+uint64_t task_robust_list(struct task *task, struct access *access);
+
 void origin_release(struct origin *origin);
 /* Keeps a process past the end of its tasks. */
 struct process *process_hold(struct process *process);

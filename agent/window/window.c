@@ -131,7 +131,7 @@ uint32_t window_copy_label_set(struct window *window, const struct window *from,
     struct label_set copy = from->label_sets.items[label_set];
     uint32_t *const texts[] = {&copy.comm,     &copy.thread_name,  &copy.service_name,
                                &copy.unit,     &copy.container_id, &copy.attributes,
-                               &copy.trace_id, &copy.span_id};
+                               &copy.trace_id, &copy.span_id,      &copy.thread_labels};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = string_table_add(&window->strings, string_table_get(&from->strings, *texts[i]));
     return window_add_label_set(window, copy);

@@ -26,7 +26,7 @@ struct stack_node {
 struct label_set {
     uint32_t pid, comm, thread_name, service_name, unit, container_id, attributes;
     /* Mostly set by spans_refine. The struct is compared as bytes, and so must have no padding. */
-    uint32_t trace_id, span_id, tid;
+    uint32_t trace_id, span_id, tid, thread_labels, unused;
     int64_t time;
 };
 
@@ -86,6 +86,7 @@ struct window {
     bool has_lost_seconds; /* there were too many */
     bool keeps_tids;
     struct index node_index, label_set_index, count_index;
+    size_t thread_label_bytes; /* among the strings */
     struct string_table strings;
     struct tally tally;
     uint64_t stray_walk_ends[WALK_END_COUNT]; /* those in no module */

@@ -2,6 +2,7 @@
 
 #include "compat/buffer.h"
 #include "compat/clock.h"
+#include "compat/text.h"
 #include "export/value_groups.h"
 
 /* The most that each part takes in a pprof of under 2 MiB, whose ids fit three bytes. */
@@ -69,12 +70,14 @@ static bool is_among(const char *key, const char *const *keys, size_t count)
 }
 
 /* Resource attributes have dots in their keys. Most would make a series of each process, and
- * Pyroscope refuses a series with over 30 labels. */
+ * Pyroscope refuses a series with over 30 labels. A goroutine's would make one of each request. */
 static bool is_left_out(const struct slicer *slicer, const char *key)
 {
     static const char *const kept[] = {"service.version", "deployment.environment.name"};
-    return slicer->limits.series != SERIES_NONE && slicer->limits.series != SERIES_BY_RESOURCE &&
-           strchr(key, '.') && !is_among(key, kept, COUNT_OF(kept));
+    if (slicer->limits.series == SERIES_BY_RESOURCE)
+        return text_after(key, LABEL_PREFIX_PPROF);
+    return slicer->limits.series != SERIES_NONE && strchr(key, '.') &&
+           !is_among(key, kept, COUNT_OF(kept));
 }
 
 static bool belongs_to_series(const struct slicer *slicer, struct profile_label label)

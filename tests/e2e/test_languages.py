@@ -73,7 +73,8 @@ def record_paths(request, oldflame, language, command):
         with oldflame.start("record", "-F", 1499, "-d", "100s", "-p", process.pid, "--symbolize",
                             "remote", "--timestamps", "-o", oldflame.output) as agent:
             await_sampling(agent)
-            end = ticks() + int(os.environ.get("TEST_TICKS", 80))
+            # A bound of 1% needs more samples than one of 5%.
+            end = ticks() + int(os.environ.get("TEST_TICKS", 240 if language is PYTHON else 80))
             wait_until(lambda: ticks() >= end, "enough CPU time", seconds=600)
             agent.send_signal(signal.SIGINT)
             assert agent.wait(timeout=60) == 0

@@ -237,7 +237,8 @@ def test_otlp_has_links_timestamps_and_the_resource(oldflame, collector, spans, 
     context = publish(oldflame.folder / "context", service_name="cart", k8s_pod_name="cart-0")
     profile = oldflame.record("--timestamps", "--backend", backend, "--", "sh", "-c",
                               f"{spans} threads 80 & {program('publisher')} {context}; wait")
-    samples = [sample for sample in received() if sample["type"] == "samples/count"]
+    samples = [sample for sample in received() if sample["type"] == "samples/count" and
+               all(line[0] != "[unsampled]" for line in sample["stack"][0]["lines"])]
     assert len(samples) == profile.count
     for sample in samples:
         [taken] = sample["timestamps"]

@@ -9,12 +9,13 @@ from harness import build
     ("off-cpu", "blocks", "off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds"),
     ("cpu,off-cpu", "blocks", "off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds"),
     ("wall", "blocks", "wall:wall:nanoseconds:wall:nanoseconds"),
-    ("memory", "faults", "memory_growth:memory_growth:bytes:memory_growth:bytes"),
+    ("memory", "leaks", "memory_growth:memory_growth:bytes:memory_growth:bytes"),
     ("page-faults", "faults", "page_faults:page_faults:count:page_faults:count")])
 def test_the_total_comes_back(event, mode, profile_type, server, tmp_path):
-    waits = build(tmp_path / "waits", "waits.c", "-D_GNU_SOURCE", "-pthread")
+    source, *arguments = ("memory.c", "mixes", 100) if event == "memory" else ("waits.c", mode, 200)
+    program = build(tmp_path / "program", source, "-D_GNU_SOURCE", "-pthread")
     sent = server.oldflame.record("--event", event, "--backend", server.backend,
-                                  "--label", f"run={server.run}", "--", waits, mode, 200)
+                                  "--label", f"run={server.run}", "--", program, *arguments)
     total = sent.total(profile_type.split(":")[1])
     server.profile_type = profile_type
     stored = server.query(total / 1e9)

@@ -135,7 +135,7 @@ TEST(a_spoiled_process_context_gives_sound_labels_or_none)
         process_context_parse(&context, spoiled, sizeof spoiled);
         struct profile_label labels[MAX_RESOURCE_ATTRIBUTES];
         size_t count =
-            resource_labels(&profile, context.attributes ? context.attributes : "", labels);
+            labels_of_lines(&profile, "", context.attributes ? context.attributes : "", labels);
         for (size_t i = 0; i < count; i++)
             assert_true(labels[i].text && strchr(profile_text(&profile, labels[i].key), '.'));
     }

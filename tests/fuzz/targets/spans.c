@@ -44,7 +44,8 @@ static bool read_context(struct cursor message)
     struct profile profile = {0};
     struct profile_label labels[MAX_RESOURCE_ATTRIBUTES];
     bool has_labels = process_context_parse(&context, message.at, message.left) &&
-                      context.attributes && resource_labels(&profile, context.attributes, labels);
+                      context.attributes &&
+                      labels_of_lines(&profile, "", context.attributes, labels);
     profile_free(&profile);
     process_context_forget(&context);
     return has_labels;

@@ -1,0 +1,1 @@
+liboldflame_a_SOURCES += runtimes/go/go.c
