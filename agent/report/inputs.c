@@ -76,15 +76,20 @@ bool inputs_add(struct inputs *inputs, const char *path, struct error *error)
         return true;
     }
     AUTO_FREE char *history = history_path(path);
-    if (access(history, F_OK) != 0)
-        return add_folder(inputs, path, listing, -1) ||
-               FAIL(error,
-                    "%s holds no *.pb.gz, *.pb, *.pprof, *.prof, *.jfr or *.folded; name the files "
-                    "themselves",
-                    path);
-    closedir(listing);
-    return inputs->history_fd < 0 ? inputs_add_history(inputs, path, error)
-                                  : inputs_add(inputs, history, error);
+    if (access(history, F_OK) == 0) {
+        closedir(listing);
+        if (inputs->history_fd < 0)
+            return inputs_add_history(inputs, path, error);
+        listing = opendir(path = history);
+        if (!listing)
+            return FAIL(error, "cannot read the history in %s: %s; run this as the agent's user",
+                        path, strerror(errno));
+    }
+    return add_folder(inputs, path, listing, -1) ||
+           FAIL(error,
+                "%s holds no *.pb.gz, *.pb, *.pprof, *.prof, *.jfr or *.folded; name the files "
+                "themselves",
+                path);
 }
 
 bool inputs_add_history(struct inputs *inputs, const char *state_dir, struct error *error)

@@ -46,7 +46,7 @@ bool source_read(const char *path, const struct text_list *folders,
                  struct buffer *text)
 {
     const struct opening opening = {open_elsewhere, context};
-    for (const char *end = path; end; end = strchr(end + 1, '/')) {
+    for (const char *end = path; *end; end = strchrnul(end + 1, '/')) {
         for (size_t i = 0; i < folders->count; i++) {
             AUTO_FREE char *joined = format_string("%s/%s", folders->items[i], end);
             if (read_at(opening, joined, text))

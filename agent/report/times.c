@@ -84,8 +84,8 @@ static bool read_age(const char *text, struct quantity *age)
     int length = (int)strlen(text);
     length -= length > 3 && strcasecmp(text + length - 3, "ago") == 0 ? 3 : 0;
     /* "Mon" is a weekday, and no month. */
-    bool is_one = isalpha((unsigned char)*text) && length >= 3 && strncasecmp(text, "mon ", 4) &&
-                  strcasecmp(text, "mon");
+    bool is_one = isalpha((unsigned char)*text) && length >= 3 &&
+                  strncasecmp(text, "mon ", 4) != 0 && strcasecmp(text, "mon") != 0;
     AUTO_FREE char *plain = format_string("%s%.*s", is_one ? "1" : "", length, text);
     return quantity_parse(QUANTITY_DURATION, plain, age) && age->has_unit &&
            age->amount <= (double)OLDEST_AGE;
