@@ -113,7 +113,7 @@ def test_the_agents_settings_leave_a_command_alone(name, value, source, warm_old
 
 def test_a_process_with_old_and_new_threads(warm_oldflame, program):
     with started(program("chain"), 100000), \
-            steered(program("lives"), "adds_a_thread", 300) as target:
+            steered(program("lives"), "adds_a_thread", 900) as target:
         with warm_oldflame.start("record", "-F", 999, "-d", "100s", "-p", target.pid) as agent:
             await_sampling(agent)
             finish(target)
@@ -122,7 +122,7 @@ def test_a_process_with_old_and_new_threads(warm_oldflame, program):
     assert profile.where(comm="lives", pid=str(target.pid)).count == profile.count
     for thread in ("lives", "started later ?"):
         working = profile.where(lambda s: s.has_chain("spin", "worker"), thread_name=thread)
-        assert working.cpu_seconds == pytest.approx(0.3, rel=0.1)
+        assert working.cpu_seconds == pytest.approx(0.9, rel=0.1)
 
 
 def test_a_process_whose_main_thread_has_exited(warm_oldflame, program):

@@ -30,7 +30,7 @@ def request_of(sample):
 
 def record_requests(oldflame, *command):
     """Returns the profile and each request's ids, once it has found that they agree."""
-    done = oldflame("record", "-F", 999, "-o", oldflame.output, "--", *command)
+    done = oldflame("record", "-F", 1499, "-o", oldflame.output, "--", *command)
     assert done.returncode == 0, done.stderr
     ids, profile, verdicts = json.loads(done.stdout), pprof.read(oldflame.output), Counter()
     for sample in profile.samples:
