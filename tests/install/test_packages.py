@@ -87,8 +87,9 @@ def test_the_config_has_every_option_and_only_real_ones(tree, tmp_path):
     config = tree / "etc/oldflame.conf"
     assert complaint(config) == "" and not re.search(r"^[^#\n]", config.read_text(), re.M)
     lines = dict(re.findall(r"^# .+\n#(\S+) = (.+)", config.read_text(), re.M))
-    options = re.findall(r"^  (?:-., )?--(\S+)", run(OLDFLAME, "--help"), re.M)
-    assert "backend" in lines and set(lines) == set(options) - {"config"}
+    settings, flags_only = run(OLDFLAME, "--help").split("\nReports")
+    options = re.findall(r"^  (?:-., )?--(\S+)", settings, re.M)
+    assert "--since" in flags_only and "backend" in lines and set(lines) == set(options) - {"config"}
     trial = tmp_path / "trial.conf"
     for key in [*lines, "no-such-key"]:
         trial.write_text(f"{key} = {lines.get(key)}\n")
