@@ -16,7 +16,9 @@ def growth_of(oldflame, *command):
     return oldflame.record("--event", "memory", "--", *command)
 
 
+@pytest.mark.alone
 def test_a_leak_is_weighed_and_what_is_freed_is_not(warm_oldflame, program):
+    """Other tests' faults would use up the budget, and the result would be an estimate."""
     profile = growth_of(warm_oldflame, program("memory"), "mixes", 190)
     assert profile.types == ["samples/count", "memory_growth/bytes"]
     for name in ("leaks", "maps_and_keeps"):
