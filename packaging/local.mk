@@ -1,6 +1,6 @@
 EXTRA_DIST += compat/portable packaging packaging/oldflame.spec
-CLEANFILES += oldflame-portable oldflame-*.deb oldflame-*.rpm
-.PHONY: install-service source-copy portable package-tree deb rpm arm64
+CLEANFILES += oldflame-portable oldflame-*.deb oldflame-*.rpm oldflame-*.sha256*
+.PHONY: install-service source-copy portable package-tree deb rpm checksums arm64
 
 PACKAGING = $(abs_top_srcdir)/packaging
 completiondir = $(datadir)/bash-completion/completions
@@ -47,8 +47,8 @@ build_with = tools=$$($(PACKAGING)/toolchain.sh $1) && \
 	    (cd build/$1 && ../source/configure -q --prefix=/usr CC="$$tools/bin/cc" $2); \
 	fi && $(MAKE) -s -C build/$1
 
-PORTABLE_LIBS = -lcurl -lssl -lcrypto -ldw -lelf -lz -llzma -lbz2 -lgaps -ldl -lpthread -lrt
-PORTABLE_LINK = -Wl,--gc-sections,--as-needed,-z,relro,-z,now,--wrap=X509_get_default_cert_file
+PORTABLE_LIBS = -lcurl -lgaps -lssl -lcrypto -ldw -lelf -lz -llzma -lbz2 -lgaps -ldl -lpthread -lrt
+PORTABLE_LINK = -Wl,--gc-sections,--as-needed,-z,relro,-z,now,--wrap=X509_get_default_cert_file,--wrap=SSL_new
 # The Debian packages whose code is in the portable binary.
 PORTABLE_PARTS = libbz2-dev libcurl4-openssl-dev libdw-dev libiberty-dev liblzma-dev \
 	libprotobuf-c-dev libssl-dev zlib1g-dev
@@ -89,3 +89,10 @@ rpm: package-tree packaging/oldflame.spec
 	rpmbuild --quiet -bb --define 'staged $(PACKAGE_TREE)' --define '_rpmdir $(abs_builddir)' \
 	    --define '_topdir $(abs_builddir)/build/rpm' \
 	    --define '_rpmfilename oldflame-$(VERSION)-1.x86_64.rpm' packaging/oldflame.spec
+
+CHECKSUMS = oldflame-$(VERSION).sha256
+
+checksums: deb rpm
+	rm -f $(CHECKSUMS).asc
+	sha256sum oldflame-portable oldflame-$(VERSION)-1.*.deb oldflame-$(VERSION)-1.*.rpm >$(CHECKSUMS)
+	test -z '$(GPG_KEY)' || gpg --local-user '$(GPG_KEY)' --armor --detach-sign $(CHECKSUMS)

@@ -124,7 +124,7 @@ check-portable: portable
 	TEST_OLDFLAME=oldflame-portable $(PYTEST) -n 3 -m 'not long' \
 	    $(srcdir)/tests/install/test_portable.py $(PORTABLE_E2E:%=$(srcdir)/tests/e2e/%)
 
-check-packages: deb rpm
+check-packages: checksums
 	TEST_OLDFLAME=oldflame-portable $(PYTEST) $(srcdir)/tests/install/test_packages.py
 
 check-rhel7:

@@ -81,9 +81,15 @@ static void explain_denial(int cause, bool is_cpu_wide, struct error *error)
 {
     long paranoid = perf_paranoia();
     long needed = is_cpu_wide ? 0 : 2;
-    if (geteuid() == 0)
+    /* SELinux answers EACCES, and a container's seccomp profile EPERM. */
+    if (cause == EACCES && (geteuid() == 0 || paranoid <= needed) &&
+        read_number("/sys/fs/selinux/enforce", 0) == 1)
         error_set(error,
-                  "%s; allow the call in the container's seccomp profile or in SELinux, and grant "
+                  "SELinux is enforcing, and has probably denied it; ausearch -m avc -c oldflame "
+                  "shows what, and audit2allow makes the rule");
+    else if (geteuid() == 0)
+        error_set(error,
+                  "%s; allow the call in the container's seccomp profile, and grant "
                   "CAP_SYS_ADMIN%s",
                   strerror(cause), paranoid > 2 ? "" : " or CAP_PERFMON");
     else if (paranoid > needed)
@@ -93,8 +99,8 @@ static void explain_denial(int cause, bool is_cpu_wide, struct error *error)
                   paranoid, needed, is_cpu_wide ? ", or profile a command of your own" : "");
     else
         error_set(error,
-                  "%s; run as root, or profile processes of your own where no seccomp or SELinux "
-                  "policy forbids it",
+                  "%s; run as root, or profile processes of your own where no seccomp profile "
+                  "forbids it",
                   strerror(cause));
 }
 

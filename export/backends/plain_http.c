@@ -113,9 +113,10 @@ static enum outcome send_symbols(struct sender *sender, struct symbol_file *file
     AUTO_FREE char *url = url_join(sender->backend->symbols_url, path);
     AUTO_REPLY struct http_reply probe = {0};
     enum outcome outcome = exchange(sender, &(struct http_request){"HEAD", url}, &probe);
-    /* A server that lets us write but not read cannot say whether it has the file. */
-    if (!is_web_page(&probe, true) && probe.status != 404 && probe.status != 403 &&
-        probe.status != 405 && probe.status != 501)
+    /* A server that lets us write but not read cannot say whether it has the file. And a
+     * refusal of HEAD has no words, which may be that only a client certificate is missing. */
+    if (!is_web_page(&probe, true) && outcome != OUTCOME_REFUSED && probe.status != 404 &&
+        probe.status != 403 && probe.status != 405 && probe.status != 501)
         return outcome;
     struct http_request request = upload_request(sender, "PUT", url, file);
     AUTO_REPLY struct http_reply reply = {0};

@@ -80,10 +80,13 @@ def test_nginx_takes_a_put_over_tls(oldflame, tmp_path, web_server, chain):
     (["basic-auth-file"], "credentials")])
 def test_what_tls_or_nginx_rejects_stays_in_the_spool(oldflame, web_server, without, remedy):
     spool(oldflame)
+    queued = queue_symbols(oldflame, BUILD_ID, b"symbols")
     words = [word for word in web_server.split() if word.split("=")[0] not in without]
     assert remedy in flush(oldflame, " ".join(words), status=75)
+    assert queued.exists()
     mend = " insecure=yes" if without == ["ca-file"] else ""
     flush(oldflame, " ".join(words) + mend if mend else web_server)
+    assert (oldflame.folder / "root/buildid" / BUILD_ID / "debuginfo").read_bytes() == b"symbols"
 
 
 def test_a_certificate_for_another_name_is_rejected(oldflame, web_server):
@@ -93,7 +96,7 @@ def test_a_certificate_for_another_name_is_rejected(oldflame, web_server):
 
 def test_the_hosts_lowest_tls_version_is_kept_to(oldflame, tmp_path):
     if "libcurl" not in run("readelf", "--dynamic", OLDFLAME):
-        pytest.skip("the portable binary has its own OpenSSL, which reads no policy of the host's")
+        pytest.skip("the portable binary reads crypto-policies instead, as the next test shows")
     make_certificates(tmp_path)
     port = free_port()
     backend = f"http=https://127.0.0.1:{port}/ ca-file={tmp_path}/ca.pem"
@@ -108,6 +111,57 @@ def test_the_hosts_lowest_tls_version_is_kept_to(oldflame, tmp_path):
         strict = {**oldflame.env, "OPENSSL_CONF": policy.name}
         assert "protocol version" in flush(oldflame, backend, status=75, env=strict)
         flush(oldflame, backend)
+
+
+@needs_root
+@pytest.mark.parametrize("line, is_allowed", [
+    ("TLS.MinProtocol = TLSv1.2\nDTLS.MinProtocol = DTLSv1.2", True),
+    ("TLS.MinProtocol = TLSv1.3", False), ("MinProtocol = TLSv1.3", False),
+    ("CipherString = @SECLEVEL=2:kEECDH:-AES128", False),
+    ("CipherString = @SECLEVEL=4:kEECDH", False),
+    ("Groups = *?X25519MLKEM768/*X25519:secp256r1", True),
+    ("Groups = *?X25519MLKEM768/secp384r1", False),
+    ("SignatureAlgorithms = ?mldsa44:ECDSA+SHA256", True),
+    ("SignatureAlgorithms = ?mldsa44:rsa_pss_rsae_sha256", False)])
+def test_the_portable_binary_keeps_to_crypto_policies(line, is_allowed, oldflame, tmp_path):
+    if "libcurl" in run("readelf", "--dynamic", OLDFLAME):
+        pytest.skip("the host's own OpenSSL sees to that")
+    make_certificates(tmp_path)
+    (tmp_path / "policy").write_text(f"{line}\n\n[openssl_init]\nalg_section = evp_properties\n")
+    port, folder = free_port(), "/etc/crypto-policies/back-ends"
+    script = (f"mount -t tmpfs none /etc && mkdir -p {folder} && "
+              f'cp policy {folder}/opensslcnf.config && exec "$@"')
+    spool(oldflame)
+    with nginx(tmp_path, f"""server {{
+            listen 127.0.0.1:{port} ssl; ssl_protocols TLSv1.2; ssl_ecdh_curve prime256v1;
+            ssl_ciphers ECDHE-ECDSA-AES128-GCM-SHA256; ssl_certificate server.pem;
+            ssl_certificate_key server.key; return 204; }}"""):
+        flush(oldflame, f"http=https://127.0.0.1:{port}/ ca-file={tmp_path}/ca.pem",
+              status=0 if is_allowed
+              else 75, under=["unshare", "--mount", "sh", "-c", script, "sh"])
+    assert len(stored(oldflame, "spool")) == (not is_allowed)
+
+
+def test_nothing_is_lost_while_a_certificate_has_expired(oldflame, tmp_path):
+    make_certificates(tmp_path)
+    run("sh", "-c", "openssl req -new -key server.key -subj /CN=127.0.0.1 | openssl x509 -req "
+        "-CA ca.pem -CAkey ca.key -days -1 -out expired.pem", cwd=tmp_path)
+    port, profile, symbols = free_port(), spool(oldflame), os.urandom(100_000)
+    queued = queue_symbols(oldflame, BUILD_ID, symbols)
+    url = f"https://127.0.0.1:{port}"
+    backend = f"http={url}/{{name}} method=PUT symbols-url={url} ca-file={tmp_path}/ca.pem"
+
+    def serving(certificate):
+        return nginx(tmp_path, f"""server {{ listen 127.0.0.1:{port} ssl; root {tmp_path}/root;
+            ssl_certificate {certificate}; ssl_certificate_key server.key;
+            dav_methods PUT; create_full_put_path on; }}""")
+    with serving("expired.pem"):
+        assert "expired" in flush(oldflame, backend, status=75)
+    assert queued.exists() and len(stored(oldflame, "spool")) == 1
+    with serving("server.pem"):
+        flush(oldflame, backend)
+    assert [path.read_bytes() for path in tmp_path.glob("root/*.pb.gz")] == [profile]
+    assert (tmp_path / "root/buildid" / BUILD_ID / "debuginfo").read_bytes() == symbols
 
 
 def test_nginx_and_a_folder_take_symbols_once(oldflame, tmp_path, web_server):

@@ -57,6 +57,13 @@ def test_a_host_that_refuses_events_fails(users_oldflame, pretend):
     assert "sysctl kernel.perf_event_paranoid=2" in found["events"][0]["remedy"]
 
 
+@pytest.mark.parametrize("enforce", [0, 1])
+def test_selinux_is_blamed_only_where_it_enforces(enforce, warm_oldflame, pretend):
+    pretend(warm_oldflame, "paranoid", enforce=str(enforce))
+    [finding] = examine(warm_oldflame, status=1)["events"]
+    assert ("SELinux" in finding["detail"], "ausearch" in finding["remedy"]) == (enforce, enforce)
+
+
 @needs_user_events
 @pytest.mark.skipif(PARANOID < 1, reason="ordinary users may sample the whole host")
 def test_an_ordinary_user_is_told_what_they_get(users_oldflame):
@@ -70,6 +77,13 @@ def test_a_bad_config_is_a_finding(oldflame, tmp_path):
     found = examine(oldflame, "-c", tmp_path / "conf", status=1)
     assert not_ok(found) == {"config": "failed"}
     assert "conf:1" in found["config"][0]["detail"]
+
+
+def test_a_config_file_that_is_absent_is_called_so(oldflame):
+    del oldflame.env["OLDFLAME_CONFIG"]
+    without_etc = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /etc && exec "$@"', "sh"]
+    [finding] = examine(oldflame, under=without_etc)["config"]
+    assert finding["detail"] == "valid; there is no /etc/oldflame.conf"
 
 
 def test_bad_places_and_a_missing_target_are_findings(oldflame):

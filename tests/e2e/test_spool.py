@@ -283,3 +283,15 @@ def test_a_full_disk_stops_nothing(oldflame, busy, tmp_path):
         os.remove(filler)
         delivered = len(server.requests)
         wait_until(lambda: len(server.requests) > delivered + 1, "more deliveries")
+
+
+@needs_root
+def test_a_full_disk_is_named_as_the_cause_of_a_drop(oldflame, busy, tmp_path):
+    mount = f'mount -t tmpfs -o size=16k,mode=700 none {oldflame.state} && exec "$@"'
+    messages = tmp_path / "messages"
+    with Server(lambda request: 503) as server, messages.open("w") as log, oldflame.start(
+            "run", *busy, "--symbolize", "remote", f"--backend=http={server.url}", stderr=log,
+            under=["unshare", "--mount", "sh", "-c", mount, "sh"]):
+        wait_until(lambda: "dropped" in messages.read_text(), "a drop")
+    assert f"{oldflame.state} is full" in messages.read_text()
+    assert "--spool-size" not in messages.read_text()

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from attach import await_sampling
+from faults import stepper
 from harness import OLDFLAME, needs_root, run, started, wait_until
 from reports import THREE_AM, remember, report, table
 from shipping import Server, spool
@@ -127,6 +128,22 @@ def test_summaries_give_the_same_totals(oldflame, long_history):
     long_history[9].unlink()
     summaries[1].write_bytes(summaries[1].read_bytes()[:-30] + bytes(30))
     assert table(oldflame) == table(oldflame, folder) != expected
+
+
+@needs_root
+def test_run_summarizes_a_day_once_it_is_over(oldflame, long_history, busy):
+    folder = oldflame.state / "history"
+    step = stepper(oldflame)
+    step(THREE_AM + 44 * 3600 - int(time.time()))
+    with oldflame.start("run", "-d", "200ms", "-p", busy.pid):
+        wait_until(lambda: len([*folder.glob("*.pb.gz")]) > len(long_history) + 1, "windows")
+        assert not [*folder.glob("*.summary")]
+        step(THREE_AM + 46 * 3600 - int(time.time()))
+        wait_until((folder / "20260302.v1.summary").exists, "the summary")
+    flags = ["--since", "2026-03-01 10:00", "--until", "2026-03-02 12:00"]
+    expected = table(oldflame, folder, *flags)
+    long_history[-5].write_bytes(b"")
+    assert table(oldflame, *flags) == expected
 
 
 @needs_root

@@ -80,6 +80,12 @@ def test_the_deb_has_its_files_and_the_portable_binary(tree):
     assert (tree / "usr/bin/oldflame").read_bytes() == OLDFLAME.read_bytes()
 
 
+def test_the_checksums_are_those_of_the_packages():
+    [listing] = OLDFLAME.parent.glob("oldflame-*.sha256")
+    assert set(run("sha256sum", "-c", listing, cwd=listing.parent).splitlines()) == {
+        f"{path.name}: OK" for path in (OLDFLAME, package("deb"), package("rpm"))}
+
+
 def test_the_config_has_every_option_and_only_real_ones(tree, tmp_path):
     def complaint(path):
         return subprocess.run([OLDFLAME, "config", "-c", path], capture_output=True,
@@ -89,7 +95,8 @@ def test_the_config_has_every_option_and_only_real_ones(tree, tmp_path):
     lines = dict(re.findall(r"^# .+\n#(\S+) = (.+)", config.read_text(), re.M))
     settings, flags_only = run(OLDFLAME, "--help").split("\nReports")
     options = re.findall(r"^  (?:-., )?--(\S+)", settings, re.M)
-    assert "--since" in flags_only and "backend" in lines and set(lines) == set(options) - {"config"}
+    assert "--since" in flags_only and "backend" in lines and set(lines) == \
+        set(options) - {"config"}
     trial = tmp_path / "trial.conf"
     for key in [*lines, "no-such-key"]:
         trial.write_text(f"{key} = {lines.get(key)}\n")
