@@ -360,13 +360,14 @@ static bool wait_for_due(struct supervisor *supervisor)
     return true;
 }
 
-/* The next window ends when this one would have. */
+/* The next window ends when this one would have. A triggered capture is short, and stays whole. */
 static void cut_for_report(struct supervisor *supervisor)
 {
     const struct capture_request *request = &supervisor->request;
     struct capture *capture = supervisor->capture;
     control_take_requests(&supervisor->control);
-    if (capture && request->keeps_history && monotonic_ns() - capture->began > SHORTEST_WINDOW)
+    if (capture && !capture->trigger && request->keeps_history &&
+        monotonic_ns() - capture->began > SHORTEST_WINDOW)
         capture_cut(capture, CUT_AND_GO_ON, request->symbolizer_deadline(request, false));
     release_reports(supervisor);
 }

@@ -55,10 +55,11 @@ def triggered(oldflame):
 def test_a_signal_takes_one_fast_capture_in_place_of_the_usual_windows(oldflame, program):
     with steered(program("stuck"), "blocks", 0) as target, \
             oldflame.start("run", "-p", target.pid, "-d", "1s", "--trigger", "signal USR1",
-                           "--trigger-duration", "1s", stderr=subprocess.PIPE, text=True) as agent:
+                           "--trigger-duration", "2s", stderr=subprocess.PIPE, text=True) as agent:
         wait_until(oldflame.history, "a window")
         run("pkill", "-USR1", "-s", agent.pid)
-        [fast] = wait_until(lambda: triggered(oldflame), "the fast capture")
+        # A report cuts the window in progress, but not this one.
+        [fast] = wait_until(lambda: oldflame("report") and triggered(oldflame), "the fast capture")
         agent.send_signal(signal.SIGUSR1)
         wait_until(lambda: oldflame.history()[-1] != fast, "a usual window after it")
         agent.send_signal(signal.SIGTERM)
@@ -68,7 +69,7 @@ def test_a_signal_takes_one_fast_capture_in_place_of_the_usual_windows(oldflame,
     profile = pprof.read(fast)
     assert {sample.labels["trigger"] for sample in profile.samples} == {"signal USR1"}
     assert f"Period: {10**9 // 99}" in profile.header
-    assert profile.total("off_cpu", "on_a_pipe") > 0.9e9
+    assert profile.total("off_cpu", "on_a_pipe") > 1.8e9
     assert pprof.read(oldflame.history()[-1]).types == ["samples/count", "cpu/nanoseconds"]
     assert re.search(r"Triggered: .* by signal USR1", oldflame("report").stdout)
     cpu, off_cpu = page_data(oldflame)
