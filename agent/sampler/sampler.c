@@ -250,7 +250,7 @@ static void drain_promptly(void *context, bool is_realtime)
     sampler->access.keeps_cpu = is_realtime && intake->quirks.has_stale_sp;
     intake_drain_rings(intake);
     sampler->access.keeps_cpu = false;
-    if (intake_next_chore(intake) + CHORE_SLACK < sampler->due) {
+    if (intake_next_chore(intake) < sampler->due - CHORE_SLACK) {
         sampler->due = 0;
         eventfd_write(sampler->watched.items[READERS_CALL].fd, 1);
     }
