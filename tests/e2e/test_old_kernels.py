@@ -36,7 +36,7 @@ def test_without_stack_copies_frame_pointers_serve(warm_oldflame, pretend, tmp_p
 
 def test_without_callchains_the_running_function_remains(warm_oldflame, pretend, program):
     pretend(warm_oldflame, "chainless")
-    profile, stderr = record(warm_oldflame, "--", program("chain"), 100)
+    profile, stderr = record(warm_oldflame, "--", program("chain"), 400)
     assert profile.share(lambda sample: sample.names[-2:] == ["spin", "[truncated]"]) > 0.8
     assert len(notes(stderr, "only the running function")) == 1
 
