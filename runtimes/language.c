@@ -94,18 +94,24 @@ struct remote_cache *language_begin_stack(struct language *language)
     return &stack->cache;
 }
 
-bool language_function(struct language *language, uint64_t code, struct cached_site *function)
+bool language_reread_function(struct language *language, uint64_t code,
+                              struct cached_site *function)
 {
-    struct site_cache *sites = &language->shared->stack->sites;
-    const uint64_t key = site_key(language->process, language->serial, code, 0);
-    const struct cached_site *known = site_cache_find(sites, key, language->process->now);
-    *function = known ? *known : (struct cached_site){key};
-    if (known)
-        return true;
+    *function = (struct cached_site){site_key(language->process, language->serial, code, 0)};
     if (!language->ops->read_function(language, code, function))
         return false;
-    site_cache_put(sites, *function, language->process->now);
+    site_cache_put(&language->shared->stack->sites, *function, language->process->now);
     return true;
+}
+
+bool language_function(struct language *language, uint64_t code, struct cached_site *function)
+{
+    const uint64_t key = site_key(language->process, language->serial, code, 0);
+    const struct cached_site *known =
+        site_cache_find(&language->shared->stack->sites, key, language->process->now);
+    if (known)
+        *function = *known;
+    return known || language_reread_function(language, code, function);
 }
 
 bool language_add(struct language *language, const struct cached_site *function, uint64_t position)

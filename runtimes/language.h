@@ -71,6 +71,9 @@ void language_remember_build(struct language *language);
  * ever lower in memory. */
 struct remote_cache *language_begin_stack(struct language *language);
 bool language_function(struct language *language, uint64_t code, struct cached_site *function);
+/* The same, past the cache. */
+bool language_reread_function(struct language *language, uint64_t code,
+                              struct cached_site *function);
 /* False if the stack has no room. Position 0 gives no line. */
 bool language_add(struct language *language, const struct cached_site *function, uint64_t position);
 /* Returns how many groups there now are. */

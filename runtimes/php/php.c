@@ -95,8 +95,9 @@ static bool read_function(struct language *php, uint64_t code, struct cached_sit
         site->data[OPCODES] = field_u64(&function, layout->opcodes);
         site->data[OPCODES_SIZE] = (uint64_t)field_u32(&function, layout->last) * PHP_OP_SIZE;
         /* Only opcache, whose code has no count of references, keeps it past the request. A closure
-         * is a copy in the request's own memory even then. */
-        site->is_fleeting = field_u64(&function, layout->refcount) || strstr(name, "{closure");
+         * and a script's top level are copies in the request's own memory even then. */
+        site->is_fleeting =
+            field_u64(&function, layout->refcount) || !name_at || strstr(name, "{closure");
     } else {
         return false;
     }
@@ -163,6 +164,10 @@ static bool add_frame(struct language *php, const struct memory *bytes, uint64_t
         return !memory_value(bytes, frame + PHP_FRAME_CALL_INFO, 1) ||
                add_delegators(php, memory_value(bytes, frame + PHP_FRAME_THIS, WORD_SIZE));
     if (!language_function(php, code, function))
+        return false;
+    /* Another function may have taken the place of a request's copy of an inherited method. */
+    if (function->data[OPCODES] && !is_opline_of(function, opline) &&
+        !language_reread_function(php, code, function))
         return false;
     if (is_innermost && is_opline_of(function, reserved_register(php, true)))
         opline = reserved_register(php, true);

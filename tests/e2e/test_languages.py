@@ -244,9 +244,9 @@ def requests_to(port, *paths):
         yield
 
 
-@pytest.mark.parametrize("opcache", [0, 1])
-def test_php_fpm_behind_nginx(warm_oldflame, tmp_path, opcache):
-    """Without opcache, each page's code takes the very addresses that the other's had."""
+@pytest.mark.parametrize("opcache, in_a_row", [(0, 1), (1, 1), (1, 25)])
+def test_php_fpm_behind_nginx(warm_oldflame, tmp_path, opcache, in_a_row):
+    """Each page's code takes the very addresses that the other's had; with opcache, its {main}."""
     fpm = [*Path("/usr/sbin").glob("php-fpm*")][0]
     for page in ("left", "rite"):
         (tmp_path / f"{page}.php").write_text(
@@ -266,7 +266,7 @@ def test_php_fpm_behind_nginx(warm_oldflame, tmp_path, opcache):
             started(shutil.which("nginx") or
                     "/usr/sbin/nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf"):
         wait_until(inner.exists, "the pool")
-        with requests_to(port, "/left.php", "/rite.php"):
+        with requests_to(port, *["/left.php"] * in_a_row, *["/rite.php"] * in_a_row):
             worker = wait_until(lambda: Path(
                 f"/proc/{pool.pid}/task/{pool.pid}/children").read_text().strip(), "a worker")
             profile = warm_oldflame.record("-d", "1500ms", "--symbolize", "remote", "-p", worker)
