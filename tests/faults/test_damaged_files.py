@@ -118,6 +118,7 @@ class Trouble:
 @pytest.mark.parametrize("worker, crashes", [
     ("oldflame-sample", True), ("oldflame-names", True), ("oldflame-names", False)],
     ids=["crashes the sampler", "crashes the namer", "hangs the namer"])
+@pytest.mark.kills_workers
 def test_a_file_that_troubles_a_worker_is_set_aside(worker, crashes, oldflame, program, tmp_path):
     victim = build(tmp_path / "victim", "dozes.c", "-Dspin=other_spin")
     trouble = Trouble(oldflame, worker, crashes)
@@ -131,6 +132,7 @@ def test_a_file_that_troubles_a_worker_is_set_aside(worker, crashes, oldflame, p
         assert assert_healthy_throughout(agent).where(comm="victim").count > 50
 
 
+@pytest.mark.kills_workers
 def test_a_debug_file_that_is_cut_short_under_the_namer(oldflame, program, tmp_path):
     stripped = build(tmp_path / "stripped", "dozes.c", "-Dspin=other_spin", "-Wl,--build-id")
     place = by_build_id(tmp_path / "victims", stripped)

@@ -45,7 +45,8 @@ def sweep(oldflame, kind, prepare, arguments, namers_crashed=lambda: 0):
     print(f"{kind}: {dict(outcomes)}")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind",
+                         [pytest.param(KINDS[0], marks=pytest.mark.kills_workers), KINDS[1]])
 def test_record(kind, oldflame, tmp_path):
     programs = with_own_build_ids(tmp_path, "chain.c")
     arguments = ["record", "-F", 999, f"--backend=dir={tmp_path}/out", "--", "./chain", 15]
@@ -61,6 +62,9 @@ def test_record(kind, oldflame, tmp_path):
         next(programs).replace(tmp_path / "chain")
 
     accounts = Accounts(oldflame)
+    # On whole CPUs, the witness would count other processes' samples too.
+    preload(oldflame, "other_kernel", 0)
+    oldflame.env["OTHER_KERNEL"] = "no-whole-cpus"
     prepare()
     assert oldflame(*arguments).returncode == 0  # so that libc's names are cached
     # libdw does not check all its allocations, which is one reason why namers are processes.

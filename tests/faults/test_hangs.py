@@ -47,6 +47,7 @@ def count_processes(agent):
     pytest.param(["read"], "unmet", id="the sampler"),
     pytest.param(["read"], "unnamed", id="the namer"),
     pytest.param(EVERYTHING, "in use", id="all of them")])
+@pytest.mark.kills_workers
 def test_the_rest_is_profiled_and_it_recovers(operations, when, oldflame, program, tmp_path):
     """The ids say who gets stuck. Of an unnamed file, all is cached but its debug sections."""
     served = build(tmp_path / "served", "dozes.c", "-Dspin=remote_spin", "-g3")

@@ -78,6 +78,7 @@ def test_a_minute_of_standing_still(oldflame, program):
     assert sum(losses.values()) == losses["ring_full"] > 500
 
 
+@pytest.mark.kills_workers
 def test_workers_that_are_killed_at_random(oldflame, program):
     chance, killed = random.Random(1), []
     with running(oldflame) as agent, agent.start(program("dozes")):

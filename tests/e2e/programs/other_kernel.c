@@ -95,7 +95,7 @@ long syscall(long number, ...)
     int cause = has("rhel6") && number == SYS_memfd_create ? ENOSYS : 0;
     if (number == SYS_perf_event_open) {
         struct perf_event_attr *attr = (void *)word[0];
-        cause = refusal(attr, (int)word[2]);
+        cause = has("no-whole-cpus") && (int)word[1] == -1 ? EACCES : refusal(attr, (int)word[2]);
         /* Three more registers in front push other values into the places of R8 to R15. */
         if (has("junk-registers") && attr->sample_regs_user)
             attr->sample_regs_user = 0x1f0fff;
