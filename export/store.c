@@ -214,7 +214,9 @@ uint64_t store_trim(int folder, struct store_bounds bounds, uint64_t incoming,
         const struct entry *entry = &entries.items[(first + i) % entries.count];
         int64_t since =
             bounds.age_is_since_move ? entry->moved_at : entry->time_ns + entry->duration_ns;
-        bool too_old = since < now - bounds.age;
+        /* A clock that is set forward makes nothing older that was there before. */
+        int64_t unstepped = now - bounds.clock_step;
+        bool too_old = since < (since <= unstepped ? unstepped : now) - bounds.age;
         if (!too_old && total <= (uint64_t)bounds.size)
             continue;
         uint64_t of_summary = look_at_summary(folder, entry->time_ns, true);

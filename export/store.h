@@ -57,6 +57,7 @@ void summary_name(int64_t time_ns, char name[ENTRY_NAME_SIZE]);
 struct store_bounds {
     int64_t size, age;
     bool age_is_since_move; /* and not since the end of its window */
+    int64_t clock_step;     /* how far the clock has been set forward while we ran */
 };
 
 typedef void drop_listener(void *context, const struct entry *entry, bool too_old);

@@ -21,6 +21,7 @@ struct outbox *outbox_open(const struct shipping_settings *settings, const struc
     outbox->settings = settings;
     outbox->state = state;
     outbox->counts = allocate_shared(sizeof *outbox->counts);
+    outbox->unix_offset = unix_ns() - monotonic_ns();
     bool opened = true;
     for (size_t i = 0; opened && i < settings->backend_count; i++, outbox->backend_count++)
         opened = backend_parse(settings->backends[i], &outbox->backends[i], error);
@@ -105,10 +106,19 @@ bool outbox_warn_of_unknown_queues(const struct outbox *outbox)
     return found;
 }
 
+static struct store_bounds bounds_of(const struct outbox *outbox, enum outbox_folder place)
+{
+    struct store_bounds bounds =
+        place == FOLDER_SPOOL ? outbox->settings->spool : outbox->settings->history;
+    int64_t step = unix_ns() - monotonic_ns() - outbox->unix_offset;
+    bounds.clock_step = MAX(step, 0);
+    return bounds;
+}
+
 void outbox_trim_set_aside(const struct outbox *outbox)
 {
     /* By its own age, a profile that waited long in the spool would be deleted at once. */
-    struct store_bounds bounds = outbox->settings->history;
+    struct store_bounds bounds = bounds_of(outbox, FOLDER_REFUSED);
     bounds.age_is_since_move = true;
     store_trim(outbox->folders[FOLDER_REFUSED], bounds, 0, NULL, NULL);
     store_trim(outbox->folders[FOLDER_DAMAGED], bounds, 0, NULL, NULL);
@@ -184,8 +194,7 @@ struct stored_copies outbox_put(struct outbox *outbox, const struct buffer *ppro
     struct stored_copies result = {0};
     if (folder.fd < 0)
         return result;
-    struct store_bounds bounds =
-        place == FOLDER_SPOOL ? outbox->settings->spool : outbox->settings->history;
+    struct store_bounds bounds = bounds_of(outbox, place);
     size_t copies = MAX(outbox->backend_count, 1);
     reopen(context, folder);
     apply_bounds(outbox, place, bounds, pprof->size * copies);

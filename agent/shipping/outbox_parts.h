@@ -53,6 +53,7 @@ struct outbox {
     size_t backend_count;
     int folders[FOLDER_COUNT]; /* -1 where not in use */
     struct shipping_counts *counts;
+    int64_t unix_offset; /* from monotonic time, when it was opened */
 };
 
 /* The position of the backend with this name, or backend_count. */

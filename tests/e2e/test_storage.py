@@ -9,6 +9,7 @@ import pytest
 
 import pprof
 from attach import await_sampling
+from faults import stepper
 from harness import ROOT, needs_root, started, wait_until
 from hosts import USER, as_user, home_in, needs_user_events
 from shipping import Server, flush, queue_symbols, read_metrics, spool, stored
@@ -86,6 +87,20 @@ def test_a_backend_gets_the_windows_after_a_removal(folder, oldflame, busy, tmp_
     assert read_metrics(metrics)["windows_total"] >= 3 and (tmp_path / "above/last.pb.gz").exists()
     assert metrics.parent.stat().st_mode & stat.S_IXOTH, "node_exporter must get in"
     assert not stored(oldflame, "spool")
+
+
+@pytest.mark.parametrize("folder", ["history", "spool"])
+def test_a_clock_that_jumps_a_year_ages_nothing(folder, oldflame, busy):
+    step, place = stepper(oldflame), oldflame.state / folder
+    with Server(lambda request: 503) as server, oldflame.start(
+            "run", *busy, f"--{folder}-age=100s", stderr=subprocess.DEVNULL,
+            *[f"--backend=http={server.url}"] * (folder == "spool")):
+        await_profiles(place, 2)
+        before = {path.name[:20] for path in profiles_in(place)}
+        step(365 * 86400)
+        # Ages are looked at a hundred times in each, or more often.
+        await_profiles(place, len(before) + 25)
+    assert before <= {path.name[:20] for path in profiles_in(place)}
 
 
 def test_the_cache_of_names_is_made_again(oldflame, program):
