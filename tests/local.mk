@@ -117,7 +117,7 @@ check-browsers: all
 	npm install --silent --prefix $(BROWSERS) axe-core
 	TEST_BROWSERS=$(BROWSERS) TEST_OLDFLAME=oldflame $(PYTEST) -n 2 $(srcdir)/tests/e2e/test_report_page.py
 
-PORTABLE_E2E = test_record.py test_backends.py test_symbol_sources.py
+PORTABLE_E2E = test_record.py test_backends.py test_tls.py test_otlp.py test_symbol_sources.py
 
 # make check-portable PORTABLE_E2E=. runs every end-to-end test.
 check-portable: portable

@@ -16,12 +16,6 @@
 #include "export/formats/pprof.h"
 #include "export/report/formats.h"
 
-static bool ask_for_opener(void *channel, int opener_channel)
-{
-    uint32_t kind = WINDOW_WANTS_OPENER;
-    return channel_send(*(int *)channel, &kind, sizeof kind, opener_channel);
-}
-
 /* The descriptors that we inherited are as old as the sampler, and only the supervisor can reach
  * the folders by path. If it cannot, the old descriptor may still work. */
 static void reopen_folder(void *channel, struct state_folder folder)

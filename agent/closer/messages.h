@@ -3,10 +3,11 @@
 
 #include "agent/closer/storage.h"
 #include "agent/metrics/metrics.h"
+#include "agent/privilege/access.h"
 
 enum window_message_kind {
+    WINDOW_WANTS_OPENER = WANTS_OPENER,
     WINDOW_CUT,          /* by the sampler: the rings are free for another */
-    WINDOW_WANTS_OPENER, /* comes with the channel to serve */
     WINDOW_WANTS_FOLDER, /* answered with a byte, and the folder if it could be opened */
     WINDOW_STORED,
 };

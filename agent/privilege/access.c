@@ -29,6 +29,12 @@ void access_init(struct access *access, bool (*start_opener)(void *, int), void 
     *access = (struct access){.start_opener = start_opener, .context = context, .channel = -1};
 }
 
+bool ask_for_opener(void *channel, int opener_channel)
+{
+    uint32_t kind = WANTS_OPENER;
+    return channel_send(*(int *)channel, &kind, sizeof kind, opener_channel);
+}
+
 void access_close(struct access *access)
 {
     close_fd(&access->channel);

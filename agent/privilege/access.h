@@ -18,6 +18,10 @@ struct access {
 };
 
 void access_init(struct access *access, bool (*start_opener)(void *, int), void *context);
+/* The kind of a worker's message to the supervisor that comes with a channel to serve. */
+#define WANTS_OPENER 0
+/* A `start_opener` that sends it. The context points to the worker's channel. */
+bool ask_for_opener(void *channel, int opener_channel);
 /* Memory readers that are still open read nothing from then on. */
 void access_close(struct access *access);
 /* Calls do this themselves. Do it first where children are to share the opener. */

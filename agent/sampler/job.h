@@ -3,6 +3,7 @@
 
 #include "agent/capture/event_set.h"
 #include "agent/closer/storage.h"
+#include "agent/privilege/access.h"
 #include "agent/privilege/hangs.h"
 #include "agent/settings/settings.h"
 
@@ -71,7 +72,7 @@ struct sampler_order {
 };
 
 enum sampler_message_kind {
-    SAMPLER_WANTS_OPENER,   /* comes with the channel to serve */
+    SAMPLER_WANTS_OPENER = WANTS_OPENER,
     SAMPLER_WANTS_PRIORITY, /* for one of its readers */
     SAMPLER_WANTS_DENSE_ON,
     SAMPLER_WANTS_DENSE_OFF,

@@ -52,12 +52,6 @@ struct sampler {
     int64_t chase_until;
 };
 
-static bool ask_for_opener(void *channel, int opener_channel)
-{
-    uint32_t kind = SAMPLER_WANTS_OPENER;
-    return channel_send(*(int *)channel, &kind, sizeof kind, opener_channel);
-}
-
 /* The kernel passes no ring on through a fork, but mapping one again is free. */
 static void map_ring(struct sampler *sampler, const struct events *events, int cpu, int fd)
 {

@@ -42,12 +42,6 @@ struct watcher {
     uint64_t ticks;
 };
 
-static bool ask_for_opener(void *channel, int opener_channel)
-{
-    struct watcher_message message = {WATCHER_WANTS_OPENER};
-    return channel_send(*(int *)channel, &message, sizeof message, opener_channel);
-}
-
 /* The number after this text in a file of /proc, or 0. */
 static double read_after(const struct watcher *watcher, const char *file, const char *key)
 {

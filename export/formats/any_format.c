@@ -1,6 +1,5 @@
 #include "export/formats/any_format.h"
 
-#include "export/formats/gzip.h"
 #include "export/formats/jfr.h"
 #include "export/formats/pprof.h"
 
@@ -60,12 +59,8 @@ static bool is_text(const uint8_t *bytes, size_t size)
 bool profile_decode(const void *bytes, size_t size, struct profile *out, struct error *error)
 {
     AUTO_BUFFER struct buffer plain = {0};
-    if (is_gzip(bytes, size)) {
-        if (!gzip_inflate(bytes, size, PPROF_MAX_SIZE, &plain, error))
-            return FAIL_IN(error, "not a usable pprof profile");
-        bytes = plain.data;
-        size = plain.size;
-    }
+    if (!pprof_unpack(&bytes, &size, &plain, error))
+        return false;
     if (starts_with(bytes, size, JFR_MAGIC, sizeof JFR_MAGIC))
         return jfr_decode(bytes, size, out, error);
     if (pprof_decode(bytes, size, out, error))

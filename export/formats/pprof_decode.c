@@ -310,15 +310,22 @@ static void read_profile(struct decoder *decoder, struct cursor whole)
     seconds_decode(seconds, decoder->profile->samples.count, &decoder->profile->seconds);
 }
 
+bool pprof_unpack(const void **bytes, size_t *size, struct buffer *plain, struct error *error)
+{
+    if (!is_gzip(*bytes, *size))
+        return true;
+    if (!gzip_inflate(*bytes, *size, PPROF_MAX_SIZE, plain, error))
+        return FAIL_IN(error, "not a usable pprof profile");
+    *bytes = plain->data;
+    *size = plain->size;
+    return true;
+}
+
 bool pprof_decode(const void *bytes, size_t size, struct profile *out, struct error *error)
 {
     AUTO_BUFFER struct buffer plain = {0};
-    if (is_gzip(bytes, size)) {
-        if (!gzip_inflate(bytes, size, PPROF_MAX_SIZE, &plain, error))
-            return FAIL_IN(error, "not a usable pprof profile");
-        bytes = plain.data;
-        size = plain.size;
-    }
+    if (!pprof_unpack(&bytes, &size, &plain, error))
+        return false;
     AUTO_FREE struct decoder *decoder = NEW(struct decoder);
     decoder->profile = out;
     require(decoder, size, "it is empty");

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import harness
 
+BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
 PERIOD = 10_000_000
 WORKER_READABLE = 0o644
 
@@ -227,3 +228,20 @@ def recipe(page_heading, **replacements):
         assert old in section, f"the recipe no longer has {old}"
         section = section.replace(old, str(new))
     return re.findall(r"^```\w*\n(.*?)^```", section, re.M | re.S)
+
+
+def secret(path, text):
+    path.write_bytes(text.encode())
+    path.chmod(0o600)
+    return path
+
+
+def make_certificates(folder):
+    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
+    for name in ["ca", "server", "client"]:
+        signing = [] if name == "ca" else ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext",
+                                           "subjectAltName=IP:127.0.0.1"]
+        harness.run("openssl", "req", "-x509", *new_key, "-subj", f"/CN={name}", "-keyout",
+                    f"{name}.key",
+                    "-out", f"{name}.pem", *signing, cwd=folder)
+        (folder / f"{name}.pem").chmod(0o600)

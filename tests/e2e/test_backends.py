@@ -1,176 +1,24 @@
 """Each backend's requests. Pyroscope and Parca themselves are met in tests/interop."""
 
 import base64
-import functools
 import gzip
-import hashlib
-import json
-import os
-import re
-import shutil
 import struct
 import subprocess
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 import pprof
-from harness import (OLDFLAME, build, free_port, needs_root, run, started, wait_for_port,
-                     wait_until)
-from shipping import (Server, fields, flush, in_turn, message, nginx, queue_symbols, recipe, spool,
-                      stacks, stored)
+from harness import OLDFLAME, needs_root, run, started, wait_until
+from shipping import (BUILD_ID, Server, fields, flush, in_turn, message, queue_symbols, recipe,
+                      secret, spool, stacks, stored)
 
-BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
 GRPC_OK = b"\x80\0\0\0\x10grpc-status: 0\r\n"
-
-
-def secret(path, text):
-    path.write_bytes(text.encode())
-    path.chmod(0o600)
-    return path
 
 
 def read_bytes(tmp_path, content):
     (tmp_path / "read.pb.gz").write_bytes(content)
     return pprof.read(tmp_path / "read.pb.gz")
-
-
-@pytest.fixture(scope="module")
-def chain(tmp_path_factory):
-    return [build(tmp_path_factory.mktemp("chain") / "chain", "chain.c"), 300]
-
-
-def make_certificates(folder):
-    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
-    for name in ["ca", "server", "client"]:
-        signing = [] if name == "ca" else ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext",
-                                           "subjectAltName=IP:127.0.0.1"]
-        run("openssl", "req", "-x509", *new_key, "-subj", f"/CN={name}", "-keyout", f"{name}.key",
-            "-out", f"{name}.pem", *signing, cwd=folder)
-        (folder / f"{name}.pem").chmod(0o600)
-
-
-@pytest.fixture
-def web_server(tmp_path):
-    """nginx and oldflame as the manual sets them up. Yields the backend setting."""
-    make_certificates(tmp_path)
-    port = free_port()
-    (tmp_path / "users").write_text("agent:{PLAIN}s3cret word\n")
-    secret(tmp_path / "password", "\ufeffagent:s3cret word\r\n\r\n")
-    config, server = recipe("A web server", **{
-        "profiles.example.com": f"127.0.0.1:{port}", "listen 443": f"listen 127.0.0.1:{port}",
-        "/etc/oldflame": tmp_path, "/etc/nginx": tmp_path, "/srv/profiles": tmp_path / "root"})
-    with nginx(tmp_path, server):
-        yield config.split(" = ", 1)[1].strip()
-
-
-def test_nginx_takes_a_put_over_tls(oldflame, tmp_path, web_server, chain):
-    done = oldflame("record", "--backend", web_server, "--label", "host=web 1",
-                    "-o", oldflame.output, "--", *chain)
-    assert (done.returncode, done.stderr) == (0, "")
-    [arrived] = tmp_path.glob("root/web 1/20??-??-??/*.pb.gz")
-    assert arrived.read_bytes() == oldflame.output.read_bytes()
-    assert pprof.read(arrived).count > 0
-
-
-@pytest.mark.parametrize("without, remedy", [
-    (["ca-file"], "ca-file="), (["cert-file", "key-file"], "cert-file="),
-    (["basic-auth-file"], "credentials")])
-def test_what_tls_or_nginx_rejects_stays_in_the_spool(oldflame, web_server, without, remedy):
-    spool(oldflame)
-    queued = queue_symbols(oldflame, BUILD_ID, b"symbols")
-    words = [word for word in web_server.split() if word.split("=")[0] not in without]
-    assert remedy in flush(oldflame, " ".join(words), status=75)
-    assert queued.exists()
-    mend = " insecure=yes" if without == ["ca-file"] else ""
-    flush(oldflame, " ".join(words) + mend if mend else web_server)
-    assert (oldflame.folder / "root/buildid" / BUILD_ID / "debuginfo").read_bytes() == b"symbols"
-
-
-def test_a_certificate_for_another_name_is_rejected(oldflame, web_server):
-    spool(oldflame)
-    assert "certificate" in flush(oldflame, web_server.replace("127.0.0.1", "localhost"), status=75)
-
-
-def test_the_hosts_lowest_tls_version_is_kept_to(oldflame, tmp_path):
-    if "libcurl" not in run("readelf", "--dynamic", OLDFLAME):
-        pytest.skip("the portable binary reads crypto-policies instead, as the next test shows")
-    make_certificates(tmp_path)
-    port = free_port()
-    backend = f"http=https://127.0.0.1:{port}/ ca-file={tmp_path}/ca.pem"
-    spool(oldflame)
-    # The shipper reads it without privilege.
-    with tempfile.NamedTemporaryFile("w") as policy, nginx(tmp_path, f"""server {{
-            listen 127.0.0.1:{port} ssl; ssl_protocols TLSv1.2; ssl_certificate server.pem;
-            ssl_certificate_key server.key; return 204; }}"""):
-        os.chmod(policy.name, 0o644)
-        print("openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\nMinProtocol=TLSv1.3",
-              file=policy, flush=True)
-        strict = {**oldflame.env, "OPENSSL_CONF": policy.name}
-        assert "protocol version" in flush(oldflame, backend, status=75, env=strict)
-        flush(oldflame, backend)
-
-
-@needs_root
-@pytest.mark.parametrize("line, is_allowed", [
-    ("TLS.MinProtocol = TLSv1.2\nDTLS.MinProtocol = DTLSv1.2", True),
-    ("TLS.MinProtocol = TLSv1.3", False), ("MinProtocol = TLSv1.3", False),
-    ("CipherString = @SECLEVEL=2:kEECDH:-AES128", False),
-    ("CipherString = @SECLEVEL=4:kEECDH", False),
-    ("Groups = *?X25519MLKEM768/*X25519:secp256r1", True),
-    ("Groups = *?X25519MLKEM768/secp384r1", False),
-    ("SignatureAlgorithms = ?mldsa44:ECDSA+SHA256", True),
-    ("SignatureAlgorithms = ?mldsa44:rsa_pss_rsae_sha256", False)])
-def test_the_portable_binary_keeps_to_crypto_policies(line, is_allowed, oldflame, tmp_path):
-    if "libcurl" in run("readelf", "--dynamic", OLDFLAME):
-        pytest.skip("the host's own OpenSSL sees to that")
-    make_certificates(tmp_path)
-    (tmp_path / "policy").write_text(f"{line}\n\n[openssl_init]\nalg_section = evp_properties\n")
-    port, folder = free_port(), "/etc/crypto-policies/back-ends"
-    script = (f"mount -t tmpfs none /etc && mkdir -p {folder} && "
-              f'cp policy {folder}/opensslcnf.config && exec "$@"')
-    spool(oldflame)
-    with nginx(tmp_path, f"""server {{
-            listen 127.0.0.1:{port} ssl; ssl_protocols TLSv1.2; ssl_ecdh_curve prime256v1;
-            ssl_ciphers ECDHE-ECDSA-AES128-GCM-SHA256; ssl_certificate server.pem;
-            ssl_certificate_key server.key; return 204; }}"""):
-        flush(oldflame, f"http=https://127.0.0.1:{port}/ ca-file={tmp_path}/ca.pem",
-              status=0 if is_allowed
-              else 75, under=["unshare", "--mount", "sh", "-c", script, "sh"])
-    assert len(stored(oldflame, "spool")) == (not is_allowed)
-
-
-def test_nothing_is_lost_while_a_certificate_has_expired(oldflame, tmp_path):
-    make_certificates(tmp_path)
-    run("sh", "-c", "openssl req -new -key server.key -subj /CN=127.0.0.1 | openssl x509 -req "
-        "-CA ca.pem -CAkey ca.key -days -1 -out expired.pem", cwd=tmp_path)
-    port, profile, symbols = free_port(), spool(oldflame), os.urandom(100_000)
-    queued = queue_symbols(oldflame, BUILD_ID, symbols)
-    url = f"https://127.0.0.1:{port}"
-    backend = f"http={url}/{{name}} method=PUT symbols-url={url} ca-file={tmp_path}/ca.pem"
-
-    def serving(certificate):
-        return nginx(tmp_path, f"""server {{ listen 127.0.0.1:{port} ssl; root {tmp_path}/root;
-            ssl_certificate {certificate}; ssl_certificate_key server.key;
-            dav_methods PUT; create_full_put_path on; }}""")
-    with serving("expired.pem"):
-        assert "expired" in flush(oldflame, backend, status=75)
-    assert queued.exists() and len(stored(oldflame, "spool")) == 1
-    with serving("server.pem"):
-        flush(oldflame, backend)
-    assert [path.read_bytes() for path in tmp_path.glob("root/*.pb.gz")] == [profile]
-    assert (tmp_path / "root/buildid" / BUILD_ID / "debuginfo").read_bytes() == symbols
-
-
-def test_nginx_and_a_folder_take_symbols_once(oldflame, tmp_path, web_server):
-    content = os.urandom(3_000_000)
-    queued = queue_symbols(oldflame, BUILD_ID, content)
-    flush(oldflame, web_server, "--backend=dir=out")
-    for root in ["root", "out"]:
-        assert (tmp_path / root / "buildid" / BUILD_ID / "debuginfo").read_bytes() == content
-    assert not queued.exists()
 
 
 def test_symbols_are_offered_retried_and_remembered(oldflame):
@@ -248,11 +96,11 @@ def test_proxies(oldflame):
     assert len(server.requests) == 1
 
 
-def test_cron_ships_to_a_private_folder_in_silence(oldflame, tmp_path, chain):
+def test_cron_ships_to_a_private_folder_in_silence(oldflame, tmp_path, program):
     [config] = recipe("A folder", **{"/srv/profiles": tmp_path / "private/new"})
     (tmp_path / "private").mkdir(mode=0o700)
     (tmp_path / "conf").write_text(f"{config}state-dir = {oldflame.state}\n")
-    with started(chain[0], 60_000) as busy:
+    with started(program("chain"), 60_000) as busy:
         [line] = recipe("From cron", **{
             "/usr/bin/oldflame record": f"{OLDFLAME} record -c conf -p {busy.pid}",
             "30s": "500ms", "4m": "100ms"})
@@ -345,117 +193,6 @@ def test_parcas_signed_url_gets_no_credentials(oldflame):
     assert (put.method, put.path, put.body) == ("PUT", "/x?sig=1", b"symbols")
     assert "Authorization" not in put.headers
     assert server.requests[2].path.endswith("/MarkUploadFinished")
-
-
-@pytest.mark.parametrize("answer, status, words", [
-    (503, 75, "HTTP 503"), ((500, {}, message((2, "not now"))), 75, "(not now)"),
-    ((400, {}, message((2, "no good"))), 1, "(no good)"),
-    ((200, {}, message((1, message((1, 1), (2, "too old"))))), 1, "(too old)")])
-def test_otlp_replies(oldflame, answer, status, words):
-    spool(oldflame)
-    with Server(lambda request: answer) as server:
-        assert words in flush(oldflame, f"otlp={server.url}", status=status)
-
-
-def test_otlp_follows_its_variables(oldflame):
-    with Server() as server:
-        oldflame.env.update(OTEL_EXPORTER_OTLP_ENDPOINT=f"{server.url}/base/",
-                            OTEL_EXPORTER_OTLP_HEADERS="api-key=a%20b, x=1",
-                            OTEL_EXPORTER_OTLP_COMPRESSION="none")
-        for exact in ["", f"{server.url}/exact"]:
-            spool(oldflame)
-            flush(oldflame, "otlp",
-                  env={**oldflame.env, "OTEL_EXPORTER_OTLP_PROFILES_ENDPOINT": exact})
-        oldflame.env.update(OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
-        assert "http/protobuf" in flush(oldflame, "otlp", status=2)
-    assert [request.path for request in server.requests] == ["/base/v1development/profiles",
-                                                             "/exact"]
-    headers = server.requests[0].headers
-    assert (headers["api-key"], headers["x"], headers["Content-Encoding"]) == ("a b", "1", None)
-
-
-@pytest.fixture
-def collector(tmp_path):
-    """The Collector's receiver. Yields the backend setting, and a way to see what it decoded."""
-    if not shutil.which("go"):
-        pytest.skip("needs Go, to build the OpenTelemetry Collector's receiver")
-    run(Path(__file__).parent / "otlp_receiver/build.sh", tmp_path / "receiver", timeout=900)
-    port, log = free_port(), tmp_path / "received"
-    [config] = recipe("OTLP", **{"collector.example.com:4318": f"127.0.0.1:{port}"})
-    with log.open("w") as out, started(tmp_path / "receiver", f"127.0.0.1:{port}", stdout=out):
-        wait_for_port(port)
-        yield config.split(" = ")[1].strip(), lambda: [
-            sample for line in log.read_text().splitlines() for sample in json.loads(line)]
-
-
-@functools.cache
-def htlhash_of(path):
-    content = Path(path).read_bytes()
-    return hashlib.sha256(content[:4096] + content[-4096:] +
-                          len(content).to_bytes(8, "big")).hexdigest()[:32]
-
-
-def test_the_collector_decodes_what_the_pprof_holds(oldflame, collector, chain):
-    backend, received = collector
-    oldflame.env["OTEL_RESOURCE_ATTRIBUTES"] = "region=eu%2C1,host.name=ignored"
-    profile = oldflame.record("--backend", backend, "--label", "env=prod", "--", *chain)
-    attributes = {"host": "host.name", "service_name": "service.name",
-                  "container_id": "container.id",
-                  "comm": "process.executable.name", "thread_name": "thread.name"}
-    build_ids = {mapping.file: mapping.build_id for mapping in profile.mappings}
-    expected, decoded = Counter(), Counter()
-    for sample in profile.samples:
-        labels = {attributes.get(key, key): value for key, value in sample.labels.items()
-                  if key != "pid"}
-        stack = tuple((f.address, f.mapping, f.name, f.file, f.line) for f in sample.frames)
-        expected[stack,
-                 frozenset({**labels, "region": "eu,1"}.items())] += sample.values[1] / 1001001
-    for sample in received():
-        assert sample["resource"].pop("host.id") and sample["type"] == "samples/count"
-        labels = {k: str(v) for k, v in {**sample["resource"], **sample["attributes"]}.items()}
-        stack = tuple((at["address"], at["file"], *line)
-                      for at in sample["stack"] for line in at["lines"] or [("", "", 0)])
-        decoded[stack, frozenset(labels.items())] += len(sample["timestamps"])
-        assert not sample["values"] and sample["period"] == "1001001 cpu/nanoseconds"
-        assert all(0 <= time - sample["time"] < sample["duration"] for time in sample["timestamps"])
-        for at in sample["stack"]:
-            kind = "kernel" if at["file"].startswith("[kernel") else "native"
-            assert at["attributes"] == {"profile.frame.type": kind}
-            assert at["mapping"].get("process.executable.build_id.gnu",
-                                     "") == build_ids.get(at["file"], "")
-            if at["file"].startswith("/"):
-                assert at["mapping"]["process.executable.build_id.htlhash"] == \
-                    htlhash_of(at["file"])
-    # Only what is [unsampled] is no multiple of the period.
-    assert all(abs(decoded[key] - expected[key]) < 1
-               for key in {*decoded, *expected}) and profile.count > 100
-
-    ids = {"trace_id": "ab" * 16, "span_id": "01" * 8}
-    spool(oldflame, [(["traced"], 1, {**ids, "state": "waiting"})])
-    flush(oldflame, backend)
-    assert received()[-1]["link"] == list(ids.values())
-    assert received()[-1]["attributes"] == {"state": "waiting"}
-
-    before = len(received())
-    spool(oldflame, [([f"f{n}" for n in range(1500)], 300_000,
-                      {f"k8s.key{n}": "v" for n in range(32)} | {"service.version": "2"})])
-    flush(oldflame, backend)
-    [large] = received()[before:]
-    assert [at["lines"][0][0] for at in large["stack"]] == [
-        *(f"f{n}" for n in range(500)), "[frames left out]", *(f"f{n}" for n in range(1001, 1500))]
-    assert (large["values"], len(large["timestamps"])) == ([300_000], 1)
-    assert len(large["resource"]) == 21 and "service.version" in large["resource"]
-
-
-def test_otlp_sends_no_service_twice(oldflame):
-    """Pyroscope keeps the part of a request that came before its rate limit."""
-    spool(oldflame,
-          [(["f"], 1, {"service_name": f"service-{pid % 3}", "pid": pid}) for pid in range(30)])
-    with Server(in_turn(200, (429, {"Retry-After": "600"}, b""), 200)) as server:
-        flush(oldflame, f"otlp={server.url} compression=none", status=75)
-        flush(oldflame, f"otlp={server.url} compression=none")
-    assert [re.findall(rb"service-(\d)", body)
-            for body in server.bodies] == [[b"0"], [b"1"], [b"1"], [b"2"]]
 
 
 @pytest.mark.parametrize("kind", ["pyroscope", "otlp"])

@@ -12,8 +12,7 @@ from urllib.parse import quote, unquote
 import pytest
 
 from harness import OLDFLAME, build, free_port, run
-from shipping import Server, flush, nginx, spool
-from test_backends import make_certificates
+from shipping import Server, flush, make_certificates, nginx, spool
 
 URL = "http://127.0.0.1:1/in"
 

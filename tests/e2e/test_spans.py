@@ -15,7 +15,7 @@ from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, ROOT, needs_root, ru
                      wait_until)
 from shipping import read_metrics
 from spans import LIBRARY, assert_joined, build_spans, judge, publish
-from test_backends import collector  # noqa: F401
+from test_otlp import collector  # noqa: F401
 
 pytest_plugins = ["host_fixtures"]
 EXAMPLES = ROOT / "docs/examples"
