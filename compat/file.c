@@ -4,11 +4,15 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "compat/memory.h"
 #include "compat/random.h"
 #include "compat/syscalls.h"
+
+#define LOCK_ATTEMPTS 200
+#define LOCK_PAUSE_US 5000
 
 bool write_all(int fd, const void *bytes, size_t size)
 {
@@ -50,6 +54,17 @@ long read_number(const char *path, long otherwise)
     char *end;
     long number = strtol(text.data, &end, 10);
     return end == text.data ? otherwise : number;
+}
+
+bool lock_briefly(int fd)
+{
+    for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++, usleep(LOCK_PAUSE_US)) {
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+            return true;
+        if (errno != EWOULDBLOCK)
+            break;
+    }
+    return false;
 }
 
 bool is_same_file(int a, int b)

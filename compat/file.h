@@ -13,6 +13,9 @@ bool read_file(int folder_fd, const char *path, size_t limit, struct buffer *out
 /* The number in a file such as a sysctl, or `otherwise`. */
 long read_number(const char *path, long otherwise);
 
+/* Takes an flock that others hold only briefly. Gives up after a second, as they may be stopped. */
+bool lock_briefly(int fd);
+
 bool is_same_file(int a, int b);
 /* The umask has no say in the mode. True also if the name is taken already. */
 bool make_folder(int folder_fd, const char *name, mode_t mode);

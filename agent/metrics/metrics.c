@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 
 #include "agent/privilege/places.h"
 #include "agent/shipping/outbox_parts.h"
@@ -16,8 +15,6 @@
 #define TOTALS_LOCK "metrics.lock"
 #define MAX_TOTALS_SIZE (4 * MIB)
 #define FORGET_AFTER_SECONDS (7 * 86400)
-#define LOCK_ATTEMPTS 100
-#define LOCK_PAUSE_US 10000
 #define SERVICE_METRIC "oldflame_service_samples_total"
 #define MAX_SERVICE_SERIES 300
 
@@ -280,14 +277,10 @@ static void measure_spool(const struct outbox *outbox, const char *backend, stru
     ARRAY_FREE(entries);
 }
 
-/* Gives up after a second: another run holds the lock only briefly, unless it was stopped. */
 static int lock_totals(const struct state *state)
 {
     AUTO_CLOSE int fd = state_open_lock(state, TOTALS_LOCK);
-    for (int attempt = 0; fd >= 0 && attempt < LOCK_ATTEMPTS; attempt++, usleep(LOCK_PAUSE_US))
-        if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-            return take_fd(&fd);
-    return -1;
+    return lock_briefly(fd) ? take_fd(&fd) : -1;
 }
 
 /* Adds the unsaved counts to the saved totals. If saving fails, they are added next time. */

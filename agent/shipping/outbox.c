@@ -1,6 +1,7 @@
 #include "agent/shipping/outbox_parts.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "compat/log.h"
@@ -197,6 +198,9 @@ struct stored_copies outbox_put(struct outbox *outbox, const struct buffer *ppro
     struct store_bounds bounds = bounds_of(outbox, place);
     size_t copies = MAX(outbox->backend_count, 1);
     reopen(context, folder);
+    /* Two windows that close at once would each find room for itself. */
+    AUTO_CLOSE int lock = openat(folder.fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    lock_briefly(lock);
     apply_bounds(outbox, place, bounds, pprof->size * copies);
     struct entry entry = entry_for(pprof->data, pprof->size, time_ns, duration_ns);
     for (size_t i = 0; i < copies; i++) {
