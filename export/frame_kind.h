@@ -12,6 +12,8 @@ enum frame_kind {
     FRAME_KIND_RUBY,
     FRAME_KIND_PERL,
     FRAME_KIND_V8,
+    FRAME_KIND_DOTNET,
+    FRAME_KIND_LUAJIT,
     FRAME_KIND_JIT,
     FRAME_KIND_NONE, /* a marker such as FRAME_TRUNCATED, or an address in no mapping */
     FRAME_KIND_COUNT,

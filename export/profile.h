@@ -18,6 +18,8 @@
 #define MAPPING_RUBY "[ruby]"
 #define MAPPING_PERL "[perl]"
 #define MAPPING_V8 "[v8js]"
+#define MAPPING_DOTNET "[dotnet]"
+#define MAPPING_LUAJIT "[luajit]"
 #define MAPPING_JIT "[jit]"
 
 /* Keys of sample labels. */

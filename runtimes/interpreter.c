@@ -283,6 +283,7 @@ static bool find_pairs(struct pairing *pairing, const struct runtime_sample *sam
         return false;
     /* Unless a call in the sample's own bytes has a group, nothing ties the two together. */
     interpreter->innermost_call = calls->items;
+    interpreter->call_count = calls->count;
     if (!interpreter->ops->confirms)
         is_read = read_known_groups(pairing);
     size_t asked = interpreter->ops->confirms ? calls_in_copy - 1 : 0;

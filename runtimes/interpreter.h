@@ -57,6 +57,7 @@ struct interpreter {
     /* The rest starts as zeros. */
     uint64_t stack_start, stack_end;             /* of the sample in hand, for `is_thread_state` */
     const struct evaluator_call *innermost_call; /* likewise, for `read_groups`; or NULL */
+    size_t call_count;                           /* from that one outward */
     size_t foreign_groups; /* `read_groups` may set it: the outermost, of another native stack */
     uint32_t doubts;       /* samples that their thread state did not fully explain */
     uint64_t thread_states[REMEMBERED_THREADS]; /* where each was last found, by tid's remainder */

@@ -94,24 +94,35 @@ struct remote_cache *language_begin_stack(struct language *language)
     return &stack->cache;
 }
 
+bool language_recall(struct language *language, uint64_t code, uint64_t context,
+                     struct cached_site *site)
+{
+    const uint64_t key = site_key(language->process, language->serial, code, context);
+    const struct cached_site *known =
+        site_cache_find(&language->shared->stack->sites, key, language->process->now);
+    *site = known ? *known : (struct cached_site){key};
+    return known;
+}
+
+void language_keep(struct language *language, const struct cached_site *site)
+{
+    site_cache_put(&language->shared->stack->sites, *site, language->process->now);
+}
+
 bool language_reread_function(struct language *language, uint64_t code,
                               struct cached_site *function)
 {
     *function = (struct cached_site){site_key(language->process, language->serial, code, 0)};
     if (!language->ops->read_function(language, code, function))
         return false;
-    site_cache_put(&language->shared->stack->sites, *function, language->process->now);
+    language_keep(language, function);
     return true;
 }
 
 bool language_function(struct language *language, uint64_t code, struct cached_site *function)
 {
-    const uint64_t key = site_key(language->process, language->serial, code, 0);
-    const struct cached_site *known =
-        site_cache_find(&language->shared->stack->sites, key, language->process->now);
-    if (known)
-        *function = *known;
-    return known || language_reread_function(language, code, function);
+    return language_recall(language, code, 0, function) ||
+           language_reread_function(language, code, function);
 }
 
 bool language_add(struct language *language, const struct cached_site *function, uint64_t position)
@@ -122,7 +133,7 @@ bool language_add(struct language *language, const struct cached_site *function,
     struct cached_site site = {hash_mix(hash_mix(function->key, function->frame.address), position),
                                function->frame, .is_fleeting = function->is_fleeting};
     const struct cached_site *known =
-        site_cache_find(&stack->sites, site.key, language->process->now);
+        position ? site_cache_find(&stack->sites, site.key, language->process->now) : NULL;
     if (!known && position) {
         uint32_t line = language->ops->read_line(language, function, position);
         site.frame.address |= line <= MAX_LINE ? line : 0;

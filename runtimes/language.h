@@ -51,7 +51,9 @@ struct language {
     struct language_build build;
     uint64_t serial, bias;
     struct interpreter interpreter;
-    bool has_jit; /* for the language to set */
+    /* For the language to set. */
+    bool has_jit;
+    uint64_t jit_address, jit_frame; /* where the walk last met its code, and that code's SP */
 };
 
 /* These serve in a struct runtime. */
@@ -74,6 +76,11 @@ bool language_function(struct language *language, uint64_t code, struct cached_s
 /* The same, past the cache. */
 bool language_reread_function(struct language *language, uint64_t code,
                               struct cached_site *function);
+/* The cache itself, for a language whose names depend on more than the code. Where the first gives
+ * false, the site is empty but for its key, and ready to be filled in and kept. */
+bool language_recall(struct language *language, uint64_t code, uint64_t context,
+                     struct cached_site *site);
+void language_keep(struct language *language, const struct cached_site *site);
 /* False if the stack has no room. Position 0 gives no line. */
 bool language_add(struct language *language, const struct cached_site *function, uint64_t position);
 /* Returns how many groups there now are. */

@@ -14,9 +14,11 @@ liboldflame_a_SOURCES += \
 	runtimes/thread_labels.c runtimes/thread_labels.h
 
 include runtimes/cpython/local.mk
+include runtimes/dotnet/local.mk
 include runtimes/go/local.mk
 include runtimes/hotspot/local.mk
 include runtimes/jit/local.mk
+include runtimes/luajit/local.mk
 include runtimes/perl/local.mk
 include runtimes/php/local.mk
 include runtimes/ruby/local.mk

@@ -17,6 +17,8 @@ struct runtime_process {
     size_t (*read_memory)(void *context, uint64_t address, void *out, size_t size);
     /* A new descriptor, or -1. */
     int (*open_jit_file)(void *context, enum jit_file which);
+    /* The same, of the portable PDB beside the file that is mapped at this address. */
+    int (*open_pdb)(void *context, uint64_t address);
     /* Where `is_thread_stopped`: whether that has held for all that was read before this call.
      * `copy` is the sample's stack. */
     bool (*has_stayed_stopped)(void *context, const struct memory *copy);

@@ -9,6 +9,8 @@
     ENTRY(RUNTIME_PHP, php_runtime)                                                                \
     ENTRY(RUNTIME_RUBY, ruby_runtime)                                                              \
     ENTRY(RUNTIME_PERL, perl_runtime)                                                              \
+    ENTRY(RUNTIME_LUAJIT, luajit_runtime)                                                          \
+    ENTRY(RUNTIME_DOTNET, dotnet_runtime)                                                          \
     ENTRY(RUNTIME_V8, v8_runtime)                                                                  \
     ENTRY(RUNTIME_JIT, jit_runtime)                                                                \
     ENTRY(RUNTIME_GO, go_runtime)                                                                  \

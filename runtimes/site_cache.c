@@ -3,8 +3,10 @@
 const struct cached_site *site_cache_find(const struct site_cache *cache, uint64_t key, int64_t now)
 {
     const struct cached_site *site = &cache->sites[key % CACHED_SITES];
-    return site->key == key && is_trusted_by_age(site->read_at, site->checked_at, now) ? site
-                                                                                       : NULL;
+    return site->key == key &&
+                   (site->is_permanent || is_trusted_by_age(site->read_at, site->checked_at, now))
+               ? site
+               : NULL;
 }
 
 void site_cache_put(struct site_cache *cache, struct cached_site site, int64_t now)

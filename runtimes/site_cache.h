@@ -13,8 +13,9 @@
 struct cached_site {
     uint64_t key;
     struct frame frame;
-    uint64_t data[4]; /* the runtime's own */
-    bool is_fleeting; /* its memory is known to be short-lived */
+    uint64_t data[4];  /* the runtime's own */
+    bool is_fleeting;  /* its memory is known to be short-lived */
+    bool is_permanent; /* or never to be freed */
     int64_t read_at, checked_at;
 };
 

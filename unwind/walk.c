@@ -113,6 +113,11 @@ bool walker_step_by(struct walker *walker, const struct rule *rule, const struct
     return step_simple(walker, rule, stack, at);
 }
 
+bool walk_step_by(struct walk *walk, const struct rule *rule, const struct memory *stack)
+{
+    return step_simple(&(struct walker){.walk = walk}, rule, stack, &walk->position);
+}
+
 bool walker_step_from_cfa(struct walker *walker, uint64_t cfa, const struct memory *stack,
                           struct walk_position *at)
 {

@@ -89,6 +89,10 @@ void walk_by_rules(struct unwinder *unwinder, const struct walk_position *start,
 void walk_without_sp(struct unwinder *unwinder, const struct walk_position *start,
                      const struct memory *stack, struct walk *walk);
 
+/* For a runtime that has its own source of rules: moves the position on, or sets the walk's `end`.
+ */
+bool walk_step_by(struct walk *walk, const struct rule *rule, const struct memory *stack);
+
 /* Walks again, slowly, and shows any `visit` each frame's position until that returns false. */
 typedef bool position_visitor(void *context, const struct walk *so_far);
 void walk_retrace(struct unwinder *unwinder, const struct walk_position *start,

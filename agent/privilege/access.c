@@ -241,6 +241,11 @@ int access_jit_file(struct access *access, pid_t tid, const char *path)
     return call_for_fd(access, (struct call){.kind = REQUEST_JIT, .tid = tid, .path = path});
 }
 
+int access_pdb(struct access *access, pid_t tid, const char *path)
+{
+    return call_for_fd(access, (struct call){.kind = REQUEST_PDB, .tid = tid, .path = path});
+}
+
 struct memory_reader memory_reader_open(struct access *access, pid_t tid)
 {
     int fd = call_for_fd(access, (struct call){.kind = REQUEST_MEMORY, .tid = tid});

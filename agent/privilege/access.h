@@ -48,6 +48,7 @@ int access_mapped(struct access *access, pid_t tid, const struct mapped_file *fi
 int access_near(struct access *access, pid_t tid, int near_fd, const char *path);
 int access_host(struct access *access, const char *path);
 int access_jit_file(struct access *access, pid_t tid, const char *path);
+int access_pdb(struct access *access, pid_t tid, const char *path);
 
 /* Reads a process's memory, and never stops it or writes to it. */
 struct memory_reader {

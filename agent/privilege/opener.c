@@ -127,6 +127,20 @@ static int open_near(const struct opener_rights *rights, const struct request *r
                         : open_as(owner.st_uid, rights->user.gid, root_fd, request->path));
 }
 
+static int open_pdb(const struct opener_rights *rights, const struct request *request)
+{
+    AUTO_CLOSE int root_fd = open_of_task(rights, request->tid, "root");
+    AUTO_CLOSE int task_fd = open_of_task(rights, request->tid, ".");
+    struct task_status status;
+    struct stat owner;
+    if (root_fd < 0 || fstat(task_fd, &owner) != 0 ||
+        !proc_read_status(rights->proc_fd, request->tid, &status))
+        return -1;
+    /* The folder is root's if the process has changed its user. */
+    const gid_t group = owner.st_uid == status.fsuid ? owner.st_gid : rights->user.gid;
+    return only_with_magic(open_as(status.fsuid, group, root_fd, request->path), "BSJB");
+}
+
 static bool lies_in(const char *path, const char *folder)
 {
     const char *rest = text_after(path, folder);
@@ -254,6 +268,8 @@ static int open_requested(const struct opener_rights *rights, const struct reque
         return open_near(rights, request, attached);
     case REQUEST_JIT:
         return open_jit_file(rights->proc_fd, request->tid, request->path);
+    case REQUEST_PDB:
+        return open_pdb(rights, request);
     case REQUEST_HOST:
         return open_on_host(rights, request->path);
     default:

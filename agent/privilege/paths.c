@@ -82,13 +82,19 @@ int open_in_root(int root_fd, const char *path)
     return refuse(EISDIR);
 }
 
-int only_elf(int fd)
+int only_with_magic(int fd, const char magic[MAGIC_SIZE])
 {
-    char magic[SELFMAG];
-    if (fd < 0 || (pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0))
+    char start[MAGIC_SIZE];
+    if (fd < 0 ||
+        (pread(fd, start, MAGIC_SIZE, 0) == MAGIC_SIZE && memcmp(start, magic, MAGIC_SIZE) == 0))
         return fd;
     close(fd);
     return refuse(ENOEXEC);
+}
+
+int only_elf(int fd)
+{
+    return only_with_magic(fd, ELFMAG);
 }
 
 static bool numbers_us_rightly(int proc_fd)

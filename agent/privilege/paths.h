@@ -8,7 +8,9 @@
 int open_regular(int folder_fd, const char *path);
 /* A regular file, with `root_fd` as the root for ".." and symbolic links too. */
 int open_in_root(int root_fd, const char *path);
-/* Passes the descriptor through if it holds an ELF file, and closes it if not. */
+/* These pass the descriptor through if its file starts so, and close it if not. */
+#define MAGIC_SIZE 4
+int only_with_magic(int fd, const char magic[MAGIC_SIZE]);
 int only_elf(int fd);
 
 /* A /proc whose numbers are those of our own PID namespace, as perf's are. */

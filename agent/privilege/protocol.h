@@ -18,6 +18,7 @@ enum request_kind {
     REQUEST_ROBUST,       /* -> the address of the thread's list of robust futexes */
     REQUEST_READ,         /* -> the bytes from `start` to `end`, where that file is no use */
     REQUEST_JIT,          /* -> the jitdump at a path, or without one the perf map */
+    REQUEST_PDB,          /* -> a portable PDB by path, with the rights of the task's user */
     REQUEST_OWN_ROOT,     /* -> success, if the task sees other files than we do */
     REQUEST_STACK_FILLED, /* -> nothing; a part of the thread's stack has been read */
     REQUEST_LIST,         /* -> the process's threads, or for 0 the processes, above `start` */

@@ -4,6 +4,7 @@
 
 #include "agent/privilege/jit_file.h"
 #include "agent/tracking/go_module.h"
+#include "agent/tracking/named_mappings.h"
 #include "compat/clock.h"
 #include "compat/text.h"
 
@@ -11,6 +12,7 @@
 #define COMPARED_STACK 512
 #define IDLE_LIFETIME (300 * NS_PER_SECOND)
 #define MAX_HOSTED 512
+#define PDB_SUFFIX ".pdb"
 
 /* A process that has, or may have, a runtime. */
 struct hosted_process {
@@ -61,6 +63,19 @@ static int request_jit_file(void *context, enum jit_file which)
     const struct hosted_process *hosted = context;
     const char *path = which == JIT_DUMP ? jitdump_path(hosted->process) : "";
     return path ? access_jit_file(hosted->memory.access, hosted->memory.tid, path) : -1;
+}
+
+static int request_pdb(void *context, uint64_t address)
+{
+    const struct memory_reader *memory = &((const struct hosted_process *)context)->memory;
+    struct named_mapping assembly;
+    char *suffix = find_mapping_at(memory->access, memory->tid, address, &assembly)
+                       ? strrchr(assembly.path, '.')
+                       : NULL;
+    if (!suffix || strlen(suffix) < strlen(PDB_SUFFIX))
+        return -1;
+    memcpy(suffix, PDB_SUFFIX, sizeof PDB_SUFFIX);
+    return access_pdb(memory->access, memory->tid, assembly.path);
 }
 
 static void forget_process(void *context, struct process *process)
@@ -137,6 +152,7 @@ static void add_process(struct runtime_host *host, struct process *process)
         .attachments = {.runtimes = &host->runtimes,
                         .process = {.read_memory = read_memory,
                                     .open_jit_file = request_jit_file,
+                                    .open_pdb = request_pdb,
                                     .has_stayed_stopped = has_stayed_stopped,
                                     .find_robust_list = find_robust_list,
                                     .context = hosted,

@@ -11,3 +11,5 @@ struct named_mapping {
 /* The first readable one whose path passes the test. */
 bool find_named_mapping(struct access *access, pid_t tid, bool (*is_wanted)(const char *path),
                         struct named_mapping *found);
+bool find_mapping_at(struct access *access, pid_t tid, uint64_t address,
+                     struct named_mapping *found);

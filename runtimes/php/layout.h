@@ -4,9 +4,10 @@
 
 #include <stdint.h>
 
-/* The same from 7.0 on. */
+/* The same from 7.0 on. The first, and those of functions and classes, hold in PHP 5 too. */
 enum {
     PHP_FRAME_OPLINE = 0,
+    PHP5_FRAME_CALLED = 8, /* function_state.function */
     PHP_FRAME_FUNC = 24,
     PHP_FRAME_THIS = 32,
     PHP_FRAME_CALL_INFO = 40,
@@ -15,8 +16,6 @@ enum {
     PHP_CLASS_NAME = 8,
     PHP_STRING_LEN = 16,
     PHP_STRING_VAL = 24,
-    PHP_OP_LINENO = 24,
-    PHP_OP_SIZE = 32,
     PHP_INTERNAL_FUNCTION = 1,
     PHP_USER_FUNCTION = 2,
     PHP_EVAL_CODE = 4,
@@ -28,7 +27,9 @@ struct php_layout {
     uint16_t prev_execute_data;
     uint16_t call_top_bit;
     uint16_t last, opcodes, refcount, filename, line_start; /* of zend_op_array */
+    uint16_t op_size, op_lineno;
     uint16_t generator_frame, generator_parent;
+    uint16_t op_array, nested; /* of a frame, in PHP 5 only */
 };
 
 /* NULL for a version that we do not know. */

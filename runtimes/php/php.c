@@ -29,12 +29,17 @@ static const struct php_layout *layout_of(const struct language *php)
     return php->build.layout;
 }
 
+static bool is_php5(const struct language *php)
+{
+    return layout_of(php)->major == 5;
+}
+
 static enum attach_result identify(const struct runtime_process *process,
                                    const struct runtime_file *file, struct language_build *build,
                                    struct error *error)
 {
     (void)process;
-    static const char *const names[] = {"execute_ex", "executor_globals"};
+    static const char *const names[] = {"execute_ex", "executor_globals", "execute"};
     struct runtime_symbol symbols[COUNT_OF(names)];
     runtime_find_symbols(file, names, COUNT_OF(names), symbols);
     const char *version = runtime_find_text(file, "X-Powered-By: PHP/");
@@ -44,13 +49,16 @@ static enum attach_result identify(const struct runtime_process *process,
     unsigned major = (unsigned)strtoul(version, &rest, 10);
     unsigned minor = *rest == '.' ? (unsigned)strtoul(rest + 1, NULL, 10) : 0;
     const struct php_layout *layout = php_layout_of(major, minor);
-    if (!layout || !symbols[0].address || file->image->machine->word_size != WORD_SIZE) {
+    /* Before 5.5 the evaluator had another name. */
+    const struct runtime_symbol evaluator = symbols[symbols[0].address ? 0 : 2];
+    if (!layout || !evaluator.address || (major == 5 && !symbols[1].address) ||
+        file->image->machine->word_size != WORD_SIZE) {
         error_set(error, "%s is PHP %u.%u%s, which is not supported", file->path, major, minor,
-                  layout ? " for 32 bits or without symbols" : "");
+                  layout ? " for 32 bits, for threads or without symbols" : "");
         return ATTACH_UNSUPPORTED;
     }
     build->layout = layout;
-    build->evaluator = evaluator_locate(file, symbols[0]);
+    build->evaluator = evaluator_locate(file, evaluator);
     if (symbols[1].address)
         build->data[CURRENT_FRAME_AT] =
             symbols[1].address - file->bias + layout->current_execute_data;
@@ -59,6 +67,8 @@ static enum attach_result identify(const struct runtime_process *process,
 
 static bool read_string(const struct language *php, uint64_t address, char out[MAX_NAME_LENGTH])
 {
+    if (is_php5(php))
+        return remote_string(php->process, address, out, MAX_NAME_LENGTH);
     uint8_t bytes[PHP_STRING_VAL + USUAL_STRING];
     struct memory string = {
         0, bytes,
@@ -93,7 +103,7 @@ static bool read_function(struct language *php, uint64_t code, struct cached_sit
     } else if (read_string(php, field_u64(&function, layout->filename), file)) {
         start_line = field_u32(&function, layout->line_start);
         site->data[OPCODES] = field_u64(&function, layout->opcodes);
-        site->data[OPCODES_SIZE] = (uint64_t)field_u32(&function, layout->last) * PHP_OP_SIZE;
+        site->data[OPCODES_SIZE] = (uint64_t)field_u32(&function, layout->last) * layout->op_size;
         /* Only opcache, whose code has no count of references, keeps it past the request. A closure
          * and a script's top level are copies in the request's own memory even then. */
         site->is_fleeting =
@@ -107,17 +117,18 @@ static bool read_function(struct language *php, uint64_t code, struct cached_sit
     return true;
 }
 
-static bool is_opline_of(const struct cached_site *function, uint64_t address)
+static bool is_opline_of(const struct language *php, const struct cached_site *function,
+                         uint64_t address)
 {
     uint64_t offset = address - function->data[OPCODES];
-    return offset < function->data[OPCODES_SIZE] && offset % PHP_OP_SIZE == 0;
+    return offset < function->data[OPCODES_SIZE] && offset % layout_of(php)->op_size == 0;
 }
 
 static uint32_t read_line(struct language *php, const struct cached_site *function, uint64_t opline)
 {
     uint32_t line;
-    return is_opline_of(function, opline) &&
-                   remote_read(php->process, opline + PHP_OP_LINENO, &line, sizeof line)
+    return is_opline_of(php, function, opline) &&
+                   remote_read(php->process, opline + layout_of(php)->op_lineno, &line, sizeof line)
                ? line
                : 0;
 }
@@ -166,18 +177,51 @@ static bool add_frame(struct language *php, const struct memory *bytes, uint64_t
     if (!language_function(php, code, function))
         return false;
     /* Another function may have taken the place of a request's copy of an inherited method. */
-    if (function->data[OPCODES] && !is_opline_of(function, opline) &&
+    if (function->data[OPCODES] && !is_opline_of(php, function, opline) &&
         !language_reread_function(php, code, function))
         return false;
-    if (is_innermost && is_opline_of(function, reserved_register(php, true)))
+    if (is_innermost && is_opline_of(php, function, reserved_register(php, true)))
         opline = reserved_register(php, true);
     return function->data[IS_FIBER_BOTTOM] ||
            language_add(php, function, function->data[OPCODES] ? opline : 0);
 }
 
+/* Only PHP's own code has frames here. An internal function shows as what such a frame is calling,
+ * or as the callee of a frame without code, which zend_call_function makes. */
+static size_t read_groups_of_php5(struct language *php, uint64_t frame)
+{
+    const struct php_layout *layout = layout_of(php);
+    struct remote_cache *cache = language_begin_stack(php);
+    bool may_be_in_c = true;
+    for (size_t steps = 0; frame; steps++) {
+        const struct memory *bytes = steps < MAX_STEPS && is_pointer(frame)
+                                         ? remote_cache_get(cache, frame, layout->nested + 1U)
+                                         : NULL;
+        if (!bytes)
+            return 0;
+        const uint64_t called = memory_value(bytes, frame + PHP5_FRAME_CALLED, WORD_SIZE);
+        const uint64_t code = memory_value(bytes, frame + layout->op_array, WORD_SIZE);
+        struct cached_site function;
+        if (may_be_in_c && called != code && language_function(php, called, &function) &&
+            !function.data[OPCODES] && !language_add(php, &function, 0))
+            return 0;
+        if (code && !(language_function(php, code, &function) &&
+                      language_add(php, &function,
+                                   memory_value(bytes, frame + PHP_FRAME_OPLINE, WORD_SIZE))))
+            return 0;
+        may_be_in_c = !code || !memory_value(bytes, frame + layout->nested, 1);
+        if (code && may_be_in_c)
+            language_end_group(php);
+        frame = memory_value(bytes, frame + layout->prev_execute_data, WORD_SIZE);
+    }
+    return language_end_stack(php);
+}
+
 static size_t read_groups(void *state, uint64_t current_frame_at)
 {
     struct language *php = state;
+    if (is_php5(php))
+        return read_groups_of_php5(php, remote_word(php->process, current_frame_at));
     const struct php_layout *layout = layout_of(php);
     struct remote_cache *cache = language_begin_stack(php);
     uint64_t frame = php->build.data[CURRENT_FRAME_AT] ? remote_word(php->process, current_frame_at)

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-/* The same from 2.3 on. */
+/* The same from 2.0 on. */
 enum {
     RUBY_TYPE_MASK = 0x1f,
     RUBY_TYPE_STRING = 5,
@@ -18,7 +18,6 @@ enum {
     RUBY_ARRAY_POINTER = 32,
     RUBY_DATA_POINTER = 32,
     RUBY_FRAME_PC = 0,
-    RUBY_METHOD_DEF = 16,
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of the printed row */
@@ -28,18 +27,20 @@ struct ruby_layout {
     struct {
         uint16_t size, iseq, ep;
         uint16_t flag; /* 0 where the flags are at ep[0] */
+        uint16_t me;   /* 0 where the method entry is below ep */
     } frame;
     struct {
-        uint32_t mask, cfunc, dummy, finish;
+        uint32_t mask, cfunc, dummy, finish; /* without `dummy`, the outermost frame is one */
     } magic;
-    uint16_t iseq_body;
+    uint16_t iseq_body; /* 0 where a frame points at the body itself */
     struct {
         uint16_t iseq_size, encoded, path, label, first_line, first_line_is_fixnum;
         uint16_t lines, line_count;
         uint16_t succ_index; /* 0 where entries hold their position */
     } body;
     uint16_t line_size, line_no; /* of an entry */
-    uint16_t original_id, embedded_text, last_operator_id;
+    uint16_t method_def, original_id, embedded_text;
+    uint16_t last_operator_id; /* 0 where the names of IDs are in an st_table */
 };
 
 /* NULL for a version that we do not know. */

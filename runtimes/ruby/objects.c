@@ -5,6 +5,7 @@
 /* symbol.c keeps this many names in each bucket, as pairs of words. */
 #define ID_ENTRY_UNIT 512
 #define ID_SCOPE_SHIFT 4
+#define MAX_ST_CHAIN 32
 #define LARGEST_READ 160
 
 static bool read_object(const struct language *ruby, uint64_t value, unsigned type,
@@ -43,10 +44,46 @@ static uint64_t array_item(const struct language *ruby, uint64_t value, uint64_t
     return remote_word(ruby->process, items + index * WORD_SIZE);
 }
 
+/* Of the chained tables of st.c in Ruby 2.0. */
+struct st_table {
+    uint64_t type, bin_count, entry_count, bins, head;
+};
+
+struct st_entry {
+    uint64_t hash, key, record, next;
+};
+
+static uint64_t st_lookup(const struct language *ruby, uint64_t address, uint64_t key)
+{
+    struct st_table table;
+    if (!remote_read(ruby->process, address, &table, sizeof table) || !table.bin_count)
+        return 0;
+    struct st_entry entry = {
+        .next = remote_word(ruby->process, table.bins + key % table.bin_count * WORD_SIZE)};
+    for (int i = 0;
+         i < MAX_ST_CHAIN && remote_read(ruby->process, entry.next, &entry, sizeof entry); i++)
+        if (entry.key == key)
+            return entry.record;
+    return 0;
+}
+
+/* Whether the first entry of one table is the reverse of the other's. */
+static bool are_inverse_tables(const struct language *ruby, uint64_t first, uint64_t second)
+{
+    struct st_entry entry;
+    return is_pointer(second) &&
+           remote_read(ruby->process,
+                       remote_word(ruby->process, first + offsetof(struct st_table, head)), &entry,
+                       sizeof entry) &&
+           is_pointer(entry.key) && st_lookup(ruby, second, entry.record) == entry.key;
+}
+
 /* From 4.0 a bucket is a C array, after its size and capacity, with the two words swapped. */
 static bool read_id_name(const struct language *ruby, uint64_t ids, uint64_t id,
                          char out[MAX_NAME_LENGTH])
 {
+    if (!ruby_layout(ruby)->last_operator_id)
+        return read_string(ruby, st_lookup(ruby, ids, id), out);
     const uint64_t serial = id > ruby_layout(ruby)->last_operator_id ? id >> ID_SCOPE_SHIFT : id;
     const uint64_t bucket = array_item(ruby, ids, serial / ID_ENTRY_UNIT);
     const uint64_t index = serial % ID_ENTRY_UNIT * 2;
@@ -57,8 +94,16 @@ static bool read_id_name(const struct language *ruby, uint64_t ids, uint64_t id,
     return read_string(ruby, remote_word(ruby->process, entry + WORD_SIZE), out);
 }
 
-/* No build exports ruby_global_symbols. It holds a count, a table, and then the array in which an
- * operator's ID is its character. */
+/* An operator's ID is its character. */
+static bool are_ids(const struct language *ruby, uint64_t by_name, uint64_t ids)
+{
+    char name[MAX_NAME_LENGTH];
+    return ruby_layout(ruby)->last_operator_id
+               ? read_id_name(ruby, ids, '+', name) && strcmp(name, "+") == 0
+               : are_inverse_tables(ruby, by_name, ids);
+}
+
+/* No build exports ruby_global_symbols. It holds a count, the IDs by name, and then the names. */
 static void find_ids(struct language *ruby)
 {
     uint64_t *data = ruby->build.data;
@@ -66,11 +111,9 @@ static void find_ids(struct language *ruby)
     uint64_t *words = allocate_uninherited(size + WORD_SIZE);
     size_t count =
         remote_read_some(ruby->process, ruby->bias + data[RUBY_VARIABLES], words, size) / WORD_SIZE;
-    char name[MAX_NAME_LENGTH];
     for (size_t at = 2; at < count && !data[RUBY_IDS]; at++)
         if (words[at - 2] >= ID_ENTRY_UNIT && words[at - 2] >> 28 == 0 &&
-            is_pointer(words[at - 1]) && read_id_name(ruby, words[at], '+', name) &&
-            strcmp(name, "+") == 0)
+            is_pointer(words[at - 1]) && are_ids(ruby, words[at - 1], words[at]))
             data[RUBY_IDS] = data[RUBY_VARIABLES] + at * WORD_SIZE;
     release_uninherited(words, size + WORD_SIZE);
     data[RUBY_IDS_SEARCHES]++;
@@ -82,7 +125,7 @@ static bool read_c_function(struct language *ruby, uint64_t entry, struct cached
     const uint64_t *data = ruby->build.data;
     if (!data[RUBY_IDS] && data[RUBY_IDS_SEARCHES] < MAX_IDS_SEARCHES)
         find_ids(ruby);
-    uint64_t def = remote_word(ruby->process, entry + RUBY_METHOD_DEF);
+    uint64_t def = remote_word(ruby->process, entry + ruby_layout(ruby)->method_def);
     char name[MAX_NAME_LENGTH];
     if (!data[RUBY_IDS] || !is_pointer(def) ||
         !read_id_name(ruby, remote_word(ruby->process, ruby->bias + data[RUBY_IDS]),
@@ -99,7 +142,9 @@ bool ruby_read_function(struct language *ruby, uint64_t code, struct cached_site
         return read_c_function(ruby, code - RUBY_C_FUNCTION, site);
     struct remote_object body;
     char name[MAX_NAME_LENGTH], file[MAX_NAME_LENGTH];
-    if (!remote_object_read(ruby->process, remote_word(ruby->process, code + layout->iseq_body),
+    const uint64_t body_at =
+        layout->iseq_body ? remote_word(ruby->process, code + layout->iseq_body) : code;
+    if (!remote_object_read(ruby->process, body_at,
                             MAX(layout->body.line_count, layout->body.succ_index) + WORD_SIZE,
                             &body) ||
         !read_string(ruby, field_u64(&body, layout->body.label), name))

@@ -119,7 +119,7 @@ static bool is_filled_in(const struct language *ruby, struct remote_cache *cache
     uint64_t entry = word_of_env(cache, ep - 2 * WORD_SIZE);
     if ((remote_word(ruby->process, entry) & IMEMO_MASK) == IMEMO_SVAR)
         entry = remote_word(ruby->process, entry + SVAR_METHOD);
-    const uint64_t definition = remote_word(ruby->process, entry + RUBY_METHOD_DEF);
+    const uint64_t definition = remote_word(ruby->process, entry + ruby_layout(ruby)->method_def);
     return remote_word(ruby->process, definition + DEF_ISEQ) == iseq;
 }
 
@@ -135,7 +135,9 @@ static bool add_frame(struct language *ruby, struct remote_cache *cache,
                                : word_of_env(cache, ep);
     struct cached_site function;
     if ((flags & layout->magic.mask) == layout->magic.cfunc) {
-        uint64_t entry = word_of_env(cache, ep - (layout->frame.flag ? 1 : 2) * WORD_SIZE);
+        uint64_t entry = layout->frame.me
+                             ? memory_value(frames, cfp + layout->frame.me, WORD_SIZE)
+                             : word_of_env(cache, ep - (layout->frame.flag ? 1 : 2) * WORD_SIZE);
         /* Without its name, its native frame stands for it. */
         return !is_pointer(entry) || !language_function(ruby, entry + RUBY_C_FUNCTION, &function) ||
                language_add(ruby, &function, 0);
@@ -167,7 +169,8 @@ static size_t read_groups(void *state, uint64_t context)
     if (!remote_read(ruby->process, context + layout->vm_stack, &stack, sizeof stack) ||
         !is_sound(ruby, &stack))
         return 0;
-    const uint64_t end = stack.start + stack.words * WORD_SIZE;
+    const uint64_t end =
+        stack.start + stack.words * WORD_SIZE - (layout->magic.dummy ? 0 : layout->frame.size);
     if (end - stack.cfp > (uint64_t)2 * MAX_LANGUAGE_FRAMES * layout->frame.size)
         return 0;
     uint8_t bytes[4 * KIB];

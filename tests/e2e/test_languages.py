@@ -4,30 +4,28 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import subprocess
-import urllib.request
 from pathlib import Path
 
 import pytest
 
 import pprof
-from attach import await_sampling
 from harness import (OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, free_port, needs_root, run, started,
-                     wait_for_port, wait_until)
-from languages import (LANGUAGES, NODE, PERL, PHP, PYTHON, RUBY, Judge, interpreters, label_of,
-                       own_frames, script_of, stacks_of, taking_paths)
-from shortfall import falls_short, require
+                     wait_until)
+from languages import (LANGUAGES, LUAJIT, NODE, PERL, PHP, PYTHON, RUBY, Judge, assert_right,
+                       interpreters, label_of, own_frames, profile_paths, requests_to, script_of,
+                       stacks_of, taking_paths)
+from shortfall import falls_short
 
 pytestmark = needs_root
 
-WARMING_NS = 100_000_000
 JIT = ["-d", "opcache.enable_cli=1", "-d", "opcache.jit_buffer_size=16M", "-d"]
 MODES = {
     PHP: {"opcache": ["-d", "opcache.enable_cli=1", "-d", "opcache.optimization_level=0"],
           "tracing JIT": [*JIT, "opcache.jit=tracing"],
           "function JIT": [*JIT, "opcache.jit=function"]},
     RUBY: {"YJIT": ["--yjit"]},
+    LUAJIT: {"interpreted": ["-joff"]},
     NODE: {"interpreted": ["--jitless"],
            "baseline": ["--always-sparkplug", "--no-opt", "--max-lazy"]},
 }
@@ -50,13 +48,11 @@ def skip_unless_it_has_mode(language, command):
     if language is RUBY and "--yjit" in command and "YJIT" not in subprocess.run(
             [*command, "-v"], capture_output=True, text=True).stdout:
         pytest.skip("this Ruby was built without YJIT")
+    if language is PHP and command[1:] and "OPcache" not in run(*with_opcache(command), "-v"):
+        pytest.skip("this PHP has no opcache")
     if language is PHP and "opcache.jit_buffer_size=16M" in command and run(
             *with_opcache(command), "-r", 'echo opcache_get_status()["jit"]["on"] ?? "";') != "1":
         pytest.skip("this PHP has no JIT")
-
-
-def time_of(sample):
-    return int(sample.labels["timestamp"].split()[0])
 
 
 def record_paths(request, oldflame, language, command):
@@ -65,36 +61,7 @@ def record_paths(request, oldflame, language, command):
                                         "some inlined calls in 26"))
     skip_unless_it_has_mode(language, command)
     command = with_opcache(command) if language is PHP and command[1:] else command
-    with taking_paths(language, *command) as (process, traces):
-        stat = Path(f"/proc/{process.pid}/stat")
-
-        def ticks():
-            return sum(map(int, stat.read_text().split()[13:15]))
-        with oldflame.start("record", "-F", 1499, "-d", "100s", "-p", process.pid, "--symbolize",
-                            "remote", "--timestamps", "-o", oldflame.output) as agent:
-            await_sampling(agent)
-            # A bound of 1% needs more samples than one of 5%.
-            end = ticks() + int(os.environ.get("TEST_TICKS", 240 if language is PYTHON else 80))
-            wait_until(lambda: ticks() >= end, "enough CPU time", seconds=600)
-            agent.send_signal(signal.SIGINT)
-            assert agent.wait(timeout=60) == 0
-    # Node compiles and collects on other threads.
-    profile = pprof.read(oldflame.output).where(tid=str(process.pid))
-    # Samples wait while the interpreter's files are first read, which at this rate is many.
-    warm = min(map(time_of, profile.samples)) + WARMING_NS
-    return profile.where(lambda sample: time_of(sample) > warm), traces
-
-
-def assert_right(profile, traces, language):
-    judge = Judge(language, traces)
-    right, wrong = profile.share(judge.is_right), profile.where(judge.is_wrong)
-    print(f"{right:.2%} of {profile.count} right, {wrong.count} wrong")
-    assert wrong.count <= (0 if language is PYTHON else profile.count / 1000), \
-        stacks_of(wrong, language)
-    require(right >= (0.99 if language is PYTHON else 0.95),
-            stacks_of(profile.where(lambda s: not judge.is_right(s)), language))
-    leaves = {frames[0].name for s in profile.samples if (frames := own_frames(s, language))}
-    assert len(traces) >= 6 and {trace[0][0] for trace in traces} <= leaves
+    return profile_paths(oldflame, language, *command)
 
 
 @cases(lambda language: {"": [], **MODES.get(language, {})})
@@ -126,7 +93,7 @@ def test_at_twice_the_cpus(request, warm_oldflame, language, command):
 
 
 WAITS = {
-    PHP: "<?php function nap() { usleep(20000); } function grow() { static $all = []; "
+    PHP: "<?php function nap() { usleep(20000); } function grow() { static $all = array(); "
          "$all[] = str_repeat('x', 300000); } while (true) { nap(); grow(); }",
     RUBY: "def nap; sleep 0.02; end; def grow; ($all ||= []) << 'x' * 300000; end; "
           "loop { nap; grow }",
@@ -134,6 +101,10 @@ WAITS = {
           "sub grow { push @all, 'x' x (300000 + @all) } nap(), grow() while 1",
     PYTHON: "import time\nall = []\ndef nap(): time.sleep(0.02)\n"
             "def grow(): all.append(b'x' * (300000 + len(all)))\nwhile True: nap(); grow()",
+    LUAJIT: "local ffi, all = require 'ffi', {} ffi.cdef 'int usleep(int);' "
+            "function nap() ffi.C.usleep(20000) end "
+            "function grow() all[#all + 1] = ffi.new('char[?]', 300000) end "
+            "jit.off(grow) while true do nap() grow() end",
     NODE: "const all = [], cell = new Int32Array(new SharedArrayBuffer(4)); "
           "function nap() { Atomics.wait(cell, 0, 0, 20); } "
           "function grow() { all.push(Buffer.alloc(300000, 1)); } for (;;) { nap(); grow(); }",
@@ -158,7 +129,7 @@ def test_waits_and_memory_have_its_frames(warm_oldflame, tmp_path, language, com
         profile.describe())
 
 
-@cases(languages=[PHP, RUBY, PERL, NODE])
+@cases(languages=[PHP, RUBY, PERL, NODE, LUAJIT])
 def test_under_any_name_in_a_container(warm_oldflame, tmp_path, language, command):
     """doctor names it too."""
     if "TEST_RUNTIMES" in os.environ:
@@ -179,7 +150,7 @@ def test_under_any_name_in_a_container(warm_oldflame, tmp_path, language, comman
     assert profile.share(lambda s: bool(own_frames(s, language))) > 0.7, profile.describe()
 
 
-@cases(languages=[PHP, RUBY, PERL, NODE])
+@cases(languages=[PHP, RUBY, PERL, NODE, LUAJIT])
 def test_garbled_memory_is_survived(warm_oldflame, tmp_path, language, command):
     library = build(tmp_path / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE", "garbled_reads.c")
     warm_oldflame.env.update(LD_PRELOAD=str(library), ASAN_OPTIONS="verify_asan_link_order=0",
@@ -231,17 +202,6 @@ def test_offsets_are_those_of_the_headers(tmp_path, language, command):
                     f"-I{ROOT}", f"-I{tmp_path}", "-ffunction-sections", "-Wl,--gc-sections")
     table = (ROOT / f"runtimes/{language.name}/layout.c").read_text()
     assert " ".join(run(program).split()) in " ".join(table.split())
-
-
-@contextlib.contextmanager
-def requests_to(port, *paths):
-    wait_for_port(port)
-    urls = [f"http://127.0.0.1:{port}{path}" for path in paths]
-    wait_until(lambda: urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        urls[0]).read(), "a page")
-    with started("sh", "-c", 'while :; do curl -s --noproxy "*" "$@"; done >/dev/null', "-",
-                 *urls * 100):
-        yield
 
 
 @pytest.mark.parametrize("opcache, in_a_row", [(0, 1), (1, 1), (1, 25)])

@@ -14,6 +14,8 @@ export const KINDS = {
     ruby: ["Ruby", 345, 70],
     perl: ["Perl", 305, 46],
     v8js: ["JavaScript", 56, 78],
+    dotnet: [".NET", 284, 58],
+    luajit: ["Lua", 90, 52],
     jit: ["JIT", 172, 50],
     none: ["no code", 30, 6],
     group: ["", 30, 14],

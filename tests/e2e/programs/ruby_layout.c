@@ -12,7 +12,12 @@
 
 #define SINCE(major, minor) (RUBY_API_VERSION_CODE >= (major)*10000 + (minor)*100)
 #define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours)
+#if SINCE(2, 3)
 #define BODY(field) offsetof(struct rb_iseq_constant_body, field)
+#else
+#define BODY(field) offsetof(rb_iseq_t, field)
+#define VM_FRAME_MAGIC_DUMMY 0
+#endif
 SAME(RUBY_TYPE_MASK, RUBY_T_MASK);
 SAME(RUBY_TYPE_STRING, RUBY_T_STRING);
 SAME(RUBY_TYPE_ARRAY, RUBY_T_ARRAY);
@@ -25,7 +30,6 @@ SAME(RUBY_ARRAY_ITEMS, offsetof(struct RArray, as.ary));
 SAME(RUBY_ARRAY_POINTER, offsetof(struct RArray, as.heap.ptr));
 SAME(RUBY_DATA_POINTER, offsetof(struct RTypedData, data));
 SAME(RUBY_FRAME_PC, offsetof(rb_control_frame_t, pc));
-SAME(RUBY_METHOD_DEF, offsetof(rb_callable_method_entry_t, def));
 
 static struct ruby_layout from_headers(void)
 {
@@ -36,14 +40,19 @@ static struct ruby_layout from_headers(void)
                   offsetof(rb_control_frame_t, ep)},
         .magic = {VM_FRAME_MAGIC_MASK, VM_FRAME_MAGIC_CFUNC, VM_FRAME_MAGIC_DUMMY,
                   VM_FRAME_FLAG_FINISH},
-        .iseq_body = offsetof(rb_iseq_t, body),
         .body = {BODY(iseq_size), BODY(iseq_encoded), .label = BODY(location.label),
                  .first_line = BODY(location.first_lineno),
                  .first_line_is_fixnum =
                      sizeof(((rb_iseq_location_t *)0)->first_lineno) == sizeof(VALUE)},
         .original_id = offsetof(rb_method_definition_t, original_id),
-        .last_operator_id = tLAST_OP_ID,
+        .method_def = offsetof(rb_method_entry_t, def),
     };
+#if SINCE(2, 3)
+    layout.iseq_body = offsetof(rb_iseq_t, body);
+    layout.last_operator_id = tLAST_OP_ID;
+#else
+    layout.frame.me = offsetof(rb_control_frame_t, me);
+#endif
 #if SINCE(3, 1)
     layout.embedded_text = offsetof(struct RString, as.embed.ary);
 #else
@@ -82,14 +91,14 @@ static struct ruby_layout from_headers(void)
 int main(void)
 {
     const struct ruby_layout it = from_headers();
-    printf("{%d, %d, %d, {%d, %d, %d, %d}, {%#x, %#x, %#x, %#x}, %d,\n"
-           " {%d, %d, %d, %d, %d, %d, %d, %d, %d}, %d, %d, %d, %d, %d},\n",
+    printf("{%d, %d, %d, {%d, %d, %d, %d, %d}, {%#x, %#x, %#x, %#x}, %d,\n"
+           " {%d, %d, %d, %d, %d, %d, %d, %d, %d}, %d, %d, %d, %d, %d, %d},\n",
            it.major, it.minor, it.vm_stack, it.frame.size, it.frame.iseq, it.frame.ep,
-           it.frame.flag, it.magic.mask, it.magic.cfunc, it.magic.dummy, it.magic.finish,
-           it.iseq_body, it.body.iseq_size, it.body.encoded, it.body.path, it.body.label,
-           it.body.first_line, it.body.first_line_is_fixnum, it.body.lines, it.body.line_count,
-           it.body.succ_index, it.line_size, it.line_no, it.original_id, it.embedded_text,
-           it.last_operator_id);
+           it.frame.flag, it.frame.me, it.magic.mask, it.magic.cfunc, it.magic.dummy,
+           it.magic.finish, it.iseq_body, it.body.iseq_size, it.body.encoded, it.body.path,
+           it.body.label, it.body.first_line, it.body.first_line_is_fixnum, it.body.lines,
+           it.body.line_count, it.body.succ_index, it.line_size, it.line_no, it.method_def,
+           it.original_id, it.embedded_text, it.last_operator_id);
     return 0;
 }
 #endif

@@ -4,14 +4,15 @@ const ROUNDS = 2000;
 
 function trace()
 {
-    $frames = debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS);
-    $shown = [];
+    $frames = debug_backtrace(false);
+    $shown = array();
     foreach ($frames as $depth => $frame) {
-        $caller = $frames[$depth + 1] ?? ["function" => "{main}"];
+        $frame += array("line" => 0);
+        $caller = isset($frames[$depth + 1]) ? $frames[$depth + 1] : array("function" => "{main}");
         $name = (isset($caller["class"]) ? $caller["class"] . "::" : "") . $caller["function"];
-        $shown[] = [in_array($name, ["eval", "require"]) ? "{main}" : $name, $frame["line"] ?? 0];
+        $shown[] = "[\"$name\", $frame[line]]";
     }
-    echo json_encode($shown), "\n";
+    echo "[", join(", ", $shown), "]\n";
 }
 
 function plain($first) { if ($first) trace(); for ($i = ROUNDS; $i; $i--); }
@@ -29,7 +30,7 @@ function calls_other($first)
 function callback($first) { if ($first) trace(); for ($i = ROUNDS; $i; $i--); }
 function through_c($first)
 {
-    array_map("callback", [$first]);
+    array_map("callback", array($first));
 }
 
 class Shop
@@ -42,8 +43,7 @@ class Shop
     }
 }
 
-function inner() { while (true) { if (yield) trace(); for ($i = ROUNDS; $i; $i--); } }
-function delegates() { yield from inner(); }
+if (PHP_MAJOR_VERSION >= 7) require __DIR__ . "/generators.php";
 function resumes($generator, $first)
 {
     $generator->send($first);
@@ -57,13 +57,13 @@ function deep($depth, $first)
 
 $closure = function ($first) { if ($first) trace(); for ($i = ROUNDS; $i; $i--); };
 $shop = new Shop;
-$generator = delegates();
+$generator = PHP_MAJOR_VERSION >= 7 ? delegates() : null;
 for ($first = true;; $first = false) {
     calls_plain($first);
     calls_other($first);
     through_c($first);
     Shop::serve($shop, $closure, $first);
-    resumes($generator, $first);
+    if ($generator) resumes($generator, $first);
     deep(40, $first);
     if ($first) echo "\n";
 }
