@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compat/memory.h"
+#include "compat/sort.h"
 
 #define ARRAY(type)                                                                                \
     struct {                                                                                       \
@@ -33,7 +34,7 @@ static inline NEVER_NULL void *array_grow(void *items, size_t *capacity, size_t 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define ARRAY_SORT(array, compare)                                                                 \
-    ((array).count ? qsort((array).items, (array).count, sizeof *(array).items, compare) : (void)0)
+    sort_items((array).items, (array).count, sizeof *(array).items, compare)
 
 #define ARRAY_FREE(array)                                                                          \
     (free((array).items), (array).items = NULL, (void)((array).count = (array).capacity = 0))

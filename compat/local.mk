@@ -28,6 +28,7 @@ liboldflame_a_SOURCES += \
 	compat/random.h \
 	compat/secrets.c compat/secrets.h \
 	compat/sha256.c compat/sha256.h \
+	compat/sort.c compat/sort.h \
 	compat/string_table.c compat/string_table.h \
 	compat/syscalls.h \
 	compat/text.c compat/text.h \

@@ -7,9 +7,10 @@
 #include "symbolize/dwarf_scopes.h"
 #include "symbolize/memory_cap.h"
 
-/* Up to this size, .debug_info is one part, so that no later window has to open it again. */
-#define MAX_SINGLE_PART (16 * MIB)
-#define PART_SIZE (256 * KIB)
+/* Only the parts of .debug_info that hold sampled addresses are read. */
+#define LEAST_PART_SIZE (32 * KIB)
+#define MOST_PART_SIZE (256 * KIB)
+#define WANTED_PARTS 128
 /* libdw keeps what it has parsed until it is closed. */
 #define MAX_HELD (12 * MIB)
 #define HELD_PER_UNIT (8 * KIB)
@@ -87,7 +88,8 @@ static bool list_units(struct dwarf_file *file)
         return false;
     if (file->alternate)
         dwarf_setalt(file->dwarf, file->alternate);
-    bool is_small = elf_file_section_bytes(file->file, ".debug_info").left <= MAX_SINGLE_PART;
+    size_t part_size = elf_file_section_bytes(file->file, ".debug_info").left / WANTED_PARTS;
+    part_size = MIN(MAX(part_size, LEAST_PART_SIZE), MOST_PART_SIZE);
     size_t header_size;
     for (Dwarf_Off at = 0, next;
          dwarf_nextcu(file->dwarf, at, &next, &header_size, NULL, NULL, NULL) == 0 && next > at;
@@ -95,8 +97,8 @@ static bool list_units(struct dwarf_file *file)
         /* Else libdw would visit all earlier units at once, unseen by the memory cap. */
         Dwarf_Die die;
         if (dwarf_offdie(file->dwarf, at + header_size, &die))
-            ARRAY_PUSH(file->units, (struct dwarf_unit){at + header_size,
-                                                        is_small ? 0 : (uint32_t)(at / PART_SIZE)});
+            ARRAY_PUSH(file->units,
+                       (struct dwarf_unit){at + header_size, (uint32_t)(at / part_size)});
         memory_cap_note_read(2 * MIN(next - at, MEMORY_PER_TOUCH));
     }
     return true;

@@ -9,7 +9,7 @@
 #include "compat/base.h"
 
 /* Raise it with any change to the layout, or to the names that a file gets. */
-#define NAME_TABLE_VERSION 3
+#define NAME_TABLE_VERSION 4
 #define NAME_TABLE_MAGIC "oldfname"
 #define NAME_TABLE_BLOCK 256
 

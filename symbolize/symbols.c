@@ -102,9 +102,8 @@ static struct address_span span_of(const struct symbol_list *list, uint32_t posi
 
 void symbol_list_settle(struct symbol_list *list)
 {
-    if (list->symbols.count)
-        qsort_r(list->symbols.items, list->symbols.count, sizeof(struct symbol), compare_symbols,
-                list);
+    sort_items_with(list->symbols.items, list->symbols.count, sizeof(struct symbol),
+                    compare_symbols, list);
     for (uint32_t i = 0; i < list->symbols.count; i++)
         ARRAY_PUSH(list->spans, span_of(list, i));
     ARRAY_EACH (frame, list->frames)
@@ -208,6 +207,7 @@ void symbol_list_read(struct symbol_list *list, const struct program *program)
 void symbol_list_tabulate(struct symbol_list *list, struct table_builder *builder)
 {
     qualify_homonyms(list);
+    builder->expects_no_repeats = true;
     ARRAY_EACH (span, list->spans) {
         struct table_piece piece = {span->start, span->end, FRAME_NUMBER};
         if (span->value == SYMBOL_UNNAMED) {

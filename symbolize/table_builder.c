@@ -29,7 +29,8 @@ uint32_t table_add_text(struct table_builder *builder, const char *text)
     uint32_t offset = (uint32_t)strings->size;
     buffer_append(strings, text, length);
     buffer_append(strings, "", 1);
-    index_insert(&builder->string_index, hash, offset);
+    if (!builder->expects_no_repeats)
+        index_insert(&builder->string_index, hash, offset);
     return offset;
 }
 
@@ -48,7 +49,8 @@ uint32_t table_add_frame(struct table_builder *builder, struct name_frame frame)
         if (memcmp(&builder->frames.items[match.id - 1], &frame, sizeof frame) == 0)
             return match.id;
     ARRAY_PUSH(builder->frames, frame);
-    index_insert(&builder->frame_index, hash, (uint32_t)builder->frames.count);
+    if (!builder->expects_no_repeats)
+        index_insert(&builder->frame_index, hash, (uint32_t)builder->frames.count);
     return (uint32_t)builder->frames.count;
 }
 

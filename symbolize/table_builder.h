@@ -18,6 +18,7 @@ struct table_piece {
 /* A zeroed one is empty. */
 struct table_builder {
     struct name_table_origin origin;
+    bool expects_no_repeats; /* so texts and frames are not indexed */
     ARRAY(struct table_piece) pieces;
     ARRAY(struct name_frame) frames;
     struct buffer strings;

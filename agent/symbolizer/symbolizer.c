@@ -17,7 +17,8 @@
 /* The most child processes started for one file's symbols, and again for its lines. A child that
  * fails, or a table that proves damaged, takes another. */
 #define MAX_ATTEMPTS 3
-#define READ_AHEAD_MIN_PARTS 8
+/* Reading all of a file with no more parts than this takes a fraction of a second. */
+#define FEW_PARTS 160
 #define READ_AHEAD_FACTOR 10
 
 void symbolizer_tally_add(struct symbolizer_tally *sum, const struct symbolizer_tally *more)
@@ -168,12 +169,14 @@ static void name_from_cache(struct binary *binary, const struct lookup *lookup)
         lookup->tally->cache_hits++;
 }
 
-/* If one window's samples lie in many of a file's DWARF parts, later windows will need the other
- * parts too. Reading them all now saves opening the DWARF again in each window. */
-static bool is_widely_sampled(const struct binary *binary)
+/* Reading the other parts now saves opening the DWARF again in each window. A large file is worth
+ * that if one window's samples lie in many of its parts. A small one is once it has been opened
+ * twice, so that a single capture pays only for what it needs. */
+static bool is_worth_reading_ahead(const struct binary *binary, bool was_opened_before)
 {
-    return binary->parts_used >= READ_AHEAD_MIN_PARTS &&
-           binary->parts_used >= binary->part_count / READ_AHEAD_FACTOR;
+    return binary->part_count <= FEW_PARTS
+               ? was_opened_before
+               : binary->parts_used >= binary->part_count / READ_AHEAD_FACTOR;
 }
 
 static void make_missing_tables(struct binary *binary, bool only_symbols,
@@ -182,12 +185,14 @@ static void make_missing_tables(struct binary *binary, bool only_symbols,
     for (int attempt = 0; attempt < MAX_ATTEMPTS && binary->missing.count; attempt++) {
         if (only_symbols && binary->missing.items[0] != TABLE_SYMBOLS)
             return;
+        bool was_opened_before =
+            binary->missing.items[0] != TABLE_SYMBOLS && binary->missing.items[0] != TABLE_PARTS;
         if (!make_tables(binary, deadline, lookup->tally)) {
             binary->missing.count = 0;
             return;
         }
         lookup_binary(binary, lookup);
-        if (!binary->missing.count && is_widely_sampled(binary))
+        if (!binary->missing.count && is_worth_reading_ahead(binary, was_opened_before))
             ARRAY_PUSH(binary->symbolizer->to_read_ahead, binary->mapping);
     }
 }

@@ -1,5 +1,6 @@
 #include "agent/tracking/modules.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 
@@ -196,6 +197,7 @@ static struct module *open_module(struct modules *modules, const struct file_not
                                   const struct mapped_file *mapping)
 {
     AUTO_CLOSE int fd = access_mapped(modules->access, tid, mapping, note->path);
+    const bool is_no_elf = fd < 0 && errno == ENOEXEC; /* as .NET's code is not */
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0 && !was_rewritten(&status, mapping)) {
         struct module *vdso = strcmp(note->path, MAPPING_VDSO) == 0
@@ -209,7 +211,7 @@ static struct module *open_module(struct modules *modules, const struct file_not
     if (fd < 0 && !stands_for_one_file(note) && still_serves(note->module, mapping) &&
         note->module->origin.status.st_uid == 0)
         return note->module;
-    modules->vanished++;
+    modules->vanished += !is_no_elf;
     return add_module(modules, note->path);
 }
 

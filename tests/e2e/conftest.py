@@ -15,7 +15,9 @@ def cold_oldflame(tmp_path):
 def system_names(tmp_path_factory):
     """A state directory that has the tables of the kernel, libc and the loader."""
     oldflame = Oldflame(tmp_path_factory.mktemp("system-names"))
-    oldflame("record", "-F", 4999, "--", "sh", "-c", "for i in $(seq 30); do date; done")
+    # The second time that a file's DWARF is opened, all of it is read.
+    for work in ("date", "ls -l /usr/bin"):
+        oldflame("record", "-F", 4999, "--", "sh", "-c", f"for i in $(seq 30); do {work}; done")
     return oldflame.state
 
 

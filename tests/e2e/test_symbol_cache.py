@@ -153,6 +153,25 @@ def test_large_dwarf_is_read_only_where_it_is_sampled(oldflame, tmp_path):
     assert len(parts) == 3 and ".0" not in parts
 
 
+def test_small_dwarf_is_read_whole_the_second_time(oldflame, tmp_path):
+    units = []
+    for number in range(4):
+        units.append(tmp_path / f"unit{number}.c")
+        units[-1].write_text("struct wide {" + "".join(f"int m{i};" for i in range(4000)) +
+                             f"}};\nint get{number}(struct wide *w) {{ return w->m1; }}\n")
+    program = build(tmp_path / "named", *units, "named.c", "-Wl,--build-id")
+
+    def parts():
+        """The other two tables are the symbols and the list of parts."""
+        return sum(build_id(program) in path.name for path in cached_files(oldflame)) - 2
+
+    address = address_of(program, "get0")
+    assert name_addresses(oldflame, program, [address])[address][0].line == 2
+    assert parts() == 1
+    assert_chain(oldflame.record("--", program), FULL_CHAIN)
+    assert parts() == 5
+
+
 def test_corrupt_debug_files_cost_only_their_own_names(oldflame, tmp_path):
     program = build_named(tmp_path, "-rdynamic")
     source = write_addresses(tmp_path / "in.pb", program, range(0x1000, 0x1400, 3))

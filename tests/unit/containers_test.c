@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "compat/cursor.h"
+#include "compat/sort.h"
 #include "compat/string_table.h"
 #include "compat/text.h"
 
@@ -62,7 +63,29 @@ TEST(bad_bytes_and_controls_are_replaced)
     assert_string_equal(steering, "a?[2J???\xc2\xa9");
 }
 
-RUN_TESTS(cmocka_unit_test(index_agrees_with_a_plain_array_under_collisions),
+static int compare_high_bytes(const void *a, const void *b)
+{
+    return COMPARE(*(const uint32_t *)a >> 16, *(const uint32_t *)b >> 16);
+}
+
+TEST(sorting_agrees_with_qsort_however_far_items_move)
+{
+    for (uint32_t spread = 1; spread <= 4096; spread *= 2) {
+        uint32_t ours[1000], theirs[COUNT_OF(ours)], sum = 0;
+        for (uint32_t i = 0; i < COUNT_OF(ours); i++)
+            ours[i] = theirs[i] = (uint32_t)(i + hash_pair(i, spread) % spread) << 16 | i;
+        sort_items(ours, COUNT_OF(ours), sizeof *ours, compare_high_bytes);
+        qsort(theirs, COUNT_OF(theirs), sizeof *theirs, compare_high_bytes);
+        for (size_t i = 0; i < COUNT_OF(ours); i++) {
+            assert_int_equal(ours[i] >> 16, theirs[i] >> 16);
+            sum += ours[i] - theirs[i];
+        }
+        assert_int_equal(sum, 0);
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(sorting_agrees_with_qsort_however_far_items_move),
+          cmocka_unit_test(index_agrees_with_a_plain_array_under_collisions),
           cmocka_unit_test(strings_keep_their_number_and_place),
           cmocka_unit_test(cursor_stays_failed_after_the_end),
           cmocka_unit_test(bad_bytes_and_controls_are_replaced))
