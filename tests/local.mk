@@ -35,7 +35,7 @@ SUITE = PYTHONPATH=$(abs_top_srcdir)/tests/e2e TEST_OLDFLAME=$(abs_top_builddir)
 PYTEST = $(top_srcdir)/scripts/pytest
 
 .PHONY: check-corpus check-differential check-interop check-kills check-runtimes check-java check-languages \
-	check-portable check-packages check-rhel7 check-source check-guest check-arm64 \
+	check-portable check-packages check-rhel7 check-source check-systemd check-guest check-arm64 \
 	check-browsers check-long check-faults soak sanitized check-sanitized
 
 EXTRA_PROGRAMS += tests/differential/compare tests/differential/handicaps
@@ -99,7 +99,8 @@ JDK_VERSIONS = $(addprefix openjdk=,8 11 17 21 22 23 24 25)
 LANGUAGE_VERSIONS = $(addprefix python=,2.7 3.6 3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15) \
 	$(addprefix python-freethreading=,3.13 3.14) $(addprefix php=,7.3 7.4 8.0 8.1 8.5) \
 	$(addprefix ruby=,2.3 2.4 2.5 2.6 2.7 3.2 3.3 3.4 4.0) \
-	$(addprefix perl=,5.20 5.22 5.26 5.30 5.32 5.44) $(addprefix nodejs=,16 18 22 24 26)
+	$(addprefix perl=,5.20 5.22 5.26 5.30 5.32 5.44) $(addprefix nodejs=,16 18 22 24 26) \
+	$(addprefix dotnet-runtime=,6 7 9 10) luajit
 
 check-java: all
 	for version in $(JDK_VERSIONS); do $(PROVIDE) && TEST_JDK=$$home \
@@ -108,13 +109,14 @@ check-java: all
 check-languages: all
 	for version in $(LANGUAGE_VERSIONS); do $(PROVIDE) || exit; done
 	TEST_RUNTIMES=$(RUNTIMES) TEST_OLDFLAME=oldflame $(PYTEST) -n 2 -rsP \
-		$(addprefix $(srcdir)/tests/e2e/,test_languages.py test_cpython.py test_jit.py)
+		$(addprefix $(srcdir)/tests/e2e/,test_languages.py test_cpython.py test_jit.py \
+		test_dotnet.py test_luajit.py)
 
 BROWSERS = $${XDG_CACHE_HOME:-$$HOME/.cache}/oldflame/browsers
 check-browsers: all
 	test -d $(BROWSERS) || micromamba create -q -y --override-channels -c conda-forge \
 		-p $(BROWSERS) firefox geckodriver
-	npm install --silent --prefix $(BROWSERS) axe-core
+	npm install --silent --prefix $(BROWSERS) axe-core speedscope
 	TEST_BROWSERS=$(BROWSERS) TEST_OLDFLAME=oldflame $(PYTEST) -n 2 $(srcdir)/tests/e2e/test_report_page.py
 
 PORTABLE_E2E = test_record.py test_backends.py test_tls.py test_otlp.py test_symbol_sources.py
@@ -126,6 +128,12 @@ check-portable: portable
 
 check-packages: checksums
 	TEST_OLDFLAME=oldflame-portable $(PYTEST) $(srcdir)/tests/install/test_packages.py
+
+# make check-systemd [KERNEL=image]
+check-systemd: deb
+	cd $(top_srcdir) && . scripts/common.sh && install_packages tests/install/packages.txt
+	TEST_OLDFLAME=oldflame-portable TEST_KERNEL='$(KERNEL)' \
+	    $(PYTEST) $(srcdir)/tests/install/test_systemd.py
 
 check-rhel7:
 	$(PYTEST) $(srcdir)/tests/install/test_rhel7.py

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import workloads
 from harness import OLDFLAME, OWN_PID_NAMESPACE, Oldflame, build, run, started, wait_until
+from jdk import build_programs, jdk_under_test
+from languages import PHP, script_of
 from measuring import (family_of, print_header, print_row, resident, rings_beyond_resident, spread)
 
 CPUS = os.cpu_count()
@@ -28,10 +30,17 @@ def busy(folder):
         return " ".join(f"({(python, compiler)[cpu % 2]}) &" for cpu in range(CPUS))
 
 
+def services(folder):
+    """Beside the busy work, which has python3 and g++, a Java and a PHP program."""
+    jdk = jdk_under_test()
+    return (f"{busy(folder)} {jdk.java} -cp {build_programs(jdk, folder)} Chain 100000 & "
+            f"php {script_of(PHP)} >/dev/null &")
+
+
 @contextlib.contextmanager
 def agent(folder, others, *arguments):
     """Yields a function that lists the processes of a whole-host `run`."""
-    script = f"{others}\nexec {OLDFLAME} run --no-runtimes {' '.join(arguments)}"
+    script = f"{others}\nexec {OLDFLAME} run {' '.join(arguments)}"
     with started(*OWN_PID_NAMESPACE, "sh", "-c", script, env=Oldflame(folder).env,
                  stdout=subprocess.DEVNULL) as shell:
         def family():
@@ -53,16 +62,17 @@ def cpu_seconds(pids):
     total = 0
     for pid in pids:
         ended = Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[13:15]
-        total += (int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-                  + sum(map(int, ended)) / os.sysconf("SC_CLK_TCK"))
+        total += sum(map(int, ended)) / os.sysconf("SC_CLK_TCK") + sum(
+            int(thread.read_text().split()[0]) / 1e9
+            for thread in Path(f"/proc/{pid}/task").glob("*/schedstat"))
     return total
 
 
 def cost_of_windows(folder, others, windows):
     """The agent's share of the host's CPU in percent, and then its memory in MB."""
     # Fills the cache of names with the rare frames too, as 17 minutes at the default rate would.
-    run(*OWN_PID_NAMESPACE, "sh", "-c",
-        f"{others}\nexec {OLDFLAME} record --no-runtimes -F 999 -d 20s -o /dev/null",
+    filling = f"{OLDFLAME} record -F 999 -d 10s -o /dev/null"
+    run(*OWN_PID_NAMESPACE, "sh", "-c", f"{others}\n{filling}; exec {filling}",
         env=Oldflame(folder).env)
     with agent(folder, others) as family:
         await_windows(folder, family, 1)  # the first bears the start-up
@@ -74,8 +84,9 @@ def cost_of_windows(folder, others, windows):
 
 
 def at_its_defaults(folder, windows):
-    share, _ = cost_of_windows(folder, busy(folder), windows)
-    print_row("`run`, every core busy: share of the host's CPU", f"{share:.3f}%")
+    share, memory = cost_of_windows(folder, services(folder), windows)
+    print_row("`run`, with native, Java, Python and PHP programs: share of the host's CPU",
+              f"{share:.3f}%, in {memory:.1f} MB")
 
 
 def in_a_crowd(folder, windows):
@@ -86,9 +97,8 @@ def in_a_crowd(folder, windows):
 
 def when_idle(folder, _):
     def switches():
-        return sum(int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)",
-                                 Path(f"/proc/{pid}/status").read_text(), re.M)[1])
-                   for pid in family())
+        return sum(int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", thread.read_text(), re.M)[1])
+                   for pid in family() for thread in Path(f"/proc/{pid}/task").glob("*/status"))
     with agent(folder, "") as family:
         time.sleep(3)
         before = switches()
@@ -97,7 +107,7 @@ def when_idle(folder, _):
 
 
 def from_cron(folder, rounds):
-    capture = f"{OLDFLAME} record --no-runtimes -o {folder}/out.pb.gz"
+    capture = f"{OLDFLAME} record -o {folder}/out.pb.gz"
     timed = f"bash -c '{capture}; times' | tail -n 1"
     script = f"{idlers(500)}; {busy(folder)} sleep 1; {capture}; " + f"{timed}; " * (rounds + 1)
     rows = run(*OWN_PID_NAMESPACE, "sh", "-c", script, env=Oldflame(folder).env).splitlines()
@@ -106,7 +116,7 @@ def from_cron(folder, rounds):
 
 
 def when_saturated(folder, _):
-    capture = f"{OLDFLAME} record -v --no-runtimes -F 999 -d 20s -o /dev/null"
+    capture = f"{OLDFLAME} record -v -F 999 -d 20s -o /dev/null"
     script = f"{busy(folder)} exec {capture} 2>&1"
     said = run(*OWN_PID_NAMESPACE, "sh", "-c", script, env=Oldflame(folder).env)
     kept, lost = map(int, re.search(r"(\d+) samples in .* (\d+) lost", said).groups())
@@ -117,7 +127,7 @@ def on_throughput(folder, rounds):
     """The work fills every core, so it pays for the sampler's time as well as the kernel's."""
     meter = build(folder / "meter", Path(__file__).with_name("meter.c"))
     work = "".join(f"{meter} 2000 & " for _ in range(CPUS)) + "wait"
-    profiler = f"{OLDFLAME} record --no-runtimes -d 1h -o /dev/null &"
+    profiler = f"{OLDFLAME} record -d 1h -o /dev/null &"
 
     def throughput(beside):
         script = f"{beside} sleep 0.1; ({work})"

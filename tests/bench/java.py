@@ -1,18 +1,20 @@
-"""What Java frames cost beside native ones, and how they compare with Flight Recorder's."""
+"""What Java frames cost beside native ones, and how they compare with async-profiler's."""
 
 import argparse
-import json
 import re
 import shlex
 import statistics
 import tempfile
+import zipfile
 from collections import Counter
 from pathlib import Path
 
 from harness import OLDFLAME, Oldflame, build, run
-from jdk import build_programs, has_java, is_java, jdk_under_test
+from jdk import build_programs, is_java, jdk_under_test
 from measuring import measure_profiler, print_header, print_row, spread
 from workloads import compiler
+
+PEER_VERSION = "4.1"
 
 
 def cost_of(work, folder, rate, *options):
@@ -52,37 +54,46 @@ def show_costs(jdk, javac, folder, options):
                     spread(column), f"{statistics.median(column) / base:.1f}")), spread(peaks, 0))
 
 
-def flight_recorder_leaves(jdk, recording):
-    events = json.loads(run(jdk.home / "bin/jfr", "print", "--json", "--stack-depth", 1, "--events",
-                            "jdk.ExecutionSample", recording))["recording"]["events"]
-    methods = (event["values"]["stackTrace"]["frames"][0]["method"] for event in events)
-    return Counter(f"{method['type']['name'].replace('/', '.')}.{method['name']}"
-                   for method in methods)
+def async_profiler(folder):
+    """Its makers' jar on Maven Central holds the agent."""
+    run("mvn", "-q", "dependency:copy", f"-Dartifact=tools.profiler:async-profiler:{PEER_VERSION}",
+        f"-DoutputDirectory={folder}", cwd=folder)
+    with zipfile.ZipFile(folder / f"async-profiler-{PEER_VERSION}.jar") as jar:
+        return jar.extract("linux-x64/libasyncProfiler.so", folder)
 
 
-def our_leaves(profile):
-    """Flight Recorder sees neither the JVM's own code, nor native code, nor most stubs."""
-    leaves = Counter()
+def their_methods(collapsed):
+    """Counts samples by their innermost Java method, which has a letter for how it was run."""
+    counts = Counter()
+    for line in collapsed.read_text(errors="replace").splitlines():
+        methods = re.findall(r"([^;]+)_\[[01ij]\]", line)
+        if methods:
+            counts[methods[-1].replace("/", ".")] += int(line.rpartition(" ")[2])
+    return counts
+
+
+def our_methods(profile):
+    counts = Counter()
     for sample in profile.samples:
-        if is_java(sample.frames[0]):
-            leaves[sample.names[0]] += sample.count
-    return leaves
+        if method := next(filter(is_java, sample.frames), None):
+            counts[method.name] += sample.count
+    return counts
 
 
-def show_agreement(jdk, javac, folder, flags):
-    recording = folder / "javac.jfr"
-    flags = [*flags,
-             f"-XX:StartFlightRecording=filename={recording},jdk.ExecutionSample#period=1ms"]
-    profile = Oldflame(folder).record("--", *javac, *(f"-J{flag}" for flag in flags), timeout=900)
-    with_java = profile.where(has_java)
-    ours, theirs = our_leaves(with_java), flight_recorder_leaves(jdk, recording)
-    print_header(f"javac with flags {flags[:-1]}: {ours.total()} of our {with_java.count} samples "
-                 f"with Java end in it, and JFR has {theirs.total()}",
-                 "Method", "Our rank", "Our %", "JFR's rank", "JFR's %")
-    for name in dict(ours.most_common(10) + theirs.most_common(10)):
-        print_row(name, *(cell for counts in (ours, theirs) for cell in (
-            1 + sum(count > counts[name] for count in counts.values()),
-            f"{100 * counts[name] / counts.total():.1f}")))
+def show_agreement(javac, folder):
+    agent = (f"-agentpath:{async_profiler(folder)}=start,event=cpu,interval=1100us,ann,collapsed,"
+             f"file={folder}/collapsed")
+    print_header("javac, under both at once", "Collector", "Our samples", "Whole, %", "Theirs",
+                 "Of their top 20 methods, in ours", "Largest difference, points")
+    for collector in ("G1", "Parallel", "Z"):
+        profile = Oldflame(folder).record("--", *javac, f"-J-XX:+Use{collector}GC", f"-J{agent}",
+                                          timeout=900)
+        ours, theirs = our_methods(profile), their_methods(folder / "collapsed")
+        tops = [{name for name, _ in counts.most_common(20)} for counts in (ours, theirs)]
+        gap, name = max((100 * abs(ours[name] / ours.total() - theirs[name] / theirs.total()), name)
+                        for name in tops[0] | tops[1])
+        print_row(collector, ours.total(), f"{100 * profile.share(lambda s: s.whole):.1f}",
+                  theirs.total(), len(tops[0] & tops[1]), f"{gap:.1f}, `{name}`")
 
 
 def main():
@@ -101,8 +112,7 @@ def main():
         if options.only != "agreement":
             show_costs(jdk, javac, folder, options)
         if options.only != "cost":
-            for flags in [], ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]:
-                show_agreement(jdk, javac, folder, flags)
+            show_agreement(javac, folder)
 
 
 if __name__ == "__main__":

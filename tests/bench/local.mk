@@ -1,5 +1,5 @@
 .PHONY: bench bench-peers bench-agent bench-stacks bench-naming bench-report bench-replay \
-	bench-java bench-python bench-spans bench-events
+	bench-java bench-runtimes bench-python bench-spans bench-events
 
 EXTRA_PROGRAMS += tests/bench/replay tests/bench/spans
 # Not the whole folder, in which a build leaves objects.
@@ -13,7 +13,7 @@ bench:
 	$(MAKE) bench-peers
 	$(MAKE) bench-agent
 	$(MAKE) bench-replay
-bench-peers bench-agent bench-stacks bench-naming bench-report: oldflame$(EXEEXT)
+bench-peers bench-agent bench-stacks bench-naming bench-report bench-runtimes: oldflame$(EXEEXT)
 	$(SUITE) $(top_srcdir)/tests/bench/$(@:bench-%=%).py $(BENCH)
 bench-replay: tests/bench/replay
 	@echo 'A simulation of a minute at 99 Hz with every CPU busy'; echo

@@ -15,7 +15,7 @@ from measuring import Cost, measure, measure_profiler, print_header, print_row, 
 
 RATE = 999
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
-WORK = {"python-g++": workloads.python_then_compiler, "postgres": workloads.postgres,
+WORK = {"g++": workloads.compiler, "python": workloads.python, "postgres": workloads.postgres,
         "redis": workloads.redis, "storm": workloads.storm}
 # perf often stops a frame or two short of the root, which is not held against it.
 PERF_ROOTS = re.compile(r"\b(__libc_start\w*|_start|start_thread|(__)?clone3?|_dl_start\w*)\b")
@@ -32,7 +32,7 @@ class Result:
 def oldflame(work, folder, state=None):
     log = folder / "log"
     cost = measure_profiler(
-        [OLDFLAME, "record", "-v", "--no-runtimes", "-F", RATE, "-o", folder / "out.pb.gz",
+        [OLDFLAME, "record", "-v", "-F", RATE, "-o", folder / "out.pb.gz",
          "--state-dir", state or folder.parent / "warm", "--"],
         "oldflame", work, folder, env=Oldflame(folder).env, stderr=log.open("w"))
     kept, whole, lost = re.search(r"(\d+) samples in .*: ([\d.]+)% whole .* (\d+) lost",
@@ -61,7 +61,11 @@ def perf(work, folder):
 
 
 def samply(work, folder):
-    cost = measure_profiler(["samply", "record", "--rate", RATE, "--save-only",
+    """It will not run while the kernel's setting is above 1, even as root, so it is shown a 1."""
+    (folder / "paranoid").write_text("1\n")
+    shown = ["unshare", "--mount", "sh", "-c",
+             f'mount --bind {folder}/paranoid {PARANOID} && exec "$@"', "sh"]
+    cost = measure_profiler([*shown, "samply", "record", "--rate", RATE, "--save-only",
                              "--unstable-presymbolicate", "-o", folder / "out.json.gz", "--"],
                             "samply", work, folder, env={**os.environ, "HOME": folder})
     # Its file mixes in samples of sleeping threads, so count those that the rate implies.
@@ -79,7 +83,8 @@ def compare(workload, seconds, rounds, tools, top):
         with tempfile.TemporaryDirectory(dir=top) as folder, workload(Path(folder), length) as work:
             return tool(work, Path(folder))
 
-    run_once(oldflame, 4)  # fills the cache of names
+    for _ in range(2):  # fills the cache of names
+        run_once(oldflame, 2)
     for _ in range(rounds):
         for name, tool in tools.items():
             if results[name] is not None:
@@ -119,9 +124,6 @@ def main():
         if not shutil.which(peer):
             print(f"{peer} is not on PATH, and is left out")
             options.without.append(peer)
-    if "samply" not in options.without and int(PARANOID.read_text()) > 1:
-        print("samply will not run, even as root, while kernel.perf_event_paranoid is above 1")
-        options.without.append("samply")
     tools = {name: tool for name, tool in tools.items() if name not in options.without}
     with tempfile.TemporaryDirectory() as top:
         for seconds in options.seconds:

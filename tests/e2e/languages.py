@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pprof
 from attach import await_sampling
-from harness import PROGRAMS, started, wait_for_port, wait_until
+from harness import PROGRAMS, build, started, wait_for_port, wait_until
 from shortfall import require
 
 WARMING_NS = 100_000_000
@@ -167,3 +167,11 @@ def requests_to(port, *paths):
     with started("sh", "-c", 'while :; do curl -s --noproxy "*" "$@"; done >/dev/null', "-",
                  *urls * 100):
         yield
+
+
+def garble_reads(oldflame):
+    """From now on, some of what it reads of other processes is changed at random."""
+    library = build(oldflame.folder / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE",
+                    "garbled_reads.c")
+    oldflame.env.update(LD_PRELOAD=str(library), ASAN_OPTIONS="verify_asan_link_order=0",
+                        GARBLE_AT_ONCE="1")

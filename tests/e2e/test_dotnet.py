@@ -8,9 +8,9 @@ import pytest
 
 import pprof
 from dotnet import QUIET, compile_for, hosts
-from harness import OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, started
-from languages import (DOTNET, assert_right, own_frames, profile_paths, script_of, stacks_of,
-                       taking_paths)
+from harness import OWN_PID_NAMESPACE, PROGRAMS, needs_root, started
+from languages import (DOTNET, assert_right, garble_reads, own_frames, profile_paths, script_of,
+                       stacks_of, taking_paths)
 
 pytestmark = needs_root
 each_host = pytest.mark.parametrize("host", hosts(), ids=lambda host: host.parents[2].name)
@@ -93,10 +93,8 @@ def test_the_pdb_of_another_build_gives_no_lines(warm_oldflame, tmp_path, paths,
 
 
 @each_host
-def test_garbled_memory_is_survived(warm_oldflame, tmp_path, paths, host):
-    library = build(tmp_path / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE", "garbled_reads.c")
-    warm_oldflame.env.update(LD_PRELOAD=str(library), ASAN_OPTIONS="verify_asan_link_order=0",
-                             GARBLE_AT_ONCE="1")
+def test_garbled_memory_is_survived(warm_oldflame, paths, host):
+    garble_reads(warm_oldflame)
     with taking_paths(DOTNET, *QUIET, host, script=paths(host)) as (process, _):
         profile = warm_oldflame.record("-F", 2999, "-d", "700ms", "--symbolize", "remote", "-p",
                                        process.pid)

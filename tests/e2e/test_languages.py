@@ -13,8 +13,8 @@ import pprof
 from harness import (OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, free_port, needs_root, run, started,
                      wait_until)
 from languages import (LANGUAGES, LUAJIT, NODE, PERL, PHP, PYTHON, RUBY, Judge, assert_right,
-                       interpreters, label_of, own_frames, profile_paths, requests_to, script_of,
-                       stacks_of, taking_paths)
+                       garble_reads, interpreters, label_of, own_frames, profile_paths, requests_to,
+                       script_of, stacks_of, taking_paths)
 from shortfall import falls_short
 
 pytestmark = needs_root
@@ -151,10 +151,8 @@ def test_under_any_name_in_a_container(warm_oldflame, tmp_path, language, comman
 
 
 @cases(languages=[PHP, RUBY, PERL, NODE, LUAJIT])
-def test_garbled_memory_is_survived(warm_oldflame, tmp_path, language, command):
-    library = build(tmp_path / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE", "garbled_reads.c")
-    warm_oldflame.env.update(LD_PRELOAD=str(library), ASAN_OPTIONS="verify_asan_link_order=0",
-                             GARBLE_AT_ONCE="1")
+def test_garbled_memory_is_survived(warm_oldflame, language, command):
+    garble_reads(warm_oldflame)
     with taking_paths(language, *command) as (process, traces):
         profile = warm_oldflame.record("-F", 2999, "-d", os.environ.get("TEST_GARBLING", "700ms"),
                                        "--symbolize", "remote", "-p", process.pid)

@@ -1,5 +1,6 @@
-"""The page of a report, in Chromium. `make check-browsers` adds Firefox and axe."""
+"""The page of a report, in Chromium. `make check-browsers` adds Firefox, axe and speedscope."""
 
+import base64
 import os
 import re
 import shutil
@@ -341,6 +342,23 @@ def test_the_table_starts_at_its_top(show, deploy):
     assert page["#rows"].get_property("scrollTop") == 300
     page.drag_over_time(0.1, 0.4)
     assert page["#rows"].get_property("scrollTop") == 0
+
+
+@pytest.mark.skipif(not BROWSERS, reason="needs speedscope, which `make check-browsers` installs")
+def test_speedscope_opens_the_timeline(browser, oldflame, incident):
+    report(oldflame, "-o", "out.speedscope.json")
+    # As its own command hands a file over.
+    encoded = base64.b64encode((oldflame.folder / "out.speedscope.json").read_bytes()).decode()
+    loader = oldflame.folder / "load.js"
+    loader.write_text(f"speedscope.loadFileFromBase64('out.speedscope.json', '{encoded}')")
+    index = Path(BROWSERS) / "node_modules/speedscope/dist/release/index.html"
+    browser.driver.get(f"{index.as_uri()}#localProfilePath={loader}&view=sandwich")
+    wait_until(lambda: "sys_write" in browser["body"].text, "speedscope's table")
+    shown = " ".join(browser["body"].text.split())
+    assert "shop (1/2)" in shown
+    assert "6.00s (60%) 6.00s (60%) parse" in shown
+    assert "10.00s (100%) 0.00ns (<0.01%) main" in shown
+    browser.complaints()
 
 
 @pytest.mark.skipif(not BROWSERS, reason="needs axe, which `make check-browsers` installs")

@@ -11,6 +11,7 @@ import pytest
 
 import pprof
 from harness import OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, run
+from languages import garble_reads
 from symbols import GO_RELEASES
 
 pytest_plugins = ["host_fixtures"]
@@ -109,3 +110,12 @@ def test_the_thread_context_in_a_program_in_a_container(warm_oldflame, tmp_path)
 def test_the_correlation_record_of_elastic(warm_oldflame, tmp_path):
     record_requests(warm_oldflame, build_requests(tmp_path), build_tracer(
         tmp_path / "elastic-jvmti-linux-x64-1f.so", "-mtls-dialect=gnu2 -DELASTIC"))
+
+
+@pytest.mark.parametrize("publisher", ["go", "tracer"])
+def test_garbled_memory_is_survived(publisher, warm_oldflame, tmp_path):
+    command = ([build_go(tmp_path, EVERY_GO[0], "labels.go")] if publisher == "go" else
+               [build_requests(tmp_path), build_tracer(tmp_path / "t.so", "-mtls-dialect=gnu2")])
+    garble_reads(warm_oldflame)
+    profile = warm_oldflame.record("-F", 1499, "--", *command)
+    assert profile.share(lambda sample: "span_id" in sample.labels) > 0.1

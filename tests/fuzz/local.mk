@@ -19,6 +19,7 @@ fuzz_sources = \
 	tests/fuzz/targets/messages.c \
 	tests/fuzz/targets/other_formats.c \
 	tests/fuzz/targets/pclntab.c \
+	tests/fuzz/targets/pdb.c \
 	tests/fuzz/targets/perf_records.c \
 	tests/fuzz/targets/pprof.c \
 	tests/fuzz/targets/proc_files.c \

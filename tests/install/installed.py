@@ -1,7 +1,7 @@
 """What every way of installing oldflame must lead to."""
 
 import pprof
-from harness import Oldflame, build, run
+from harness import OLDFLAME, Oldflame, build, run
 
 
 def assert_right_stacks(path):
@@ -16,3 +16,9 @@ def assert_does_its_job(binary, folder, **variables):
     run(binary, "record", "-F", 999, "--", chain, cwd=folder,
         env={**Oldflame(folder).env, **variables})
     assert_right_stacks(folder / "oldflame.pb.gz")
+
+
+def package(suffix):
+    version = run(OLDFLAME, "--version").split()[-1]
+    found, = OLDFLAME.parent.glob(f"oldflame-{version}-*.{suffix}")
+    return found

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import OLDFLAME, build, needs_root, run
-from installed import assert_right_stacks
+from installed import assert_right_stacks, package
 
 UNITS = "usr/lib/systemd/system"
 FILES = {
@@ -34,12 +34,6 @@ for folder in /dev /sys; do mount --rbind $folder layers/root$folder; done
 mount --bind shared layers/root/mnt
 exec chroot layers/root env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin sh -exc "cd /mnt; $0"
 """
-
-
-def package(suffix):
-    version = run(OLDFLAME, "--version").split()[-1]
-    found, = OLDFLAME.parent.glob(f"oldflame-{version}-*.{suffix}")
-    return found
 
 
 @pytest.fixture(scope="module")
