@@ -1,7 +1,7 @@
 /* When in its profile each sample's values arose, to the second.
  *
  * pprof has no place for this, and a label would make many samples of each. So it is a field of our
- * own, which other readers pass over. docs/usage.md has its encoding. */
+ * own, which other readers pass over. docs/reference.md has its encoding. */
 #pragma once
 
 #include "compat/array.h"

@@ -198,7 +198,7 @@ void attachments_describe(struct attachments *attachments, struct buffer *out)
         if (attachment->is_attached)
             runtime_registry[id]->describe(attachment->state, out);
         else if (attachment->refusal)
-            buffer_printf(out, "%s: " NATIVE_ONLY "; see runtimes.md for what is supported",
+            buffer_printf(out, "%s: " NATIVE_ONLY "; see support.md for what is supported",
                           attachment->refusal);
         else if (attachment->retry_at)
             buffer_printf(

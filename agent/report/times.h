@@ -11,7 +11,7 @@ struct time_range {
 
 #define ALL_TIME ((struct time_range){0, NEVER})
 
-/* Each is NULL, or a time as docs/report.md describes them. A day or a window that ends the range
+/* Each is NULL, or a time as in docs/reference.md. A day or a window that ends the range
  * is part of it, and so is a minute or a second that both begins and ends it. */
 bool time_range_parse(const char *since, const char *until, int64_t now, struct time_range *range,
                       struct error *error);

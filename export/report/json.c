@@ -1,4 +1,4 @@
-/* The table as JSON, with amounts in the profile's own unit. docs/report.md lists the members. */
+/* The table as JSON, with amounts in the profile's own unit. docs/reference.md has its members. */
 #include "compat/json.h"
 
 #include "compat/clock.h"

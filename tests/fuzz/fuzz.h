@@ -1,4 +1,4 @@
-/* What a fuzz target provides, and what it may use. See docs/reliability.md.
+/* What a fuzz target provides, and what it may use. See docs/architecture.md.
  *
  * An input is one byte that chooses a mode, and then parts with a separator between them. */
 #pragma once

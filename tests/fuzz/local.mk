@@ -1,4 +1,4 @@
-# See docs/reliability.md.
+# See docs/architecture.md.
 .PHONY: fuzz check-fuzz
 
 fuzz_sources = \
