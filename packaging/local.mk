@@ -1,5 +1,5 @@
 EXTRA_DIST += compat/portable packaging packaging/oldflame.spec
-CLEANFILES += oldflame-portable oldflame-*.deb oldflame-*.rpm oldflame-*.sha256*
+CLEANFILES += oldflame-portable* oldflame-*.deb oldflame-*.rpm oldflame-*.sha256*
 .PHONY: install-service source-copy portable package-tree deb rpm checksums arm64
 
 PACKAGING = $(abs_top_srcdir)/packaging
@@ -32,7 +32,7 @@ install-service: oldflame
 	$(call service_file,oldflame.init,/etc/init.d/oldflame,755)
 	$(call service_file,oldflame.cron,$(docdir)/oldflame.cron,644)
 	test -e $(DESTDIR)/etc/oldflame.conf || { umask 077 && \
-	    ./oldflame --help | $(AWK) -f $(PACKAGING)/config.awk >$(DESTDIR)/etc/oldflame.conf; }
+	    $(or $(NATIVE_OLDFLAME),./oldflame) --help | $(AWK) -f $(PACKAGING)/config.awk >$(DESTDIR)/etc/oldflame.conf; }
 
 # Builds for other hosts. Each has a folder under build/ and compiles a copy of what `make dist`
 # would pack, because configure refuses a source folder that is itself configured.
@@ -53,10 +53,18 @@ PORTABLE_LINK = -Wl,--gc-sections,--as-needed,-z,relro,-z,now,--wrap=X509_get_de
 PORTABLE_PARTS = libbz2-dev libcurl4-openssl-dev libdw-dev libiberty-dev liblzma-dev \
 	libprotobuf-c-dev libssl-dev zlib1g-dev
 
+# `make portable`, `deb`, `rpm` and `checksums` take ARCH=arm64.
+ARCH = amd64
+FOREIGN = $(filter arm64,$(ARCH))
+PORTABLE = portable$(FOREIGN:%=-%)
+RPM_ARCH = $(if $(FOREIGN),aarch64,x86_64)
+PORTABLE_OPTIONS = CFLAGS=-O2 LIBS='$(PORTABLE_LIBS)' LDFLAGS='$(PORTABLE_LINK)' \
+	$(if $(FOREIGN),--host=aarch64-linux-gnu)
+
 portable: source-copy
-	+@$(call build_with,portable,CFLAGS=-O2 LIBS='$(PORTABLE_LIBS)' LDFLAGS='$(PORTABLE_LINK)')
-	@rm -f oldflame-portable
-	@strip --strip-debug -o oldflame-portable build/portable/oldflame
+	+@$(call build_with,$(PORTABLE),$(PORTABLE_OPTIONS))
+	@rm -f oldflame-$(PORTABLE)
+	@eu-strip --strip-debug -o oldflame-$(PORTABLE) build/$(PORTABLE)/oldflame
 
 arm64: source-copy
 	+@$(call build_with,arm64,--host=aarch64-linux-gnu --enable-werror)
@@ -64,10 +72,11 @@ arm64: source-copy
 PACKAGE_TREE = $(abs_builddir)/build/package-tree
 PACKAGE_NOTICES = $(PACKAGE_TREE)/usr/share/doc/oldflame/third-party
 
-package-tree: portable
-	rm -rf $(PACKAGE_TREE)
-	umask 022 && $(MAKE) -s -C build/portable install install-service DESTDIR=$(PACKAGE_TREE)
-	$(INSTALL) oldflame-portable $(PACKAGE_TREE)/usr/bin/oldflame
+package-tree: portable oldflame
+	rm -rf $(PACKAGE_TREE) build/$(PORTABLE)/oldflame.1
+	umask 022 && $(MAKE) -s -C build/$(PORTABLE) install install-service DESTDIR=$(PACKAGE_TREE) \
+	    NATIVE_OLDFLAME=$(abs_builddir)/oldflame
+	$(INSTALL) oldflame-$(PORTABLE) $(PACKAGE_TREE)/usr/bin/oldflame
 	gzip -9n $(PACKAGE_TREE)/usr/share/man/man?/*
 	$(INSTALL) -d $(PACKAGE_NOTICES)
 	for part in $(PORTABLE_PARTS); do \
@@ -81,18 +90,22 @@ deb: package-tree packaging/deb/control
 	rm -rf build/deb
 	cp -a $(PACKAGE_TREE) build/deb
 	$(INSTALL) -d build/deb/DEBIAN
-	$(INSTALL_DATA) packaging/deb/control $(PACKAGING)/deb/conffiles build/deb/DEBIAN
+	$(INSTALL_DATA) $(PACKAGING)/deb/conffiles build/deb/DEBIAN
+	sed '$(if $(FOREIGN),s/amd64/arm64/; s/>= 2.12/>= 2.17/)' packaging/deb/control \
+	    >build/deb/DEBIAN/control
 	cd $(PACKAGING)/deb && $(INSTALL) postinst postrm prerm $(abs_builddir)/build/deb/DEBIAN
-	dpkg-deb --root-owner-group -Zgzip --build build/deb oldflame-$(VERSION)-1.amd64.deb
+	dpkg-deb --root-owner-group -Zgzip --build build/deb oldflame-$(VERSION)-1.$(ARCH).deb
 
 rpm: package-tree packaging/oldflame.spec
 	rpmbuild --quiet -bb --define 'staged $(PACKAGE_TREE)' --define '_rpmdir $(abs_builddir)' \
 	    --define '_topdir $(abs_builddir)/build/rpm' \
-	    --define '_rpmfilename oldflame-$(VERSION)-1.x86_64.rpm' packaging/oldflame.spec
+	    --define '_rpmfilename oldflame-$(VERSION)-1.$(RPM_ARCH).rpm' --target $(RPM_ARCH) \
+	    packaging/oldflame.spec
 
-CHECKSUMS = oldflame-$(VERSION).sha256
+CHECKSUMS = oldflame-$(VERSION)$(FOREIGN:%=.%).sha256
 
 checksums: deb rpm
 	rm -f $(CHECKSUMS).asc
-	sha256sum oldflame-portable oldflame-$(VERSION)-1.*.deb oldflame-$(VERSION)-1.*.rpm >$(CHECKSUMS)
+	sha256sum oldflame-$(PORTABLE) oldflame-$(VERSION)-1.$(ARCH).deb \
+	    oldflame-$(VERSION)-1.$(RPM_ARCH).rpm >$(CHECKSUMS)
 	test -z '$(GPG_KEY)' || gpg --local-user '$(GPG_KEY)' --armor --detach-sign $(CHECKSUMS)

@@ -2,6 +2,7 @@
 # toolchain.sh NAME: prepares one set of tools or libraries, and prints its folder.
 #   glibc-VERSION  that glibc's headers and libraries, as CentOS built them
 #   portable       bin/cc, which compiles for glibc 2.12, and static libraries for it
+#   portable-arm64 the same for aarch64 and glibc 2.17, the first that it had
 #   rhel7          the oldest compiler, autotools and libraries that are still packaged
 #   arm64          Debian's cross compiler and arm64 libraries
 #   guest-ARCH     Debian's kernel and busybox, for amd64 or arm64
@@ -71,11 +72,12 @@ fetch_source() {
 
 prepare_curl() { fetch_source curl; }
 
-# borrow HEADERS LIBRARIES: makes these of the host's, and no others, visible to an old sysroot.
+# borrow HEADERS LIBRARIES [ROOT TRIPLET]: makes these of Debian's, and no others, visible to an old
+# sysroot.
 borrow() {
     mkdir -p include lib
-    for header in $1; do ln -s "/usr/include/$header" include/; done
-    for library in $2; do ln -s "$host_libraries/lib$library.a" lib/; done
+    for header in $1; do ln -s "${3-}/usr/include/$header" include/; done
+    for library in $2; do ln -s "${3-}/usr/lib/${4:-x86_64-linux-gnu}/lib$library.a" lib/; done
 }
 
 write_compiler() {
@@ -84,9 +86,10 @@ write_compiler() {
     chmod +x bin/cc
 }
 
+# build_libcurl SOURCE [FOREIGN]: with FOREIGN, cmake runs nothing that it compiles.
 build_libcurl() {
     cmake -S "$1" -B curl-build -DCMAKE_C_COMPILER="$dir/bin/cc" -DCMAKE_C_FLAGS="-Os -w" \
-        -DCMAKE_REQUIRED_LIBRARIES='gaps;dl;pthread;rt' \
+        ${2:+-DCMAKE_SYSTEM_NAME=Linux} -DCMAKE_REQUIRED_LIBRARIES='gaps;dl;pthread;rt' \
         -DOPENSSL_ROOT_DIR="$dir" -DOPENSSL_USE_STATIC_LIBS=ON -DCURL_USE_OPENSSL=ON \
         -DBUILD_SHARED_LIBS=OFF -DBUILD_CURL_EXE=OFF -DBUILD_TESTING=OFF -DENABLE_MANUAL=OFF \
         -DHTTP_ONLY=ON -DCURL_DISABLE_COOKIES=ON -DCURL_DISABLE_DOH=ON -DCURL_DISABLE_ALTSVC=ON \
@@ -99,22 +102,34 @@ build_libcurl() {
     rm -r curl-build
 }
 
-prepare_portable() {
-    # shellcheck disable=SC2086 # a list
-    require_packages cmake $static_packages
-    sysroot=$(toolchain glibc-2.12)/sysroot
+# link_for_old_glibc COMPILER SYSROOT ROOT TRIPLET: ROOT holds Debian's static libraries.
+link_for_old_glibc() {
+    require_packages cmake
     curl=$(toolchain curl)/source
     borrow 'dwarf.h elfutils gelf.h libelf.h libiberty lzma lzma.h protobuf-c zconf.h zlib.h' \
-        'bz2 crypto dw elf iberty lzma protobuf-c ssl z'
+        'bz2 crypto dw elf iberty lzma protobuf-c ssl z' "$3" "$4"
     mkdir include/openssl
-    ln -s /usr/include/openssl/* /usr/include/x86_64-linux-gnu/openssl/* include/openssl/
+    ln -s "$3"/usr/include/openssl/* "$3/usr/include/$4"/openssl/* include/openssl/
     # Debian's gcc looks in the host's library folder even with --sysroot, hence -B and -L.
-    write_compiler gcc "--sysroot='$sysroot' -B'$sysroot/usr/lib64' -isystem '$dir/include'" \
-        "-L'$dir/lib' -L'$sysroot/usr/lib64' -L'$sysroot/lib64' -fstack-protector-strong" \
+    write_compiler "$1 --sysroot='$2' -B'$2/usr/lib64' -isystem '$dir/include'" \
+        "-L'$dir/lib' -L'$2/usr/lib64' -L'$2/lib64' -fstack-protector-strong" \
         -D_FORTIFY_SOURCE=2 -ffunction-sections -fdata-sections
     bin/cc -O2 -D_GNU_SOURCE -I"$root" -c "$root"/compat/portable/*.c
     ar cr lib/libgaps.a ./*.o
-    build_libcurl "$curl"
+    build_libcurl "$curl" "$3"
+}
+
+prepare_portable() {
+    # shellcheck disable=SC2086 # a list
+    require_packages $static_packages
+    link_for_old_glibc gcc "$(toolchain glibc-2.12)/sysroot" '' x86_64-linux-gnu
+}
+
+prepare_portable_arm64() {
+    debian=$(toolchain arm64)
+    conda_install sysroot_linux-aarch64=2.17
+    ln -s "$dir/conda/aarch64-conda-linux-gnu/sysroot" sysroot
+    link_for_old_glibc "$(cross_gcc "$debian")" "$dir/sysroot" "$debian/root" aarch64-linux-gnu
 }
 
 prepare_rhel7() {
@@ -134,6 +149,10 @@ unpack_debs() {
     rm "$@"
 }
 
+cross_gcc() {
+    echo "env LD_LIBRARY_PATH='$1/cross$host_libraries' '$1/cross/usr/bin/aarch64-linux-gnu-gcc-12'"
+}
+
 prepare_arm64() {
     # Installing the cross compiler would remove gcc-multilib, which other tests need.
     apt-get -qq -o APT::Sandbox::User="$(id -un)" download binutils-aarch64-linux-gnu \
@@ -141,16 +160,16 @@ prepare_arm64() {
         libgcc-s1-arm64-cross
     unpack_debs cross ./*.deb
     private_apt_update deb arm64
+    # shellcheck disable=SC2086 # a list
     private_apt arm64 install --download-only --no-install-recommends --yes libc6-dev \
-        libcurl4-openssl-dev libdw-dev libiberty-dev liblzma-dev libprotobuf-c-dev libssl-dev
+        libcurl4-openssl-dev $static_packages
     unpack_debs root apt/archives/*.deb
     # Absolute links would lead out to the host.
     find root -type l -lname '/*' | while read -r link; do
         ln -sfnr "root$(readlink "$link")" "$link"
     done
     libraries="$dir/root/usr/lib/aarch64-linux-gnu"
-    write_compiler env "LD_LIBRARY_PATH='$dir/cross$host_libraries'" \
-        "'$dir/cross/usr/bin/aarch64-linux-gnu-gcc-12' --sysroot='$dir/root' -B'$libraries'" \
+    write_compiler "$(cross_gcc "$dir") --sysroot='$dir/root' -B'$libraries'" \
         "-Wl,-rpath-link,'$libraries:$dir/root/lib/aarch64-linux-gnu'"
 }
 
@@ -187,7 +206,8 @@ inputs() {
     cat "$root/packaging/toolchain.sh"
     case $1 in
     curl) apt-cache policy libcurl4 | grep Candidate ;;
-    portable)
+    arm64) dpkg-query -W libssl-dev ;;
+    portable*)
         inputs curl
         cat "$root"/compat/portable/*
         dpkg-query -W libssl-dev
@@ -209,6 +229,7 @@ if [ ! -e "$dir/ready" ]; then
         case $name in
         glibc-* | guest-*) "prepare_${name%%-*}" "${name#*-}" ;;
         arm64 | busybox | curl | portable | rhel7) "prepare_$name" ;;
+        portable-arm64) prepare_portable_arm64 ;;
         *) fail "there is no toolchain named $name" ;;
         esac
     } >log

@@ -85,7 +85,7 @@ check-faults: all
 	cd $(top_srcdir) && . scripts/common.sh && install_packages tests/packages/faults.txt
 	$(SUITE) -m pytest -q -rsP -p no:cacheprovider $(top_srcdir)/tests/faults/$(CASES)
 
-SOAK_MINUTES = 30
+SOAK_MINUTES = 60
 soak: all
 	$(SUITE) $(top_srcdir)/tests/faults/soak.py $(SOAK_MINUTES)
 
@@ -146,9 +146,11 @@ check-guest: portable
 	TEST_OLDFLAME=oldflame-portable TEST_KERNEL='$(KERNEL)' TEST_GLIBC='$(GLIBC)' \
 	    $(PYTEST) -n 2 --dist loadfile -rP $(addprefix $(srcdir)/tests/guest/,$(or $(CASES),.))
 
-check-arm64: arm64
-	TEST_OLDFLAME=build/arm64/oldflame TEST_KERNEL='$(KERNEL)' TEST_ARCH=arm64 \
-	    $(PYTEST) $(srcdir)/tests/guest/test_kernel.py $(srcdir)/tests/guest/test_deep.py
+check-arm64:
+	$(MAKE) checksums ARCH=arm64
+	TEST_OLDFLAME=oldflame-portable-arm64 TEST_KERNEL='$(KERNEL)' TEST_ARCH=arm64 $(PYTEST) \
+	    $(addprefix $(srcdir)/tests/,install/test_arm64.py guest/test_kernel.py guest/test_deep.py \
+	    guest/test_java.py)
 
 include tests/bench/local.mk
 

@@ -401,6 +401,20 @@ void walk_stack(struct unwinder *unwinder, const struct walk_position *start,
         walk_retrace(unwinder, start, stack, walk, NULL, NULL);
 }
 
+uint64_t walk_frame_top(struct unwinder *unwinder, const struct walk_position *at)
+{
+    uint64_t address = at->registers.pc - at->is_return_address;
+    const struct code_range *code = unwinder->find_code(unwinder->context, address);
+    const struct rule *rule =
+        code && code->image
+            ? rule_for(&unwinder->rules, code->image, address - code->bias, at->is_return_address)
+            : NULL;
+    return rule && (rule->kind == RULE_SIMPLE || rule->kind == RULE_SCANNED) &&
+                   register_is_known(&at->registers, rule->cfa_register)
+               ? at->registers.value[rule->cfa_register] + (uint64_t)rule->cfa_offset
+               : 0;
+}
+
 void walk_without_sp(struct unwinder *unwinder, const struct walk_position *start,
                      const struct memory *stack, struct walk *walk)
 {

@@ -93,6 +93,9 @@ void walk_without_sp(struct unwinder *unwinder, const struct walk_position *star
  */
 bool walk_step_by(struct walk *walk, const struct rule *rule, const struct memory *stack);
 
+/* The address just above the frame at this position, or 0 if no simple rule gives it. */
+uint64_t walk_frame_top(struct unwinder *unwinder, const struct walk_position *at);
+
 /* Walks again, slowly, and shows any `visit` each frame's position until that returns false. */
 typedef bool position_visitor(void *context, const struct walk *so_far);
 void walk_retrace(struct unwinder *unwinder, const struct walk_position *start,

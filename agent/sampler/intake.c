@@ -87,6 +87,7 @@ void intake_destroy(struct intake *intake)
     ARRAY_FREE(intake->recorders);
     ARRAY_FREE(intake->recorder_of_ring);
     live_stacks_free(&intake->live_stacks);
+    outer_stacks_free(&intake->outer_stacks);
     window_free(&intake->window);
     process_release(intake->first_task.process);
     tracker_free(&intake->tracker);
@@ -202,6 +203,9 @@ static void walk_user_side(void *argument)
     struct window *window = &side->intake->window;
     struct thread_labels labels = {.count = 0};
     side->added = runtime_host_finish(&side->intake->runtimes, &sample);
+    if (start->machine && side->added == ADDED_FROM_SAMPLE)
+        outer_stacks_complete(&side->intake->outer_stacks, &side->intake->tracker,
+                              &side->intake->stillness, &side->stack, side->walked, walk);
     if (!runtime_host_read_labels(&side->intake->runtimes, &sample, &labels))
         window->tally.missed_spans[SPAN_READ_LATE]++;
     side->label_set = spans_add_thread_labels(window, side->label_set, &labels);
@@ -492,6 +496,7 @@ int64_t intake_next_chore(const struct intake *intake)
 bool intake_needs_readers(const struct intake *intake)
 {
     return runtime_host_needs_readers(&intake->runtimes) ||
+           outer_stacks_are_needed(&intake->outer_stacks, intake->tracker.now) ||
            live_stacks_are_needed(&intake->live_stacks, intake->tracker.now);
 }
 

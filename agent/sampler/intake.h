@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/sampler/deep.h"
+#include "agent/sampler/outer_stack.h"
 #include "agent/sampler/recorder.h"
 #include "agent/sampler/runtime_host.h"
 #include "agent/sampler/stack_gaps.h"
@@ -19,6 +20,7 @@ struct intake {
     struct stack_gaps stack_gaps;
     struct stillness stillness;
     struct live_stacks live_stacks;
+    struct outer_stacks outer_stacks;
     ARRAY(struct recorder *) recorders;
     ARRAY(struct recorder *) recorder_of_ring;
     const struct target *target;

@@ -74,6 +74,7 @@ struct sampler_order {
 enum sampler_message_kind {
     SAMPLER_WANTS_OPENER = WANTS_OPENER,
     SAMPLER_WANTS_PRIORITY, /* for one of its readers */
+    SAMPLER_WANTS_CUT,      /* of a window that has grown large */
     SAMPLER_WANTS_DENSE_ON,
     SAMPLER_WANTS_DENSE_OFF,
     SAMPLER_WANTS_PAUSE,

@@ -7,6 +7,7 @@ liboldflame_a_SOURCES += \
 	agent/sampler/intake.c agent/sampler/intake.h \
 	agent/sampler/job.h \
 	agent/sampler/members.c agent/sampler/members.h \
+	agent/sampler/outer_stack.c agent/sampler/outer_stack.h \
 	agent/sampler/readers.c agent/sampler/readers.h \
 	agent/sampler/record_cpu.c \
 	agent/sampler/record_heap.c \

@@ -8,8 +8,6 @@
 #include "compat/clock.h"
 #include "compat/text.h"
 
-/* Of the innermost part of a stack, to see whether it has changed. */
-#define COMPARED_STACK 512
 #define IDLE_LIFETIME (300 * NS_PER_SECOND)
 #define MAX_HOSTED 512
 #define PDB_SUFFIX ".pdb"
@@ -30,17 +28,10 @@ static size_t read_memory(void *context, uint64_t address, void *out, size_t siz
     return memory_reader_read(&hosted->memory, address, out, size);
 }
 
-/* An idle CPU may have taken the thread on, which shows in its stack. A system call may write there
- * too, but a thread that is in one is seldom ready to go on. */
 static bool has_stayed_stopped(void *context, const struct memory *copy)
 {
     const struct hosted_process *hosted = context;
-    const struct stillness *stillness = hosted->host->stillness;
-    uint8_t live[COMPARED_STACK];
-    size_t size = stillness->is_in_kernel ? 0 : MIN(copy->size, sizeof live);
-    bool is_same = !size || (read_memory(context, copy->address, live, size) == size &&
-                             memcmp(live, copy->bytes, size) == 0);
-    return is_same && stillness_lasts(stillness);
+    return stillness_shows_in_stack(hosted->host->stillness, &hosted->memory, copy);
 }
 
 static uint64_t find_robust_list(void *context)

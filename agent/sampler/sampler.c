@@ -50,6 +50,7 @@ struct sampler {
     int64_t due; /* when the main thread will wake by itself */
     ARRAY(pid_t) closers;
     int64_t chase_until;
+    bool has_asked_for_cut;
 };
 
 /* The kernel passes no ring on through a fork, but mapping one again is free. */
@@ -181,6 +182,7 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
     if (!order->is_last) {
         fork_closer(sampler, job);
         intake_next_window(intake);
+        sampler->has_asked_for_cut = false;
         return;
     }
     ARRAY_EACH (ring, intake->rings.all)
@@ -218,6 +220,15 @@ static void consider_chase(struct sampler *sampler)
         sampler->chase_until = tracker->now + CHASE_TIME;
     }
     tracker->opens_eagerly = tracker->now < sampler->chase_until;
+}
+
+static void consider_cut(struct sampler *sampler)
+{
+    if (sampler->has_asked_for_cut || !window_is_large(&sampler->intake->window))
+        return;
+    sampler->has_asked_for_cut = true;
+    struct sampler_message message = {SAMPLER_WANTS_CUT};
+    channel_send(sampler->job.channel, &message, sizeof message, -1);
 }
 
 static int64_t next_drain(struct sampler *sampler)
@@ -288,6 +299,7 @@ static void sample(struct sampler *sampler)
         is_busy = intake_drain(sampler->intake) > sampler->job.events->items[0].ring_size / 8 &&
                   has_known_pace(sampler->intake);
         consider_chase(sampler);
+        consider_cut(sampler);
         reap_closers(sampler, WNOHANG);
         if (sampler->watched.items[SUPERVISOR].revents && !obey(sampler))
             return;

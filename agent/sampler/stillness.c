@@ -1,5 +1,8 @@
 #include "agent/sampler/stillness.h"
 
+/* Of the innermost part of a stack, to see whether it has changed. */
+#define COMPARED_STACK 512
+
 static bool samples_switches(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES;
@@ -47,4 +50,16 @@ bool stillness_lasts(const struct stillness *stillness)
     if (now.reason == STILL_SWITCHED)
         rings_look_ahead(now.rings, note_return, &now);
     return now.reason != STILL_UNKNOWN;
+}
+
+/* An idle CPU may have taken the thread on, which shows in its stack. A system call may write there
+ * too, but a thread that is in one is seldom ready to go on. */
+bool stillness_shows_in_stack(const struct stillness *stillness, const struct memory_reader *reader,
+                              const struct memory *copy)
+{
+    uint8_t live[COMPARED_STACK];
+    size_t size = stillness->is_in_kernel ? 0 : MIN(copy->size, sizeof live);
+    bool is_same = !size || (memory_reader_read(reader, copy->address, live, size) == size &&
+                             memcmp(live, copy->bytes, size) == 0);
+    return is_same && stillness_lasts(stillness);
 }

@@ -2,8 +2,10 @@
  * what it was doing. */
 #pragma once
 
+#include "agent/privilege/access.h"
 #include "agent/sampler/readers.h"
 #include "compat/perf/rings.h"
+#include "unwind/walk.h"
 
 struct stillness {
     const struct readers *readers; /* may be NULL */
@@ -28,3 +30,6 @@ void stillness_of_own_stack(struct stillness *stillness, bool is_blocked);
 
 /* What was read of the thread before this call is as it was in the sample. */
 bool stillness_lasts(const struct stillness *stillness);
+/* The same, and that the thread's stack still begins as the sample's copy does. */
+bool stillness_shows_in_stack(const struct stillness *stillness, const struct memory_reader *reader,
+                              const struct memory *copy);

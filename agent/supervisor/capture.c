@@ -80,6 +80,8 @@ static void on_message(void *context)
             priority_raise_opener(capture->opener);
     } else if (message.kind == SAMPLER_WANTS_PRIORITY) {
         priority_raise(capture->sampler, message.tid);
+    } else if (message.kind == SAMPLER_WANTS_CUT) {
+        capture->is_window_large = true;
     } else if (message.kind == SAMPLER_FOUND_IDLE_CPU_THROTTLED && events->is_on) {
         events_unthrottle(events, message.cpu);
     } else if (message.kind == SAMPLER_WANTS_PAUSE || message.kind == SAMPLER_WANTS_PAUSE_ENDED) {
@@ -311,4 +313,5 @@ void capture_cut(struct capture *capture, enum cut how, int64_t symbolizer_deadl
     /* What a dead sampler left in the rings is about to go with them. */
     if (!have_window_cut(capture, order) && how == CUT_AND_STOP)
         have_window_cut(capture, order);
+    capture->is_window_large = false;
 }

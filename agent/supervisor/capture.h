@@ -18,6 +18,7 @@ struct capture {
     pid_t sampler, opener;
     int channel, uevent_fd;
     int64_t began, began_unix; /* the open window */
+    bool is_window_large;
 };
 
 /* Opens the events, which stay off. `command` and `is_again` are as target_open takes them. */

@@ -372,6 +372,15 @@ static void cut_for_report(struct supervisor *supervisor)
     release_reports(supervisor);
 }
 
+/* An output file or a view holds one window, which would then be only a part. */
+static bool must_cut_early(const struct supervisor *supervisor)
+{
+    const struct capture_request *request = &supervisor->request;
+    const struct capture *capture = supervisor->capture;
+    return capture && capture->is_window_large && !capture->trigger && request->repeats &&
+           !request->output && !request->viewer;
+}
+
 static void follow_schedule(struct supervisor *supervisor)
 {
     struct signals *signals = &supervisor->signals;
@@ -393,6 +402,8 @@ static void follow_schedule(struct supervisor *supervisor)
         } else if (supervisor->control.wants_cut &&
                    monotonic_ns() + SHORTEST_WINDOW < supervisor->due) {
             cut_for_report(supervisor);
+        } else if (must_cut_early(supervisor)) {
+            cut(supervisor, CUT_AND_GO_ON);
         } else if (monotonic_ns() < supervisor->due) {
             if (!wait_for_due(supervisor))
                 return;

@@ -32,6 +32,7 @@ struct process {
     struct traced *traced;
     uint32_t files_seen_by_runtimes, files_seen_by_spans;
     bool has_filled_stack;
+    uint8_t cut_samples; /* counted only up to a few */
 
     char name[TASK_NAME_SIZE];
     char *executable;

@@ -95,6 +95,12 @@ struct window {
 /* Leaves it empty and ready. */
 void window_free(struct window *window);
 
+/* Closing takes several times a window's memory, so an agent ends a large one early. */
+static inline bool window_is_large(const struct window *window)
+{
+    return window->counts.count >= 1 << 16 || window->nodes.count >= 1 << 19;
+}
+
 /* The node for these frames, leaf first, called from `outer`. NO_NODE when the window is full. */
 uint32_t window_extend(struct window *window, uint32_t outer, const struct frame *frames,
                        size_t count);

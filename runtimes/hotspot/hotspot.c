@@ -13,6 +13,12 @@ static void *create(void)
     return NEW(struct hotspot);
 }
 
+static void destroy(void *shared)
+{
+    release_uninherited(((struct hotspot *)shared)->chunk, MAX_CHUNK_SIZE);
+    free(shared);
+}
+
 static bool recognizes(const char *file_name)
 {
     return strcmp(file_name, "libjvm.so") == 0;
@@ -32,6 +38,8 @@ static void start_caches(struct jvm *jvm)
     jvm->names_generation = names->generation;
     jvm->interpreter_function = frame_names_add(names, "Interpreter", "", 0);
     jvm->call_stub_function = frame_names_add(names, "call_stub", "", 0);
+    jvm->enter_special_function = frame_names_add(names, CONTINUATION_CLASS ".enterSpecial",
+                                                  "jdk/internal/vm/Continuation.java", 0);
 }
 
 static void detach(void *state)
@@ -122,7 +130,7 @@ const struct runtime hotspot_runtime = {
     .mapping_name = "[jvm]",
     .needs_stopped_thread = true,
     .create = create,
-    .destroy = free,
+    .destroy = destroy,
     .recognizes = recognizes,
     .attach = attach,
     .detach = detach,

@@ -29,6 +29,18 @@ static const struct wanted_entry {
     ENTRY(statics.call_stub_return, "StubRoutines::_call_stub_return_address"),
     ENTRY(statics.counters, "PerfMemory::_prologue"),
     ENTRY(statics.can_redefine, "JvmtiExport::_can_hotswap_or_post_breakpoint"),
+    ENTRY(statics.flags, "JVMFlag::flags", .first = 21),
+    ENTRY(statics.flag_count, "JVMFlag::numFlags", .first = 21),
+    ENTRY(statics.oop_base, "CompressedOops::_narrow_oop._base", .first = 21, .last = 21),
+    ENTRY(statics.oop_base, "CompressedOops::_base", .first = 25),
+    ENTRY(statics.oop_shift, "CompressedOops::_narrow_oop._shift", .first = 21, .last = 21),
+    ENTRY(statics.oop_shift, "CompressedOops::_shift", .first = 25),
+    ENTRY(statics.klass_base, "CompressedKlassPointers::_narrow_klass._base", .first = 21,
+          .last = 21),
+    ENTRY(statics.klass_base, "CompressedKlassPointers::_base", .first = 25),
+    ENTRY(statics.klass_shift, "CompressedKlassPointers::_narrow_klass._shift", .first = 21,
+          .last = 21),
+    ENTRY(statics.klass_shift, "CompressedKlassPointers::_shift", .first = 25),
     ENTRY(array.length, "GenericGrowableArray::_len", .last = 11),
     ENTRY(array.length, "GrowableArrayBase::_len", .first = 17),
     ENTRY(array.data, "GrowableArray<int>::_data"),
@@ -104,6 +116,13 @@ static const struct wanted_entry {
     ENTRY(pool_cache.first_method, "Array<ResolvedMethodEntry>::_data", .first = 22),
     ENTRY(klass.name, "Klass::_name"),
     ENTRY(klass.source_index, "InstanceKlass::_source_file_name_index", .last = 11),
+    ENTRY(klass.super, "Klass::_super"),
+    ENTRY(klass.layout_helper, "Klass::_layout_helper"),
+    ENTRY(klass.pool, "InstanceKlass::_constants"),
+    ENTRY(klass.fields, "InstanceKlass::_fieldinfo_stream", .first = 21),
+    ENTRY(flag.type_size, "JVMFlag::", .first = 21),
+    ENTRY(flag.name, "JVMFlag::_name", .first = 21),
+    ENTRY(flag.address, "JVMFlag::_addr", .first = 21),
     ENTRY(symbol.length, "Symbol::_length"),
     ENTRY(symbol.body, "Symbol::_body"),
 #undef ENTRY
@@ -220,7 +239,7 @@ static bool is_supported(const struct vm_tables *tables, struct error *error)
 
 static const struct jvm_machine *jvm_machine_of(unsigned elf_machine)
 {
-    return elf_machine == jvm_x86_64.elf_machine ? &jvm_x86_64 : NULL;
+    return elf_machine == EM_X86_64 ? &jvm_x86_64 : elf_machine == EM_AARCH64 ? &jvm_aarch64 : NULL;
 }
 
 enum attach_result jvm_layout_read(const struct runtime_process *process,
@@ -233,7 +252,7 @@ enum attach_result jvm_layout_read(const struct runtime_process *process,
         return ATTACH_NOT_MINE;
     layout->machine = jvm_machine_of(file->image->machine->elf_machine);
     if (!layout->machine) {
-        error_set(error, "HotSpot's frames are known only on x86-64");
+        error_set(error, "HotSpot's frames are known only on x86-64 and aarch64");
         return ATTACH_UNSUPPORTED;
     }
     struct vm_tables tables = {.process = process, .layout = layout, .routines = routines};

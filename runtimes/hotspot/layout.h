@@ -13,6 +13,7 @@ struct jvm_layout {
     struct {
         uint64_t major_version, heap, heaps, interpreter, call_stub_return;
         uint64_t counters, can_redefine;
+        uint64_t flags, flag_count, oop_base, oop_shift, klass_base, klass_shift;
     } statics;
     struct {
         uint64_t length, data;
@@ -54,8 +55,11 @@ struct jvm_layout {
         uint64_t type_size, entry_size, indices, methods, first_method;
     } pool_cache;
     struct {
-        uint64_t name, source_index;
+        uint64_t name, source_index, super, layout_helper, pool, fields;
     } klass;
+    struct {
+        uint64_t type_size, name, address;
+    } flag;
     struct {
         uint64_t length, body;
     } symbol;

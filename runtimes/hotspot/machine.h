@@ -20,6 +20,13 @@ struct frame_exit {
     uint16_t kept_sp_at;  /* if not 0, `top` counts from the word that lies this far above `base` */
 };
 
+static inline struct frame_exit with_sp_in(uint8_t number, struct frame_exit exit)
+{
+    exit.has_sp_register = true;
+    exit.sp_register = number;
+    return exit;
+}
+
 #define MAX_EXITS 6
 
 /* The likeliest first. */
@@ -58,6 +65,12 @@ struct frameless_span {
 
 typedef ARRAY(struct frameless_span) frameless_spans;
 
+static inline void frameless_spans_add(frameless_spans *spans, struct frameless_span span)
+{
+    if (span.start < span.end && spans->count < 1024)
+        ARRAY_PUSH(*spans, span);
+}
+
 struct jvm_site;
 
 struct jvm_machine {
@@ -95,4 +108,4 @@ struct jvm_machine {
                               frameless_spans *spans);
 };
 
-extern const struct jvm_machine jvm_x86_64;
+extern const struct jvm_machine jvm_x86_64, jvm_aarch64;

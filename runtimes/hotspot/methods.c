@@ -6,7 +6,6 @@
 #include "compat/text.h"
 
 enum {
-    MAX_SYMBOL_SIZE = 400,
     MAX_LINE_TABLE_SIZE = 1 << 14,
     READ_COST = 4096,
     BYTES_BESIDE_ENTRY = 64,
@@ -51,8 +50,7 @@ static void join_surrogates(char *text)
     *out = '\0';
 }
 
-static bool read_symbol(const struct jvm_changes *changes, uint64_t address,
-                        char out[MAX_SYMBOL_SIZE])
+bool jvm_read_symbol(const struct jvm_changes *changes, uint64_t address, char out[MAX_SYMBOL_SIZE])
 {
     const struct jvm_layout *layout = changes->layout;
     struct remote_object symbol;
@@ -90,8 +88,8 @@ static void name_class(struct java_methods *methods, struct java_class *class, c
                        uint16_t source_index)
 {
     char source[MAX_SYMBOL_SIZE];
-    if (read_symbol(methods->changes, read_constant(methods->changes, class, source_index),
-                    source)) {
+    if (jvm_read_symbol(methods->changes, read_constant(methods->changes, class, source_index),
+                        source)) {
         char file[2 * MAX_SYMBOL_SIZE];
         snprintf(file, sizeof file, "%.*s%s", (int)(path_basename(name) - name), name, source);
         class->file = add_string(methods, file);
@@ -124,7 +122,7 @@ static bool read_class(struct java_methods *methods, uint64_t address, struct ja
     if (!remote_object_read(changes->process, class->holder,
                             MAX(layout->klass.name, layout->klass.source_index) + WORD_SIZE,
                             &klass) ||
-        !read_symbol(changes, field_u64(&klass, layout->klass.name), name))
+        !jvm_read_symbol(changes, field_u64(&klass, layout->klass.name), name))
         return false;
     name_class(methods, class, name,
                layout->pool.source_index ? field_u16(&pool, layout->pool.source_index)
@@ -216,7 +214,7 @@ static struct java_method *read_method(struct java_methods *methods, uint64_t ad
     uint64_t name_symbol =
         read_constant(changes, class, field_u16(&const_method, layout->const_method.name_index));
     char name[MAX_SYMBOL_SIZE];
-    if (!read_symbol(changes, name_symbol, name))
+    if (!jvm_read_symbol(changes, name_symbol, name))
         return NULL;
     struct java_method *method = create_with_lines(changes, const_method_at, &const_method);
     method->address = address;
@@ -304,6 +302,11 @@ static uint64_t read_called_name(const struct jvm_changes *changes, const struct
     return read_constant(changes, class, (uint16_t)read_constant(changes, class, name_and_type));
 }
 
+const char *method_class_name(const struct java_methods *methods, const struct java_method *method)
+{
+    return string_table_get(&methods->strings, methods->classes.items[method->class_number].name);
+}
+
 bool method_may_call(const struct java_methods *methods, const struct java_method *caller,
                      uint32_t bci, uint64_t name_symbol)
 {
@@ -318,6 +321,6 @@ bool method_may_call(const struct java_methods *methods, const struct java_metho
     char name[MAX_SYMBOL_SIZE];
     /* The linkers of method handles jump to anything, and leave no frame. */
     return called == name_symbol ||
-           (read_symbol(changes, called, name) &&
+           (jvm_read_symbol(changes, called, name) &&
             (text_after(name, "linkTo") || text_after(name, "invokeBasic")));
 }

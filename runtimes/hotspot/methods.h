@@ -36,6 +36,11 @@ struct java_methods {
     size_t size; /* roughly, in bytes */
 };
 
+#define MAX_SYMBOL_SIZE 400
+
+bool jvm_read_symbol(const struct jvm_changes *changes, uint64_t address,
+                     char out[MAX_SYMBOL_SIZE]);
+
 /* Leaves it empty and ready. */
 void methods_clear(struct java_methods *methods);
 
@@ -43,6 +48,7 @@ void methods_clear(struct java_methods *methods);
 const struct java_method *methods_get(struct java_methods *methods, uint64_t address);
 /* Whether the method was at its address when the sample in hand was taken. */
 bool method_is_sure(const struct java_methods *methods, const struct java_method *method);
+const char *method_class_name(const struct java_methods *methods, const struct java_method *method);
 /* 0 if unknown. */
 uint32_t method_line(const struct java_method *method, uint32_t bci);
 /* Whether that bytecode calls a method of this name, or one that it does not name. */

@@ -6,6 +6,13 @@
 #define MAX_STUB_FRAME_SIZE (16 * KIB)
 #define MAX_JAVA_FRAME_SIZE (2 * MIB)
 
+/* The frame of Continuation.enterSpecial begins with a ContinuationEntry: see
+ * share/runtime/continuationEntry.hpp. Below it lie the resumed frame's arguments. */
+#define ENTRY_CONTINUATION 16
+#define ENTRY_FRAME_SIZE 80
+#define MAX_ARGUMENTS_SIZE (2 * KIB)
+#define MAX_CHUNKS 64
+
 enum search_result {
     FOUND,
     BEYOND_COPY,
@@ -94,17 +101,22 @@ static enum search_result try_exit(struct jvm *jvm, const struct memory *stack,
                                                                                   : NOT_FOUND;
 }
 
-/* A virtual thread's outermost resumed frame returns into a stub, with no call before it: the
- * return barrier of share/runtime/continuationFreezeThaw.cpp. */
-static bool returns_to_barrier(struct jvm *jvm, const struct memory *stack,
-                               const struct java_position *from)
+static uint64_t own_method(const struct activation *activation)
+{
+    return activation->kind == ACTIVATION_COMPILED ? activation->site.blob->method
+                                                   : activation->call.method;
+}
+
+/* The SP that a virtual thread's outermost resumed frame returns with, or 0 for any other frame. */
+static uint64_t sp_at_barrier(struct jvm *jvm, const struct memory *stack,
+                              const struct java_position *from)
 {
     struct walk_position to;
-    if (!from->activation.call.method ||
+    if (jvm->layout.version < 21 || !own_method(&from->activation) ||
         take_exit(jvm->layout.machine, stack, from, from->activation.exits.items, &to) != FOUND)
-        return false;
+        return 0;
     const struct jvm_site *site = sites_get(&jvm->sites, to.registers.pc, true);
-    return site && site->blob->kind == BLOB_STUBS;
+    return site && site->blob->kind == BLOB_STUBS ? to.registers.value[jvm->layout.machine->sp] : 0;
 }
 
 /* Stacks are full of old return addresses, so a guess must also lead to the caller's caller. */
@@ -118,7 +130,7 @@ static bool has_caller(struct jvm *jvm, const struct memory *stack,
     for (size_t i = 0; i < activation->exits.count; i++)
         if (try_exit(jvm, stack, from, &activation->exits.items[i], &caller) != NOT_FOUND)
             return true;
-    return activation->kind == ACTIVATION_NATIVE || returns_to_barrier(jvm, stack, from);
+    return activation->kind == ACTIVATION_NATIVE || sp_at_barrier(jvm, stack, from);
 }
 
 static enum search_result find_caller(struct jvm *jvm, const struct memory *stack,
@@ -188,6 +200,117 @@ static void add_frames(const struct jvm *jvm, const struct activation *activatio
     walk->frames[walk->count++] = activation->frame;
 }
 
+static bool is_of_continuation(struct jvm *jvm, uint64_t address)
+{
+    const struct java_method *method = address ? methods_get(&jvm->methods, address) : NULL;
+    return method && strcmp(method_class_name(&jvm->methods, method), CONTINUATION_CLASS) == 0;
+}
+
+static void place_at_return(const struct jvm_machine *machine, const struct memory *stack,
+                            uint64_t top, struct walk_position *at)
+{
+    at->is_return_address = true;
+    at->registers.known = 0;
+    at->registers.pc = memory_value(stack, top - WORD_SIZE, WORD_SIZE);
+    register_set(&at->registers, machine->sp, top);
+    register_set(&at->registers, machine->fp, memory_value(stack, top - 2 * WORD_SIZE, WORD_SIZE));
+}
+
+/* Returns the Continuation, with the position of the method that entered it. */
+static uint64_t find_entry(struct jvm *jvm, const struct memory *stack, uint64_t sp,
+                           struct java_position *carrier)
+{
+    for (uint64_t entry = (sp + 15) & ~UINT64_C(15); entry < sp + MAX_ARGUMENTS_SIZE; entry += 16) {
+        place_at_return(jvm->layout.machine, stack, entry + ENTRY_FRAME_SIZE, &carrier->at);
+        if (activation_at(jvm, stack, &carrier->at, &carrier->activation) &&
+            is_of_continuation(jvm, carrier->activation.call.method))
+            return memory_value(stack, entry + ENTRY_CONTINUATION, WORD_SIZE);
+    }
+    return 0;
+}
+
+/* While a thread is being put away, its chunk also holds the frames that are on the stack. */
+static bool calls(struct jvm *jvm, const struct activation *caller, uint64_t callee)
+{
+    const struct java_method *method = methods_get(&jvm->methods, callee);
+    uint64_t name = method ? method->name_symbol : 0;
+    method = methods_get(&jvm->methods, caller->call.method);
+    return method && method_may_call(&jvm->methods, method, caller->call.bci, name);
+}
+
+/* In a chunk, an interpreted frame's pointers count in words from where they are kept: see
+ * cpu/x86/stackChunkFrameStream_x86.inline.hpp. `*last` is the method of the frame before, and
+ * becomes that of the chunk's outermost. */
+static bool add_chunk_frames(struct jvm *jvm, const struct stack_chunk *chunk,
+                             const struct machine *cpu, uint64_t *last, struct walk *walk)
+{
+    const struct jvm_machine *machine = jvm->layout.machine;
+    const struct memory *stack = &chunk->stack;
+    struct java_position frame = {.at.machine = cpu};
+    const struct activation *activation = &frame.activation;
+    for (uint64_t top = chunk->sp, sp = top; top + 2 * WORD_SIZE < chunk->end;) {
+        place_at_return(machine, stack, top, &frame.at);
+        uint64_t fp = top + (frame.at.registers.value[machine->fp] - 2) * WORD_SIZE;
+        register_set(&frame.at.registers, machine->fp, fp);
+        register_set(&frame.at.registers, machine->sp, sp);
+        if (walk->count + 1 >= MAX_FRAMES ||
+            !activation_at(jvm, stack, &frame.at, &frame.activation) || !activation->is_certain ||
+            !activation->call.method || (top == chunk->sp && !calls(jvm, activation, *last)))
+            return false;
+        *last = own_method(activation);
+        uint64_t next = fp + 2 * WORD_SIZE;
+        if (activation->kind == ACTIVATION_COMPILED) {
+            /* Code is not freed while a chunk returns into it. */
+            struct code_blob *blob = activation->site.blob;
+            blob->known_since = MIN(blob->known_since, jvm->changes.sample_time);
+            next = sp += blob->frame_size;
+        } else {
+            uint64_t locals =
+                memory_value(stack, fp - (machine->bytecode_slot - 1U) * WORD_SIZE, WORD_SIZE);
+            sp = fp + memory_value(stack, fp - machine->sender_sp_slot * WORD_SIZE, WORD_SIZE) *
+                          WORD_SIZE;
+            next = fp + (locals + 1) * WORD_SIZE >= chunk->end ? chunk->end : next;
+        }
+        add_frames(jvm, activation, true, walk);
+        if (next <= top)
+            return false;
+        top = next;
+    }
+    return true;
+}
+
+/* Adds all of a virtual thread's frames on the heap, or none. They change as soon as it runs. */
+static bool pass_barrier(struct jvm *jvm, const struct memory *stack,
+                         const struct java_position *from, struct java_position *carrier,
+                         struct walk *walk)
+{
+    const struct runtime_process *process = jvm->process;
+    uint64_t sp = process->is_thread_stopped ? sp_at_barrier(jvm, stack, from) : 0;
+    carrier->at.machine = from->at.machine;
+    uint64_t continuation = sp ? find_entry(jvm, stack, sp, carrier) : 0;
+    struct stack_chunk chunk = {
+        .parent = continuation_tail(&jvm->continuations, &jvm->changes, continuation)};
+    if (!chunk.parent)
+        return false;
+    if (!jvm->shared->chunk)
+        jvm->shared->chunk = allocate_uninherited(MAX_CHUNK_SIZE);
+    size_t before = walk->count;
+    uint64_t last = own_method(&from->activation);
+    bool is_whole = true;
+    for (int count = 0; is_whole && chunk.parent; count++)
+        is_whole = count < MAX_CHUNKS &&
+                   stack_chunk_read(&jvm->continuations, &jvm->changes, chunk.parent,
+                                    jvm->shared->chunk, &chunk) &&
+                   add_chunk_frames(jvm, &chunk, from->at.machine, &last, walk);
+    if (!is_whole || walk->count == before || walk->count == MAX_FRAMES ||
+        !is_of_continuation(jvm, last) || !process->has_stayed_stopped(process->context, stack)) {
+        walk->count = before;
+        return false;
+    }
+    walk->frames[walk->count++] = java_frame(jvm->enter_special_function, 0);
+    return true;
+}
+
 static enum generated_step stop(const struct jvm *jvm, struct walk *walk,
                                 const struct java_position *position, enum walk_end end)
 {
@@ -217,6 +340,8 @@ enum generated_step jvm_walk(struct jvm *jvm, const struct memory *stack, struct
             !caller_confirms(jvm, &activation->site, &caller->activation))
             outcome = NOT_FOUND;
         add_frames(jvm, activation, outcome != BEYOND_COPY, walk);
+        if (outcome == NOT_FOUND && pass_barrier(jvm, stack, here, caller, walk))
+            outcome = FOUND;
         if (outcome != FOUND)
             return stop(jvm, walk, here, outcome == BEYOND_COPY ? WALK_COPY_ENDED : WALK_NO_FILE);
         struct java_position *spare = here;

@@ -17,8 +17,8 @@ bench-peers bench-agent bench-stacks bench-naming bench-report bench-runtimes: o
 	$(SUITE) $(top_srcdir)/tests/bench/$(@:bench-%=%).py $(BENCH)
 bench-replay: tests/bench/replay
 	@echo 'A simulation of a minute at 99 Hz with every CPU busy'; echo
-	@echo '| CPUs | Processes | Samples | Distinct stacks | CPU a sample, us | Of one core, % | Peak MB |'
-	@echo '|---|---|---|---|---|---|---|'
+	@echo '| CPUs | Processes | Samples | Windows | Stacks in them | CPU a sample, us | Of one core, % | Peak MB |'
+	@echo '|---|---|---|---|---|---|---|---|'
 	@for cpus in 8 64 256; do for processes in 1000 10000; do \
 		tests/bench/replay $$cpus $$processes $$((cpus * 4000)) 60 || exit; done; done
 

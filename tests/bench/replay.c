@@ -70,7 +70,8 @@ struct replay {
     struct intake *intake;
     uint64_t time;
     int64_t cpu_ns; /* the pipeline's alone */
-    size_t distinct;
+    size_t distinct, windows;
+    uint64_t whole;
 };
 
 static void put(struct ring *ring, uint64_t *at, const void *bytes, size_t size)
@@ -174,18 +175,15 @@ static void close_window(struct replay *replay)
     struct columns columns = set_value_types(&profile, &replay->events);
     file_list files = {0};
     AUTO_BUFFER struct buffer bytes = {0};
-    struct tally tally = intake->window.tally;
-    if (tally.whole != (uint64_t)(replay->cpus * replay->seconds * RATE)) {
-        fprintf(stderr, "only %lu stacks were whole\n", (unsigned long)tally.whole);
-        exit(1);
-    }
+    replay->whole += intake->window.tally.whole;
+    replay->windows++;
     convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &columns,
                    &profile, &files);
-    window_free(&intake->window);
     pprof_encode(&profile, &bytes);
-    replay->distinct = profile.samples.count;
+    replay->distinct += profile.samples.count;
     profile_free(&profile);
     ARRAY_FREE(files);
+    intake_next_window(intake);
     replay->cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
 }
 
@@ -200,13 +198,20 @@ static void play(struct replay *replay)
             put_sample(replay, ring, number++);
         if (tick % batch == 0)
             drain(replay);
+        if (window_is_large(&replay->intake->window))
+            close_window(replay);
     }
     drain(replay);
     close_window(replay);
+    if (replay->whole != number) {
+        fprintf(stderr, "only %lu stacks were whole\n", (unsigned long)replay->whole);
+        exit(1);
+    }
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    printf("| %ld | %ld | %lu | %zu | %.2f | %.1f | %ld |\n", replay->cpus, replay->processes,
-           (unsigned long)number, replay->distinct, (double)replay->cpu_ns / 1e3 / (double)number,
+    printf("| %ld | %ld | %lu | %zu | %zu | %.2f | %.1f | %ld |\n", replay->cpus, replay->processes,
+           (unsigned long)number, replay->windows, replay->distinct,
+           (double)replay->cpu_ns / 1e3 / (double)number,
            (double)replay->cpu_ns / 1e7 / (double)replay->seconds,
            usage.ru_maxrss * 1024 / 1000000);
 }

@@ -55,12 +55,15 @@ class Accounts:
     def lost(self, reason):
         return int(self[f'lost_samples_total{{reason="{reason}"}}'])
 
+    def losses(self):
+        return {reason: self.lost(reason) for reason in re.findall(
+            r'^oldflame_lost_samples_total{reason="(\w+)"', self.path.read_text(), re.M)}
+
     def check(self, delivered):
         """Taken = delivered + lost, exactly. Returns the losses."""
         taken, overflowed, overruns = struct.unpack("3Q", self.witness.read_bytes())
         assert overruns == 0, "the witness fell behind"
-        losses = {reason: self.lost(reason) for reason in re.findall(
-            r'^oldflame_lost_samples_total{reason="(\w+)"', self.path.read_text(), re.M)}
+        losses = self.losses()
         in_rings = sum(losses.values()) - losses["ring_full"]
         taken -= self["surplus_samples_total"]
         assert (delivered + in_rings, self["samples_total"]) == (taken, delivered), losses

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import build
+from faults import preload
+from harness import build, needs_root
 from stack_cases import FRAME_POINTERS
 
 
@@ -21,6 +22,13 @@ def record(oldflame, program, *arguments, frequency=999):
     return profile.where(lambda s: "under_first" in s.names or "under_second" in s.names)
 
 
+@pytest.fixture
+def always_late(warm_oldflame):
+    """No reader is woken, so that only inference is left."""
+    preload(warm_oldflame, "unsignalled", 1)
+    return warm_oldflame
+
+
 def test_48_kib_are_whole_by_default(warm_oldflame, program):
     done = record(warm_oldflame, program("deep"), "descend", 48, 3, 400, frequency=99)
     assert done.share(lambda s: s.whole and not is_inferred(s) and not is_wrong(s)
@@ -35,11 +43,24 @@ def test_frame_pointers_lead_past_the_copy_at_any_pace(warm_oldflame, tmp_path):
     assert profile.share(is_wrong) == 0
 
 
+@needs_root
+@pytest.mark.parametrize("shape, kib, turn_ms, second_turn_ms", [
+    ("descend", 400, 3, 3), ("descend", 1500, 60, 3), ("lopsided", 400, 3, 200),
+    ("every_level", 100, 3, 3), ("one_frame", 128, 3, 3), ("one_frame", 1, 3, 3)])
+def test_a_reader_completes_any_shape_at_any_pace(shape, kib, turn_ms, second_turn_ms,
+                                                  warm_oldflame, program):
+    profile = record(warm_oldflame, program("deep"), shape, kib, turn_ms, 3000, second_turn_ms,
+                     frequency=499)
+    read = profile.where(lambda sample: sample.whole and not is_inferred(sample))
+    assert read.count >= 0.95 * profile.count, (read.count, profile.count)
+    assert read.share(is_wrong) == 0
+
+
 # At the highest rate, a cost for each sample would starve the looks of their time.
 @pytest.mark.parametrize("frequency, turn_ms", [
     (1999, 1000), pytest.param(999, 1000, marks=pytest.mark.long), (99, 2000)])
-def test_slow_turns_are_inferred(frequency, turn_ms, warm_oldflame, program):
-    profile = record(warm_oldflame, program("deep"), "descend", 400, turn_ms, 4000,
+def test_slow_turns_are_inferred(frequency, turn_ms, always_late, program):
+    profile = record(always_late, program("deep"), "descend", 400, turn_ms, 4000,
                      frequency=frequency)
     assert profile.share(lambda s: s.whole and s.names.count("descend") == 400) >= 0.9
     assert profile.share(lambda sample: sample.whole == is_inferred(sample)) == 1
@@ -49,17 +70,17 @@ def test_slow_turns_are_inferred(frequency, turn_ms, warm_oldflame, program):
 @pytest.mark.parametrize("shape, turn_ms, second_turn_ms", [
     ("descend", 3, 3), ("descend", 20, 20), ("descend", 150, 150), ("descend", 60, 3),
     ("lopsided", 3, 200)])
-def test_fast_turns_get_no_wrong_caller(shape, turn_ms, second_turn_ms, warm_oldflame, program):
+def test_fast_turns_get_no_wrong_caller(shape, turn_ms, second_turn_ms, always_late, program):
     # A caller that has a twentieth of the time escapes the reads of 2 s once in some tens of runs.
     total_ms = 6000 if turn_ms > 10 * second_turn_ms else 2000
-    profile = record(warm_oldflame, program("deep"), shape, 400, turn_ms, total_ms, second_turn_ms)
+    profile = record(always_late, program("deep"), shape, 400, turn_ms, total_ms, second_turn_ms)
     deep = profile.where(lambda sample: sample.names.count("descend") > 1)
     assert deep.share(is_wrong) <= 0.01
 
 
 @pytest.mark.parametrize("shape, kib", [("every_level", 100), ("one_frame", 128), ("one_frame", 1)])
 @pytest.mark.alone
-def test_other_shapes_are_inferred(shape, kib, warm_oldflame, program):
-    profile = record(warm_oldflame, program("deep"), shape, kib, 2500, 1, 0)
+def test_other_shapes_are_inferred(shape, kib, always_late, program):
+    profile = record(always_late, program("deep"), shape, kib, 2500, 1, 0)
     assert profile.share(lambda sample: sample.whole and "first" in sample.names) >= 0.9
     assert profile.share(is_inferred) >= 0.25

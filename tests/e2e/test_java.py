@@ -11,7 +11,6 @@ import pprof
 from attach import await_sampling
 from harness import Oldflame, build, started, wait_until
 from jdk import build_programs, check_calls, has_java, is_java, jdk_under_test, program_sources
-from shortfall import falls_short, require
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Java needs x86-64")
 
@@ -120,11 +119,11 @@ def test_every_kind_of_frame(warm_oldflame, java, jdk):
 
 
 def test_stack_deeper_than_the_copy(warm_oldflame, java):
-    profile = warm_oldflame.record("-F", 49, "--stack-size", "16K", "--", *java, "demo.Cases", 2,
+    profile = warm_oldflame.record("-F", 499, "--stack-size", "16K", "--", *java, "demo.Cases", 2,
                                    "deep")
     whole = under(profile, "spin").where(lambda sample: sample.whole)
-    depths = {(s.names.count("demo.Cases.descend"), s.labels.get("stack")) for s in whole.samples}
-    assert depths == {(1001, "inferred")}
+    assert {sample.names.count("demo.Cases.descend") for sample in whole.samples} == {1001}
+    assert whole.count >= 0.9 * under(profile, "spin").count
 
 
 @pytest.mark.parametrize("classes_per_collection", [1, 10])
@@ -163,16 +162,23 @@ def test_run_names_a_jvm_that_was_there_before(warm_oldflame, java, tmp_path):
     assert profile.share(lambda sample: sample.whole and sample.has_chain(*CHAIN)) > 0.8
 
 
-@falls_short("the frames that a virtual thread has left on the heap are not read")
-def test_virtual_threads(warm_oldflame, java, jdk):
-    if jdk.version < 21:
-        pytest.skip("virtual threads came with JDK 21")
-    profile = warm_oldflame.record("--", *java, "demo.Virtual")
+@pytest.mark.parametrize("flags", [
+    "", "-Xint", "-XX:TieredStopAtLevel=1", "-XX:-UseCompressedOops", "-XX:+UseParallelGC",
+    "-XX:+UseZGC", "-XX:+UseCompactObjectHeaders"])
+def test_virtual_threads(warm_oldflame, java, flags, jdk):
+    if jdk.version < (25 if "Compact" in flags else 21):
+        pytest.skip("this JDK lacks virtual threads or that option")
+    profile = warm_oldflame.record("--", *java, *flags.split(), "demo.Virtual", 3)
     assert_calls_are_in_source(profile)
     spinning = under(profile, "spin")
     assert spinning.count > 300
-    require(spinning.share(lambda sample: "demo.Virtual.work" in sample.names) > 0.95,
-            spinning.describe())
+    whole = spinning.where(lambda sample: sample.whole)
+    assert whole.count > 0.95 * spinning.count, spinning.where(lambda s: not s.whole).describe()
+    # Each of the threads has its own depth, and a name for it.
+    assert {(sample.names.count("demo.Virtual.descend"), "demo.Virtual.deep" in sample.names,
+             "demo.Virtual.shallow" in sample.names, "java.lang.VirtualThread.runContinuation"
+             in sample.names) for sample in whole.samples} == {(301, True, False, True),
+                                                               (21, False, True, True)}
 
 
 def test_the_last_samples_of_a_jvm_keep_their_names(warm_oldflame, java):
@@ -228,4 +234,4 @@ def test_javac_on_a_large_tree(warm_oldflame, jdk, tmp_path, flags):
           f"{with_java.share(lambda s: s.whole):.2%} of {with_java.count} with Java; "
           f"{sum(wrong.values())} of {checked} calls are not in the source {wrong.most_common(8)}")
     assert sum(wrong.values()) <= checked / 2000
-    require(with_java.share(lambda sample: sample.whole) >= 0.95, with_java.describe())
+    assert with_java.share(lambda sample: sample.whole) >= 0.95, with_java.describe()

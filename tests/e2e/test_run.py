@@ -67,6 +67,18 @@ def test_compressed_cfi_serves_after_the_first_window(oldflame, tmp_path, compre
     assert later.share(lambda sample: sample.has_chain("endless", "outer", "main")) > 0.95
 
 
+def test_a_window_with_very_many_stacks_ends_early(warm_oldflame, program):
+    folder = warm_oldflame.state / "history"
+    with started(program("branches")) as target:
+        with warm_oldflame.start("run", "-d", "1h", "-F", 1999, "--max-cpu", "50%", "-p",
+                                 target.pid) as agent:
+            wait_until(lambda: profiles_in(folder), "a window")
+            stop(agent)
+    history = profiles_in(folder)
+    assert_back_to_back(history)
+    assert len(history) == 2 and 2500 < pprof.read(history[0]).count < 5000
+
+
 def test_sigterm_writes_the_partial_window(warm_oldflame, program):
     with started(program("chain"), 100000) as target:
         with warm_oldflame.start("run", "-p", target.pid, "-o", warm_oldflame.output) as agent:

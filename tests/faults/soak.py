@@ -1,21 +1,33 @@
-"""soak.py MINUTES: one agent, one-second windows, a stream of short processes of ever new programs,
-and a backend that comes and goes. Nothing may grow, and every sample must be accounted for."""
+"""soak.py MINUTES: one-second windows, a stream of short processes of ever new programs and of each
+runtime, and a backend that comes and goes. Nothing may grow, and no sample may go unaccounted for.
 
+Two agents watch the same load. One takes all events. The other takes CPU time alone, whose samples
+all come through the rings, and so can be counted by a witness there."""
+
+import gzip
 import itertools
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dotnet
 import pprof
 from attach import await_sampling, children_of
 from faults import Accounts, inside, leftovers, stopped, with_own_build_ids
-from harness import Oldflame, new_cgroup, run, started
+from harness import OLDFLAME, Oldflame, new_cgroup, run, started
+from jdk import build_programs, jdk_under_test
+from languages import DOTNET, LANGUAGES, interpreters, script_of
 from shipping import Server, stored
 
+ALL_EVENTS = "cpu,off-cpu,memory,heap"
+RUNTIME_MAPPINGS = {"[jvm]", *(language.mapping for language in [*LANGUAGES, DOTNET])}
 PROCESSES_A_SECOND = 56
 RUNS_OF_A_PROGRAM = 25
 # Each minute the backend is away from this second on, in the next of these ways.
@@ -26,9 +38,29 @@ SLACK = {"memory, KiB": (0.02, 128), "mappings": (0.1, 0), "descriptors": (0.1, 
          "disk, KiB": (0.05, 0)}
 
 
+def run_each_runtime(commands, until):
+    preload = {**os.environ, "LD_PRELOAD": str(OLDFLAME.parent / "liboldflame-heap.so")}
+    for command in itertools.cycle(commands):
+        if time.monotonic() > until:
+            return
+        with started(*command, stdout=subprocess.DEVNULL, env=preload):
+            time.sleep(1.5)
+        time.sleep(6)
+
+
+def runtime_commands(folder):
+    jdk = jdk_under_test()
+    return [*([interpreters(language)[0], script_of(language)] for language in LANGUAGES),
+            [jdk.java, "-cp", build_programs(jdk, folder), "Chain", 10],
+            [*dotnet.QUIET, dotnet.SDK / "dotnet",
+             dotnet.compile_for(dotnet.SDK / "dotnet", script_of(DOTNET), folder)]]
+
+
 def make_load(folder, seconds):
     """Each program has a build id of its own, and is deleted after its last run."""
+    commands = runtime_commands(folder)
     began = time.monotonic()
+    threading.Thread(target=run_each_runtime, args=(commands, began + seconds)).start()
     programs = int(seconds * PROCESSES_A_SECOND / RUNS_OF_A_PROGRAM)
     for number, program in zip(range(programs), with_own_build_ids(folder, "chain.c")):
         for turn in range(RUNS_OF_A_PROGRAM):
@@ -92,7 +124,22 @@ def print_peaks(readings):
     return grown
 
 
-def soak(folder, minutes):
+def read_delivered(windows):
+    """How many samples they hold, by type of value too, and the programs and runtimes in them."""
+    count, totals, programs, mappings = 0, Counter(), set(), set()
+    for at in range(0, len(windows), 100):
+        profile = pprof.read(*windows[at:at + 100])
+        count += profile.count
+        for sample in profile.samples:
+            totals.update(dict(zip(profile.types, sample.values)))
+            mappings |= {frame.mapping for frame in sample.frames}
+            if sample.whole and sample.has_chain("spin", "inner", "outer", "main"):
+                programs.add(sample.comm)
+    return count, totals, programs, mappings
+
+
+def soak(folder, events, cgroup, load, turn):
+    folder.mkdir()
     oldflame, backend, log = Oldflame(folder), {"answer": 200}, folder / "log"
     accounts = Accounts(oldflame)
     (arrived := folder / "arrived").mkdir()
@@ -103,33 +150,46 @@ def soak(folder, minutes):
                 file.write(request.body)
         return status
 
-    with new_cgroup("cgroup2") as cgroup, Server(answer) as server, log.open("w") as stderr:
+    with Server(answer) as server, log.open("w") as stderr:
         option = f"--backend=http={server.url}"
-        with oldflame.start("run", "-d", "1s", "-F", 199, "--cgroup", cgroup, option,
-                            "--symbol-cache-size=16M", stderr=stderr) as agent:
-            await_sampling(agent)
-            with started(*inside(cgroup), sys.executable, "-B", __file__, minutes, folder) as load:
-                readings = watch(oldflame, agent, load, backend)
+        with oldflame.start("run", "-d", "1s", "-F", 199, "--event", events, "--cgroup", cgroup,
+                            option, "--symbol-cache-size=16M", stderr=stderr) as agent:
+            readings = watch(oldflame, agent, load, backend)
             backend["answer"] = 200
             agent.terminate()
             assert agent.wait(timeout=60) == 0
         assert oldflame("flush", option).returncode == 0
 
     windows = sorted(arrived.iterdir())
-    profiles = (pprof.read(*windows[at:at + 100]) for at in range(0, len(windows), 100))
-    delivered, programs = 0, set()
-    for profile in profiles:
-        delivered += profile.count
-        programs |= {sample.comm for sample in profile.samples
-                     if sample.whole and sample.has_chain("spin", "inner", "outer", "main")}
-    print(f"{len(windows)} windows, with whole and named stacks of {len(programs)} programs; "
-          f"{len(log.read_text().splitlines())} lines of log")
-    grown = print_peaks(readings)
-    losses = accounts.check(delivered)
-    print(f"{delivered} samples delivered; lost: {losses}")
+    delivered, totals, programs, mappings = read_delivered(windows)
+    with turn:
+        print(f"\n--event {events}: {len(windows)} windows, with whole and named stacks of "
+              f"{len(programs)} programs; {len(log.read_text().splitlines())} lines of log")
+        print(dict(totals))
+        grown = print_peaks(readings)
+        assert len(windows) == accounts["windows_total"]
+        if events == "cpu":
+            losses = accounts.check(delivered)
+            assert losses["ring_full"], "the trouble had no effect"
+        else:
+            delivered = sum(int(re.search(rb"kept=(\d+)", gzip.decompress(window.read_bytes()))[1])
+                            for window in windows)
+            losses = accounts.losses()
+            assert delivered == accounts["samples_total"]
+        print(f"{delivered} samples delivered; lost: {losses}")
     assert not grown, f"{grown} grew"
-    assert losses["ring_full"] and losses["not_stored"], "the trouble had no effect"
+    assert losses["not_stored"] and not losses["worker_died"]
+    assert all(totals.values()) and RUNTIME_MAPPINGS <= mappings, RUNTIME_MAPPINGS - mappings
     assert not stored(oldflame, "spool") + leftovers(oldflame.state)
+
+
+def soak_both(folder, minutes):
+    turn = threading.Lock()
+    with new_cgroup("cgroup2") as cgroup, ThreadPoolExecutor() as pool, \
+            started(*inside(cgroup), sys.executable, "-B", __file__, minutes, folder) as load:
+        for each in [pool.submit(soak, folder / name, events, cgroup, load, turn)
+                     for name, events in (("cpu", "cpu"), ("all", ALL_EVENTS))]:
+            each.result()
 
 
 if __name__ == "__main__":
@@ -137,4 +197,4 @@ if __name__ == "__main__":
         make_load(Path(sys.argv[2]), float(sys.argv[1]) * 60)
     else:
         with tempfile.TemporaryDirectory(prefix="oldflame-soak-") as name:
-            soak(Path(name), float(sys.argv[1]))
+            soak_both(Path(name), float(sys.argv[1]))

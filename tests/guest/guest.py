@@ -1,7 +1,7 @@
 """Boots a kernel under QEMU's software emulation, with oldflame and no network but loopback.
 
 TEST_KERNEL is the image (default: Debian's), TEST_GLIBC the version of glibc that goes with it
-(default 2.12), and TEST_ARCH amd64 or arm64.
+(default 2.12), and TEST_ARCH amd64 or arm64, which has glibc 2.17.
 """
 
 import base64
@@ -57,7 +57,7 @@ def kernel():
 def guest_program(source, *flags):
     """Builds a program of tests/guest/programs or tests/e2e/programs for the guest."""
     own = HERE / "programs" / source
-    compiler = toolchain("portable" if ARCH == "amd64" else ARCH) / "bin/cc"
+    compiler = toolchain("portable" if ARCH == "amd64" else "portable-arm64") / "bin/cc"
     return build(new_folder() / Path(source).stem, "-D_GNU_SOURCE", f"-I{ROOT}",
                  own if own.exists() else source, *flags, "-lpthread", "-lrt", "-ldl",
                  compiler=compiler)
@@ -70,15 +70,11 @@ def _busybox():
 
 
 def _libraries():
-    if ARCH == "amd64":
-        folder = toolchain(f"glibc-{GLIBC}") / "sysroot/lib64"
-        names = ["ld-linux-x86-64", "libc", "libdl", "libm", "libnss_dns", "libnss_files",
-                 "libpthread", "libresolv", "librt"]
-        return {f"/lib64/{path.name}": path for name in names
-                for path in folder.glob(f"{name}.so.?")}
-    root = toolchain(ARCH) / "root"
-    return {f"/lib/{path.name}": path for path in root.glob("**/lib/aarch64-linux-gnu/*.so.*")
-            if re.search(r"\.so\.\d+(\.0)?$", path.name)}
+    folder = toolchain(f"glibc-{GLIBC}" if ARCH == "amd64" else "portable-arm64") / "sysroot/lib64"
+    names = ["libc", "libdl", "libm", "libnss_dns", "libnss_files", "libpthread", "libresolv",
+             "librt", "ld-linux-*"]
+    return {f"/{lib}/{path.name}": path for name in names for path in folder.glob(f"{name}.so.?")
+            for lib in ("lib", "lib64")[ARCH == "amd64":]}
 
 
 def _initramfs(files):

@@ -3,6 +3,8 @@
 import pprof
 from harness import OLDFLAME, Oldflame, build, run
 
+ARCHITECTURES = {"deb": "amd64", "rpm": "x86_64"}
+
 
 def assert_right_stacks(path):
     profile = pprof.read(path).where(comm="chain")
@@ -20,5 +22,4 @@ def assert_does_its_job(binary, folder, **variables):
 
 def package(suffix):
     version = run(OLDFLAME, "--version").split()[-1]
-    found, = OLDFLAME.parent.glob(f"oldflame-{version}-*.{suffix}")
-    return found
+    return OLDFLAME.parent / f"oldflame-{version}-1.{ARCHITECTURES[suffix]}.{suffix}"

@@ -75,7 +75,7 @@ def test_the_deb_has_its_files_and_the_portable_binary(tree):
 
 
 def test_the_checksums_are_those_of_the_packages():
-    [listing] = OLDFLAME.parent.glob("oldflame-*.sha256")
+    listing = OLDFLAME.parent / f"oldflame-{run(OLDFLAME, '--version').split()[-1]}.sha256"
     assert set(run("sha256sum", "-c", listing, cwd=listing.parent).splitlines()) == {
         f"{path.name}: OK" for path in (OLDFLAME, package("deb"), package("rpm"))}
 

@@ -33,13 +33,6 @@ static inline struct frame_exit exit_by_register(uint8_t number)
     return (struct frame_exit){.base = RSP, .has_return_register = true, .return_register = number};
 }
 
-static inline struct frame_exit with_sp_in(uint8_t number, struct frame_exit exit)
-{
-    exit.has_sp_register = true;
-    exit.sp_register = number;
-    return exit;
-}
-
 /* As struct jvm_machine describes them. */
 struct frame_exit exit_of_method(const struct memory *code, uint64_t pc, uint32_t frame_size);
 struct frame_exit exit_of_adapter(const struct memory *code, uint64_t pc);

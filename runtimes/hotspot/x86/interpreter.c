@@ -4,10 +4,7 @@
 #include "runtimes/hotspot/x86/exits.h"
 #include "runtimes/hotspot/x86/instructions.h"
 
-enum {
-    MAX_SPANS = 1024,
-    MAX_INSTRUCTIONS_TO_JUMP = 6,
-};
+#define MAX_INSTRUCTIONS_TO_JUMP 6
 
 /* pop rax; lea r14, [rsp + rcx * 8 - 8]. The locals are then pushed where the address was. */
 #define TAKES_RETURN_ADDRESS "\x58\x4c\x8d\x74\xcc\xf8"
@@ -19,12 +16,6 @@ static uint8_t dwarf_number(unsigned hardware_number)
     static const uint8_t numbers[] = {0, 2, 1, 3, 7, 6, 4, 5};
     return hardware_number < COUNT_OF(numbers) ? numbers[hardware_number]
                                                : (uint8_t)hardware_number;
-}
-
-static void add_span(frameless_spans *spans, struct frameless_span span)
-{
-    if (span.start < span.end && spans->count < MAX_SPANS)
-        ARRAY_PUSH(*spans, span);
 }
 
 static uint64_t find_bytes(const struct memory *code, uint64_t from, uint64_t end,
@@ -53,8 +44,8 @@ void find_entry_spans(const struct memory *code, uint64_t start, uint64_t end,
         {builds + 5, exit_without_frame(1)},
     };
     for (size_t i = 0; i < COUNT_OF(steps); start = steps[i++].end)
-        add_span(spans, (struct frameless_span){start, MIN(steps[i].end, end),
-                                                with_sp_in(R13, steps[i].exit), true});
+        frameless_spans_add(spans, (struct frameless_span){start, MIN(steps[i].end, end),
+                                                           with_sp_in(R13, steps[i].exit), true});
 }
 
 /* A return is `leave; pop A; mov rsp, B`, and soon after that `jmp A`. */
@@ -74,10 +65,11 @@ static void add_return_spans(frameless_spans *spans, const struct memory *code, 
         if (it.flow != FLOW_GOES_ON && it.flow != FLOW_BRANCHES)
             break;
     }
-    add_span(spans,
-             (struct frameless_span){pc, pop.next, with_sp_in(sp, exit_without_frame(0)), false});
-    add_span(spans, (struct frameless_span){pop.next, move.next, with_sp_in(sp, popped), false});
-    add_span(spans, (struct frameless_span){move.next, end, popped, false});
+    frameless_spans_add(
+        spans, (struct frameless_span){pc, pop.next, with_sp_in(sp, exit_without_frame(0)), false});
+    frameless_spans_add(
+        spans, (struct frameless_span){pop.next, move.next, with_sp_in(sp, popped), false});
+    frameless_spans_add(spans, (struct frameless_span){move.next, end, popped, false});
 }
 
 void find_return_spans(const struct memory *code, uint64_t start, uint64_t end,

@@ -1,25 +1,41 @@
 package demo;
 
-/** Works on a virtual thread that yields its carrier, too far below `work` for the JVM to resume
- * all its frames at once. By reflection, to compile for any JDK. */
+/** Works on virtual threads that yield their carriers, too far down for the JVM to resume all their
+ * frames at once. By reflection, to compile for any JDK. */
 public class Virtual {
-    static void descend(int depth) {
+    static long end;
+    static volatile Object garbage;
+
+    /** More arguments than there are registers for. */
+    static void descend(int depth, long a, long b, long c, long d, long e, long f, long g) {
         if (depth > 0)
-            descend(depth - 1);
-        for (int i = 0; depth == 0 && i < 10_000; i++) {
-            Budget.sink = Cases.spin(i, 100_000);
+            descend(depth - 1, b, c, d, e, f, g, a);
+        for (int i = 0; depth == 0 && i < 20; i++) {
+            Budget.sink = Cases.spin(i + a, 100_000);
+            garbage = new byte[40_000];
             Thread.yield();
         }
     }
 
-    static void work() {
-        descend(300);
+    static void deep() {
+        while (System.nanoTime() < end)
+            descend(300, 1, 2, 3, 4, 5, 6, 7);
+    }
+
+    static void shallow() {
+        while (System.nanoTime() < end)
+            descend(20, 1, 2, 3, 4, 5, 6, 7);
+    }
+
+    static Thread start(Runnable task) throws Exception {
+        return (Thread) Thread.class.getMethod("startVirtualThread", Runnable.class)
+            .invoke(null, task);
     }
 
     public static void main(String[] arguments) throws Exception {
-        Runnable task = () -> work();
-        ((Thread) Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, task))
-            .join();
-        Thread.sleep(300); // a JVM that has ended cannot be read
+        end = System.nanoTime() + Long.parseLong(arguments[0]) * 1_000_000_000;
+        Thread[] threads = {start(() -> deep()), start(() -> shallow()), start(() -> deep())};
+        for (Thread thread : threads)
+            thread.join();
     }
 }
