@@ -12,6 +12,8 @@
 #define TRIAL_PERIOD (NS_PER_MS / 5)
 /* Reached only where timers are as coarse as the scheduler's tick. */
 #define TRIAL_CPU_LIMIT (40 * NS_PER_MS)
+/* A guest counts the time that its host takes away, and its timers do not fire then. */
+#define EMPTY_TRIAL_CPU_LIMIT (400 * NS_PER_MS)
 /* What the slow way into a system call leaves as CX. */
 #define SLOW_WAY_MARK UINT64_MAX
 #define MARK UINT64_C(0x01df1a3e00000000)
@@ -107,10 +109,11 @@ static struct trial run_trial(struct rings *rings, bool is_in_kernel, bool is_su
     for (size_t i = 0; i + 1 < sizeof long_way_to_root; i++)
         long_way_to_root[i] = i % 2 ? '.' : '/';
     struct trial trial = {.is_in_kernel = is_in_kernel};
-    int64_t limit = clock_ns(CLOCK_THREAD_CPUTIME_ID) + TRIAL_CPU_LIMIT;
+    int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     for (uint64_t first = MARK;
          trial.samples < enough && (is_suspect || trial.seen_right != CALLEE_SAVED) &&
-         clock_ns(CLOCK_THREAD_CPUTIME_ID) < limit;
+         clock_ns(CLOCK_THREAD_CPUTIME_ID) - began <
+             (trial.samples ? TRIAL_CPU_LIMIT : EMPTY_TRIAL_CPU_LIMIT);
          first += 2 * rounds) {
         hold_known_values(is_in_kernel ? long_way_to_root : NULL, first + rounds, first);
         rings_drain(rings, judge, &trial);

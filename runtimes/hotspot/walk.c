@@ -260,10 +260,7 @@ static bool add_chunk_frames(struct jvm *jvm, const struct stack_chunk *chunk,
         *last = own_method(activation);
         uint64_t next = fp + 2 * WORD_SIZE;
         if (activation->kind == ACTIVATION_COMPILED) {
-            /* Code is not freed while a chunk returns into it. */
-            struct code_blob *blob = activation->site.blob;
-            blob->known_since = MIN(blob->known_since, jvm->changes.sample_time);
-            next = sp += blob->frame_size;
+            next = sp += activation->site.blob->frame_size;
         } else {
             uint64_t locals =
                 memory_value(stack, fp - (machine->bytecode_slot - 1U) * WORD_SIZE, WORD_SIZE);

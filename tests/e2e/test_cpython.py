@@ -184,16 +184,17 @@ def test_trampolines_are_walked_through(record, python):
 
 @each_python
 def test_offsets_are_those_of_the_headers(tmp_path, python):
-    headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").strip()
+    headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"
+                  if version_of(python) > (2, 6) else
+                  "from distutils import sysconfig; print(sysconfig.get_python_inc())").strip()
     program = build(tmp_path / "layout", "cpython_layout.c", f"-I{ROOT}", f"-I{headers}",
                     ROOT / "runtimes/cpython/layout.c")
     table = run(python, "-c",
                 "import ctypes; print(ctypes.string_at(ctypes.addressof(ctypes.c_char."
                 "in_dll(ctypes.pythonapi, '_PyRuntime')), 4096).hex())") if version_of(python) >= \
         (3, 13) else ""
-    ours, \
-        theirs = run(program, input=bytes.fromhex(table).decode("latin-1"),
-                     encoding="latin-1").splitlines()
+    ours, theirs = run(program, input=bytes.fromhex(table).decode("latin-1"),
+                       encoding="latin-1").splitlines()
     assert ours == theirs
 
 

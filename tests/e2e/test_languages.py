@@ -12,12 +12,14 @@ import pytest
 import pprof
 from harness import (OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, free_port, needs_root, run, started,
                      wait_until)
+from hosts import USER, home_in
 from languages import (LANGUAGES, LUAJIT, NODE, PERL, PHP, PYTHON, RUBY, Judge, assert_right,
                        garble_reads, interpreters, label_of, own_frames, profile_paths, requests_to,
                        script_of, stacks_of, taking_paths)
 from shortfall import falls_short
 
 pytestmark = needs_root
+pytest_plugins = ["host_fixtures"]
 
 JIT = ["-d", "opcache.enable_cli=1", "-d", "opcache.jit_buffer_size=16M", "-d"]
 MODES = {
@@ -202,15 +204,49 @@ def test_offsets_are_those_of_the_headers(tmp_path, language, command):
     assert " ".join(run(program).split()) in " ".join(table.split())
 
 
+def write_pages(folder):
+    for page in ("left", "rite"):
+        (folder / f"{page}.php").write_text(
+            f"<?php function {page}_leaf() {{ for ($i = 0; $i < 300; $i++) "
+            "preg_match('/(a|b)+c/', str_repeat('ab', 40)"
+            f" . 'xc'); }}\nfunction {page}() {{ {page}_leaf(); }}\n{page}(); echo 'done';")
+
+
+def assert_is_in_pages(profile):
+    in_php = profile.where(lambda s: len(own_frames(s, PHP)) > 2)
+    assert in_php.count > 0.6 * profile.count and in_php.share(lambda s: s.whole) > 0.95, \
+        profile.describe()
+    assert {tuple((f.name, Path(f.file).stem) for f in own_frames(s, PHP)[-3:])
+            for s in in_php.samples} == {
+        ((f"{page}_leaf", page), (page, page), ("{main}", page)) for page in ("left", "rite")}
+
+
+def test_mod_php(warm_oldflame, public):
+    modules, folder, port = Path("/usr/lib/apache2/modules"), home_in(public), free_port()
+    write_pages(folder)
+    (folder / "httpd.conf").write_text(f"""
+        LoadModule mpm_prefork_module {modules}/mod_mpm_prefork.so
+        LoadModule authz_core_module {modules}/mod_authz_core.so
+        LoadModule php_module {[*modules.glob("libphp*.so")][0]}
+        ServerName localhost
+        Listen 127.0.0.1:{port}
+        User #{USER}
+        Group #{USER}
+        ErrorLog log
+        PidFile pid
+        DocumentRoot {folder}
+        SetHandler application/x-httpd-php""")
+    with started("/usr/sbin/apache2", "-X", "-d", folder, "-f", "httpd.conf") as server, \
+            requests_to(port, "/left.php", "/rite.php"):
+        assert_is_in_pages(warm_oldflame.record("-d", "1500ms", "--symbolize", "remote", "-p",
+                                                server.pid))
+
+
 @pytest.mark.parametrize("opcache, in_a_row", [(0, 1), (1, 1), (1, 25)])
 def test_php_fpm_behind_nginx(warm_oldflame, tmp_path, opcache, in_a_row):
     """Each page's code takes the very addresses that the other's had; with opcache, its {main}."""
     fpm = [*Path("/usr/sbin").glob("php-fpm*")][0]
-    for page in ("left", "rite"):
-        (tmp_path / f"{page}.php").write_text(
-            f"<?php function {page}_leaf() {{ for ($i = 0; $i < 300; $i++) "
-            "preg_match('/(a|b)+c/', str_repeat('ab', 40)"
-            f" . 'xc'); }}\nfunction {page}() {{ {page}_leaf(); }}\n{page}(); echo 'done';")
+    write_pages(tmp_path)
     port, inner = free_port(), tmp_path / "fpm.sock"
     (tmp_path / "fpm.conf").write_text(
         f"[global]\nerror_log = {tmp_path}/fpm.log\n[pool]\nlisten = {inner}\n"
@@ -228,12 +264,7 @@ def test_php_fpm_behind_nginx(warm_oldflame, tmp_path, opcache, in_a_row):
             worker = wait_until(lambda: Path(
                 f"/proc/{pool.pid}/task/{pool.pid}/children").read_text().strip(), "a worker")
             profile = warm_oldflame.record("-d", "1500ms", "--symbolize", "remote", "-p", worker)
-    in_php = profile.where(lambda s: len(own_frames(s, PHP)) > 2)
-    assert in_php.count > 0.6 * profile.count and in_php.share(lambda s: s.whole) > 0.95, \
-        profile.describe()
-    assert {tuple((f.name, Path(f.file).stem) for f in own_frames(s, PHP)[-3:])
-            for s in in_php.samples} == {
-        ((f"{page}_leaf", page), (page, page), ("{main}", page)) for page in ("left", "rite")}
+    assert_is_in_pages(profile)
 
 
 SERVERS = {

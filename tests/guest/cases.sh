@@ -45,9 +45,14 @@ record softirq-excluded -d 1 --include shapes
 kill "$busy"
 echo 0 >/sys/class/net/lo/queues/rx-0/rps_cpus
 
-start_busy shapes networks
+# With no pause between its scans, khugepaged keeps a CPU busy.
+huge=$(echo /sys/kernel/mm/*transparent_hugepage | cut -d' ' -f1)
+echo always >"$huge/enabled"
+echo 0 >"$huge/khugepaged/scan_sleep_millisecs"
+shapes hoarding &
 record kthreads -d 2
-kill "$busy"
+kill $!
+echo never >"$huge/enabled"
 
 start_busy shapes plain
 record host -d 1

@@ -41,7 +41,7 @@ def out():
                                   "-fno-builtin")
     return guest.boot(SCRIPT, {
         "/bin/liboldflame-heap.so": library,
-        **{f"/bin/{name}": guest.guest_program(f"{name}.c")
+        **{f"/bin/{name}": guest.guest_program(f"{name}.c", "-DMADV_HUGEPAGE=14")
            for name in ("memory", "stuck", "chain")}})
 
 
@@ -59,7 +59,8 @@ def test_a_leak_is_weighed_and_what_is_freed_is_not(out):
 
 def test_the_heap(out):
     profile = profile_of(out, "heap")
-    assert profile.total("alloc_space", "churns", "main") == pytest.approx(760 * MB, rel=0.2)
+    assert profile.total("alloc_space", "churns", "main") == pytest.approx(760 * MB, rel=0.2), (
+        (out / "script.log").read_text())
     assert profile.total("inuse_space", "leaks", "main") == pytest.approx(95 * MB, rel=0.3)
     assert profile.total("inuse_space", "churns") == 0
 

@@ -104,7 +104,7 @@ def test_a_stale_stack_pointer_is_mended_or_gives_no_callers(out):
 
     said = (out / "quick.log").read_text()
     is_stale = has_stale_sp(out)
-    assert ("time in system calls has no callers" in said) == is_stale, said
+    assert ("SP is stale" in said) == is_stale, said
     quick = has_them_or_none if is_stale else has_callers
     for case, is_due in ("reading", has_callers), ("quick", quick):
         there = in_read(case)
@@ -113,9 +113,8 @@ def test_a_stale_stack_pointer_is_mended_or_gives_no_callers(out):
 
 def test_kernel_threads_have_their_names_and_only_kernel_frames(out):
     profile = profile_of(out, "kthreads")
-    threads = profile.where(
-        lambda s: s.comm.startswith(("kworker", "ksoftirqd", "netns", "events")))
-    assert threads.count > 0, profile.describe()
+    threads = profile.where(comm="khugepaged")
+    assert threads.count >= LEAST_SAMPLES, profile.describe()
     assert all(frame.in_kernel for s in threads.samples for frame in s.frames), threads.describe()
 
 

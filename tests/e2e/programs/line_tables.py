@@ -1,9 +1,9 @@
 """Prints the line tables of two large modules, with the lines that this CPython reads from them."""
 
-import argparse
 import dis
 import inspect
 import json
+import optparse
 import sys
 
 # Gaps that one entry of a table cannot span, forwards and backwards.
@@ -28,6 +28,6 @@ def describe(code):
     return code.co_firstlineno, list(bytearray(table)), lines
 
 
-sources = [GAPS, inspect.getsource(argparse), inspect.getsource(inspect)]
+sources = [GAPS, inspect.getsource(optparse), inspect.getsource(inspect)]
 json.dump([describe(code) for source in sources for code in codes(compile(source, "", "exec"))],
           sys.stdout)

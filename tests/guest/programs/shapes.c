@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -123,16 +122,14 @@ static OWN_FRAME void library(void)
     spin(call_library);
 }
 
-/* A kernel thread does the work of freeing each. */
-static void abandon_network(void)
+/* Gives khugepaged something to look at. */
+static void hoarding(void)
 {
-    if (unshare(CLONE_NEWNET) != 0)
-        exit(1);
-}
-
-static void networks(void)
-{
-    spin(abandon_network);
+    char *memory = malloc(64 << 20);
+    memory[32 << 20] = 1;
+    keep(memory);
+    pause();
+    free(memory);
 }
 
 /* Slowly enough that ksoftirqd need not help. With RPS, another CPU does the receiving. */
@@ -170,10 +167,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } shapes[] = {{"plain", plain},         {"sized", sized},       {"deep", deep},
-                  {"signalled", signalled}, {"kernel", kernel},     {"library", library},
-                  {"threaded", threaded},   {"networks", networks}, {"reading", reading},
-                  {"sending", sending}};
+    } shapes[] = {{"plain", plain},         {"sized", sized},     {"deep", deep},
+                  {"signalled", signalled}, {"kernel", kernel},   {"library", library},
+                  {"threaded", threaded},   {"reading", reading}, {"sending", sending},
+                  {"hoarding", hoarding}};
     budget_ms = number_argument(argc, argv, 2, 1000);
     for (size_t i = 0; argc > 1 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) == 0) {
