@@ -44,3 +44,15 @@ static inline int poll_timeout_until(int64_t deadline)
     int64_t ms = (deadline - monotonic_ns() + NS_PER_MS - 1) / NS_PER_MS;
     return ms < 0 ? 0 : ms > INT32_MAX ? INT32_MAX : (int)ms;
 }
+
+#ifndef CLOCK_BOOTTIME
+#define CLOCK_BOOTTIME 7
+#endif
+
+/* How far CLOCK_BOOTTIME is ahead of monotonic time. Exactly 0 on a host that has never slept. */
+static inline int64_t suspended_ns(void)
+{
+    int64_t since_boot = clock_ns(CLOCK_BOOTTIME);
+    int64_t ahead = since_boot - monotonic_ns();
+    return ahead > 0 ? ahead : 0;
+}

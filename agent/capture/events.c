@@ -80,6 +80,11 @@ static bool probe(struct events *events, const struct capture_settings *settings
             settings->stack_size ? (size_t)settings->stack_size : PERF_MAX_STACK_COPY;
     if (!event_adapt(events->kind, &events->attr, error))
         return false;
+    /* RHEL 7 stamps monotonic time a tick early while another CPU advances the clock, which would
+     * give a sample the wrong span. It reads this clock under a lock. */
+    if (events->kind == EVENT_CPU && events->quirks.has_stale_sp && events->attr.clockid &&
+        !suspended_ns())
+        events->attr.clockid = CLOCK_BOOTTIME;
     if (events->is_first && (events->quirks.lost[0] || events->quirks.lost[1] ||
                              events->quirks.has_bp_in_bx || events->quirks.has_stale_sp))
         log_detail("registers lost: %#x in user mode, %#x in the kernel%s%s",

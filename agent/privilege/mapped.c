@@ -130,6 +130,9 @@ static int by_descriptor(const struct mapped_search *search)
     DIR *listing = folder < 0 ? NULL : list_folder(folder);
     if (!listing)
         return -1;
+    char wanted[PATH_MAX];
+    text_copy(wanted, sizeof wanted, search->path);
+    proc_strip_deleted(wanted);
     int fd = -1;
     const struct dirent *entry;
     for (int seen = 0; fd < 0 && seen < MAX_DESCRIPTORS_SEARCHED && (entry = readdir(listing));
@@ -139,7 +142,7 @@ static int by_descriptor(const struct mapped_search *search)
         if (readlinkat(folder, entry->d_name, target, sizeof target - 1) < 0)
             continue;
         proc_strip_deleted(target);
-        if (strcmp(target, search->path) == 0)
+        if (strcmp(target, wanted) == 0)
             fd = if_mapped(search, open_regular(folder, entry->d_name), true);
     }
     closedir(listing);

@@ -1,5 +1,7 @@
 #include "compat/perf/rings.h"
 
+#include "compat/clock.h"
+
 #include <limits.h>
 #include <string.h>
 
@@ -62,6 +64,12 @@ static const struct perf_event_header *header_at(const struct ring *ring, uint64
     return is_sound ? header : NULL;
 }
 
+static uint64_t time_offset_of(const struct rings *rings, const struct ring *ring)
+{
+    return (uint64_t)(rings->time_offset -
+                      (ring->attr->clockid == CLOCK_BOOTTIME ? rings->time_suspended : 0));
+}
+
 static bool parse_at(const struct rings *rings, const struct ring *ring,
                      const struct perf_event_header *header, void *room, struct perf_record *record)
 {
@@ -72,7 +80,7 @@ static bool parse_at(const struct rings *rings, const struct ring *ring,
         memcpy((uint8_t *)room + before_end, ring->data, header->size - before_end);
     }
     bool is_sound = perf_record_parse(ring->attr, bytes, header->size, record);
-    record->time += (uint64_t)rings->time_offset;
+    record->time += time_offset_of(rings, ring);
     return is_sound;
 }
 
@@ -123,6 +131,8 @@ static void sift_down(struct rings *rings, size_t position)
  * second until the first is used up therefore keeps cause before effect, without any clock. */
 uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
 {
+    if (rings->attr.clockid == CLOCK_BOOTTIME)
+        rings->time_suspended = suspended_ns();
     uint64_t fullest = 0;
     size_t rings_due = 0;
     ARRAY_EACH (ring, rings->all) {
@@ -185,7 +195,7 @@ bool rings_peek_sample(const struct rings *rings, const struct ring *ring,
         return false;
     const uint32_t *task = word_at(ring, ring->tail + SAMPLE_TID_OFFSET);
     const uint64_t *time = word_at(ring, ring->tail + SAMPLE_TIME_OFFSET);
-    *record = (struct perf_record){PERF_RECORD_SAMPLE, *time + (uint64_t)rings->time_offset,
+    *record = (struct perf_record){PERF_RECORD_SAMPLE, *time + time_offset_of(rings, ring),
                                    (pid_t)task[0], (pid_t)task[1]};
     record->sample.addr = *(const uint64_t *)word_at(ring, ring->tail + SAMPLE_ADDR_OFFSET);
     return true;

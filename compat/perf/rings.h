@@ -19,6 +19,7 @@ struct ring {
 struct rings {
     struct perf_event_attr attr; /* of each ring that is not given its own */
     int64_t time_offset;         /* added to records, whose clock is outside any time namespace */
+    int64_t time_suspended;      /* taken off those by CLOCK_BOOTTIME */
     ARRAY(struct ring) all;
     ARRAY(struct ring *) by_time; /* a heap */
     struct ring *current;         /* whose record is being handled, or NULL */

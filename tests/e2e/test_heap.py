@@ -2,6 +2,7 @@
 
 import ctypes.util
 import os
+import shutil
 import signal
 
 import pytest
@@ -9,6 +10,9 @@ import pytest
 import pprof
 from attach import await_sampling, finish, recording, release, steered
 from harness import OLDFLAME, build, needs_root, run, wait_until
+from hosts import as_user, needs_user_events
+
+pytest_plugins = ["host_fixtures"]
 
 MB = 1e6
 LIBRARY = OLDFLAME.parent / "liboldflame-heap.so"
@@ -41,6 +45,16 @@ def test_what_is_allocated_and_what_is_kept(allocator, warm_oldflame, program):
     assert churned.total("inuse_space") == 0
     assert leaked.total("inuse_space") == leaked.total("alloc_space") > 0
     assert whole.total("alloc_space") == pytest.approx(855 * MB, rel=0.03)
+
+
+@needs_root
+@needs_user_events
+def test_an_ordinary_user_sees_what_a_command_kept_to_its_end(users_oldflame, public, program):
+    """Only root may use map_files, so the log is found among the descriptors."""
+    shutil.copy(LIBRARY, public)
+    profile = users_oldflame.record("--event", "heap", "--", shutil.copy(program("memory"), public),
+                                    "mixes", 190, under=as_user())
+    assert profile.total("inuse_space", "leaks") == pytest.approx(95 * MB, rel=0.3)
 
 
 def test_the_other_calls(warm_oldflame, program):

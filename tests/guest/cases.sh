@@ -47,8 +47,9 @@ echo 0 >/sys/class/net/lo/queues/rx-0/rps_cpus
 
 # With no pause between its scans, khugepaged keeps a CPU busy.
 huge=$(echo /sys/kernel/mm/*transparent_hugepage | cut -d' ' -f1)
-echo always >"$huge/enabled"
+echo never >"$huge/enabled"
 echo 0 >"$huge/khugepaged/scan_sleep_millisecs"
+echo always >"$huge/enabled"
 shapes hoarding &
 record kthreads -d 2
 kill $!

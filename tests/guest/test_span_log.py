@@ -11,7 +11,6 @@ record="oldflame record -v -F 199 --stack-size 4K"
 $record -o plain.pb.gz -- spans threads 1500
 $record -o apart.pb.gz -- apart spans threads 1500
 $record -o forked.pb.gz -- spans fork 1500
-uname -r >release
 """
 
 
@@ -22,9 +21,6 @@ def test_samples_get_their_spans():
     out = guest.boot(SCRIPT, {"/bin/spans": program, "/lib/liboldflame-span.so.1": library,
                               "/bin/apart": guest.guest_program("apart.c")})
     print((out / "script.log").read_text())
-    # RHEL 7 stamps a sample a tick early if another CPU is just then advancing the clock, which is
-    # slow under emulation.
-    most_wrong = 0.01 if (out / "release").read_text().startswith("3.10.") else 0.001
     for name in ["plain", "apart", "forked"]:
         # Emulation slows the calibration, which widens its doubt.
-        assert_joined(pprof.read(out / f"{name}.pb.gz"), least_right=0.8, most_wrong=most_wrong)
+        assert_joined(pprof.read(out / f"{name}.pb.gz"), least_right=0.8, most_wrong=0.001)
