@@ -170,10 +170,16 @@ static void count_sample(struct user_side *side, struct task *task, uint8_t even
 {
     struct intake *intake = side->intake;
     const struct walk *walk = &intake->walk;
+    /* Asked first, since the walk may give up the CPU. */
+    int64_t held_since =
+        task && task->process->traced && !(intake->rings.attr.flags & ATTR_USE_CLOCKID)
+            ? stillness_held_since(&intake->stillness)
+            : 0;
     struct stack_key key = find_stack(side, task);
     key.event = event;
     key.second = second;
-    key.label_set = spans_refine(&intake->spans, &intake->window, key.label_set, task, side->time);
+    key.label_set =
+        spans_refine(&intake->spans, &intake->window, key.label_set, task, side->time, held_since);
     if (walk->end != WALK_COPY_ENDED || !side->start.machine || side->added != ADDED_FROM_SAMPLE) {
         window_add(&intake->window, key, 1, weight);
         return;
@@ -374,6 +380,7 @@ bool intake_needs_readers(const struct intake *intake)
 {
     return runtime_host_needs_readers(&intake->runtimes) ||
            outer_stacks_are_needed(&intake->outer_stacks, intake->tracker.now) ||
+           spans_need_readers(&intake->spans) ||
            live_stacks_are_needed(&intake->live_stacks, intake->tracker.now);
 }
 

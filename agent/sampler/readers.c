@@ -299,6 +299,12 @@ bool readers_were_woken_by(const struct readers *readers, int cpu, int64_t taken
            woke_at - taken_at < (reader->is_realtime ? LATEST_REALTIME_WAKE : LATEST_WAKE);
 }
 
+int64_t readers_woke_at(const struct readers *readers, int cpu)
+{
+    const struct reader *reader = reader_of(readers, cpu);
+    return reader ? LOAD(reader->woke_at) : 0;
+}
+
 bool readers_still_hold(const struct readers *readers, int cpu, int64_t taken_at)
 {
     const struct reader *reader = reader_of(readers, cpu);

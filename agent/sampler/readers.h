@@ -45,3 +45,5 @@ void readers_close(struct readers *readers);
 bool readers_were_woken_by(const struct readers *readers, int cpu, int64_t taken_at);
 /* Whether that reader has kept the CPU ever since. */
 bool readers_still_hold(const struct readers *readers, int cpu, int64_t taken_at);
+/* When that CPU's reader began its present turn, or 0. */
+int64_t readers_woke_at(const struct readers *readers, int cpu);

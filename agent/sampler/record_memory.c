@@ -119,7 +119,7 @@ static void take(struct recorder *base, const struct ring *ring, const struct pe
     }
     struct stack_key stack = intake_stack_of(intake, task, record);
     stack.label_set =
-        spans_refine(&intake->spans, &intake->window, stack.label_set, task, record->time);
+        spans_refine(&intake->spans, &intake->window, stack.label_set, task, record->time, 0);
     stack.event = base->event;
     stack.second = block->second;
     if (backoff_was_paused_at(&recorder->backoff, intake_time_of(intake, record)))

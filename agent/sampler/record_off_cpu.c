@@ -252,8 +252,8 @@ static void begin_wait(struct off_cpu_recorder *recorder, const struct perf_reco
                   (uint64_t)backoff_stretch(&recorder->backoff, (int64_t)record->time));
     thread->has_switched = true;
     thread->known_at = record->time;
-    thread->stack.label_set =
-        spans_refine(&intake->spans, recorder->window, thread->stack.label_set, task, record->time);
+    thread->stack.label_set = spans_refine(&intake->spans, recorder->window,
+                                           thread->stack.label_set, task, record->time, 0);
     if (record->switched.is_preempted)
         thread->stack.off_cpu_state = OFF_CPU_PREEMPTED;
 }

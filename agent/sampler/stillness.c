@@ -63,3 +63,10 @@ bool stillness_shows_in_stack(const struct stillness *stillness, const struct me
                              memcmp(live, copy->bytes, size) == 0);
     return is_same && stillness_lasts(stillness);
 }
+
+int64_t stillness_held_since(const struct stillness *stillness)
+{
+    int64_t woke_at =
+        stillness->reason == STILL_HELD ? readers_woke_at(stillness->readers, stillness->cpu) : 0;
+    return woke_at && stillness_lasts(stillness) ? woke_at : 0;
+}

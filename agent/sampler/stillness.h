@@ -33,3 +33,5 @@ bool stillness_lasts(const struct stillness *stillness);
 /* The same, and that the thread's stack still begins as the sample's copy does. */
 bool stillness_shows_in_stack(const struct stillness *stillness, const struct memory_reader *reader,
                               const struct memory *copy);
+/* When the reader that holds the thread took its CPU, or 0 if none does. */
+int64_t stillness_held_since(const struct stillness *stillness);

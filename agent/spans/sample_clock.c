@@ -11,6 +11,8 @@
 
 /* Closer readings would show more noise than drift. */
 #define READING_SPACING (20 * NS_PER_MS)
+/* The TSC has counted since the reset, and is much further from monotonic time than this. */
+#define SAME_CLOCK (NS_PER_MS / 5)
 
 enum {
     TRIES = 4,
@@ -41,8 +43,11 @@ static void measure(struct sample_clock *clock)
         if (reading.record_time && (!best.record_time || half < best.monotonic.doubt))
             best = reading;
     }
-    if (best.record_time)
-        sample_clock_add_reading(clock, best);
+    if (!best.record_time)
+        return;
+    clock->follows_ticks |=
+        llabs(best.monotonic.time - best.record_time) < best.monotonic.doubt + SAME_CLOCK;
+    sample_clock_add_reading(clock, best);
 }
 
 void sample_clock_open(struct sample_clock *clock, const struct perf_event_attr *attr)

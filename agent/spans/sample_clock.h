@@ -25,6 +25,9 @@ struct sample_clock {
     struct clock_reading readings[3]; /* the newest first */
     size_t reading_count;
     int64_t jitter; /* how far readings have lately strayed from a straight line */
+    /* A kernel that distrusts the TSC sets each CPU's clock to monotonic time at its ticks, and
+     * lets it stand still while a tick is late. No reading of ours then holds for another CPU. */
+    bool follows_ticks;
 };
 
 /* Call while perf_event_open is still allowed. `attr` is that of the sampling events. */

@@ -13,6 +13,7 @@
 #define MAX_HELD_LOGS 512
 /* Past this much text in a window, a thread's labels are left out, though not its ids. */
 #define MOST_TEXT_FOR_LABELS (8 * MIB)
+#define READERS_LIFETIME (30 * NS_PER_SECOND)
 #define FIRST_RETRY NS_PER_MS
 #define LAST_RETRY (10 * NS_PER_SECOND)
 
@@ -199,13 +200,17 @@ static bool identify(const struct traced *traced, struct task *task, struct span
 }
 
 static enum span_miss find_span(struct traced *traced, struct task *task, uint64_t record_time,
-                                struct span_ids *ids)
+                                int64_t held_since, struct span_ids *ids)
 {
     struct sample_clock *clock = traced->spans->clock;
     struct moment moment;
     if (!hold_log(traced, task->tid))
         return SPAN_UNREADABLE;
-    if (!sample_clock_convert(clock, record_time, &moment))
+    if (!clock->is_exact)
+        traced->spans->needed_readers_at = traced->spans->tracker->now;
+    if (held_since && !clock->is_exact)
+        moment = (struct moment){held_since - clock->own_offset, 0};
+    else if (!sample_clock_convert(clock, record_time, &moment) || clock->follows_ticks)
         return SPAN_TIME_IN_DOUBT;
     struct span_query query = {.earliest = moment.time - moment.doubt,
                                .latest = moment.time + moment.doubt,
@@ -232,8 +237,14 @@ static uint32_t add_id(struct window *window, const uint8_t *id, size_t size)
     return string_table_add(&window->strings, text);
 }
 
+bool spans_need_readers(const struct spans *spans)
+{
+    return spans->needed_readers_at &&
+           spans->tracker->now - spans->needed_readers_at < READERS_LIFETIME;
+}
+
 uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t label_set,
-                      struct task *task, uint64_t record_time)
+                      struct task *task, uint64_t record_time, int64_t held_since)
 {
     if (!task || !spans->clock)
         return label_set;
@@ -244,8 +255,9 @@ uint32_t spans_refine(struct spans *spans, struct window *window, uint32_t label
         return label_set;
     static const struct span_ids none;
     struct span_ids ids = none;
-    enum span_miss miss =
-        process->traced ? find_span(process->traced, task, record_time, &ids) : SPAN_NOT_MISSED;
+    enum span_miss miss = process->traced
+                              ? find_span(process->traced, task, record_time, held_since, &ids)
+                              : SPAN_NOT_MISSED;
     bool has_span = memcmp(&ids, &none, sizeof ids) != 0;
     if (miss != SPAN_NOT_MISSED)
         window->tally.missed_spans[miss]++;

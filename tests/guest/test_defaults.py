@@ -5,6 +5,8 @@ import pprof
 from shapes import after_start_up, is_right
 
 SCRIPT = """
+# Naming is slow under emulation, and a stopping agent has little time for it.
+oldflame record --state-dir /tmp/state -F 499 -- shapes reading 500
 for shape in kernel reading; do shapes $shape 600000 & done
 oldflame run -v --state-dir /tmp/state 2>run.log &
 sleep 45
