@@ -7,6 +7,8 @@
 /* A restart drops half a period on average, and so a thousandth of the samples. */
 #define PERIODS_BETWEEN_RESTARTS 512
 #define STAGGER (NS_PER_MS / 5)
+/* Where SP is stale, a turn includes a call of the opener. */
+#define STAGGER_FOR_OPENER (10 * NS_PER_MS)
 
 static size_t count_sampling(const struct events *events)
 {
@@ -22,8 +24,9 @@ static int sampling_fd(const struct events *events, size_t position)
 /* Readers take turns, so the CPUs' timers must not all fire together. */
 static void stagger(const struct events *events, size_t position)
 {
+    int64_t most = events->quirks.has_stale_sp ? STAGGER_FOR_OPENER : STAGGER;
     if (position && events->kind == EVENT_CPU && events->scope != SCOPE_THREADS)
-        usleep((useconds_t)(MIN(events->period_ns / (int64_t)events->rings.count, STAGGER) / 1000));
+        usleep((useconds_t)(MIN(events->period_ns / (int64_t)events->rings.count, most) / 1000));
 }
 
 static void switch_event(int fd, bool is_on)

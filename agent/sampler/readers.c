@@ -17,8 +17,10 @@
  * real-time one waits only for the kernel, or for a thread of its own kind. */
 #define LATEST_WAKE (60 * NS_PER_US)
 #define LATEST_REALTIME_WAKE (2 * NS_PER_MS)
-/* How long a reader keeps its CPU while another thread has the lock. */
-#define LONGEST_QUEUING (400 * NS_PER_US)
+/* How long a reader keeps its CPU while another thread has the lock: three usual turns, within
+ * these bounds. Turns are that long only on a slow host whose kernel makes them call the opener. */
+#define LEAST_QUEUING (400 * NS_PER_US)
+#define MOST_QUEUING (5 * NS_PER_MS)
 /* How long the holder of the lock waits for another CPU's reader to wake, and then to answer. CPUs
  * whose timers fire together would otherwise take each other's samples early, every time. */
 #define LONGEST_WAIT_FOR_WAKE (250 * NS_PER_US)
@@ -107,12 +109,16 @@ static void pin(const struct reader *self)
 static bool queue_for_lock(struct reader *self)
 {
     struct readers *readers = self->readers;
-    const int64_t limit = monotonic_ns() + LONGEST_QUEUING;
+    const int64_t limit =
+        monotonic_ns() + MIN(MAX(3 * LOAD(readers->usual_turn), LEAST_QUEUING), MOST_QUEUING);
     while (pthread_mutex_trylock(&readers->lock) != 0) {
         if (!has_kept_cpu(self) || LOAD(readers->locking_cpu) == self->cpu ||
             monotonic_ns() > limit)
             return false;
         STORE(self->checks, self->checks + 1);
+        /* The holder may be waiting for the opener, and that for this CPU. */
+        if (self->is_realtime)
+            sched_yield();
     }
     return true;
 }
@@ -129,7 +135,10 @@ static void take_turn(struct reader *self, int64_t woke_at)
     if (has_lock && !readers->is_stopping) {
         STORE(readers->locking_cpu, self->cpu);
         readers->draining = self;
+        int64_t began = monotonic_ns();
         readers->drain(readers->context, self->is_realtime);
+        int64_t turn = MIN(monotonic_ns() - began, MOST_QUEUING);
+        STORE(readers->usual_turn, readers->usual_turn + (turn - readers->usual_turn) / 32);
         readers->draining = NULL;
         STORE(readers->locking_cpu, -1);
     }

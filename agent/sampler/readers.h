@@ -19,6 +19,7 @@ struct readers {
     void *context;
 
     pthread_mutex_t lock;
+    int64_t usual_turn; /* a running mean */
     int locking_cpu;
     const struct reader *draining; /* NULL while the main thread has the lock */
     ARRAY(struct reader *) by_cpu; /* NULL where there is none */
