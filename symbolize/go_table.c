@@ -3,6 +3,7 @@
 #include "symbolize/memory_cap.h"
 
 #define INLINE_INDEX_VALUES 2 /* PCDATA_InlTreeIndex */
+#define FUNC_FLAG_TOP_FRAME 1
 #define FUNC_FLAG_SP_WRITE 2
 #define INLINE_TREE_DATA 3 /* FUNCDATA_InlTree */
 
@@ -104,7 +105,9 @@ bool go_table_open(struct go_table *table, const struct elf_file *file)
 static void read_optional_data(const struct go_table *table, struct cursor *fields,
                                uint32_t value_count, struct go_function *function)
 {
-    function->writes_sp = cursor_u16(fields) >> 8 & FUNC_FLAG_SP_WRITE;
+    unsigned flags = cursor_u16(fields) >> 8;
+    function->is_top_frame = flags & FUNC_FLAG_TOP_FRAME;
+    function->writes_sp = flags & FUNC_FLAG_SP_WRITE;
     cursor_take(fields, 1);
     uint8_t data_count = cursor_u8(fields);
     struct cursor values = cursor_from(*fields, 4 * INLINE_INDEX_VALUES);

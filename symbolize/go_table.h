@@ -28,7 +28,8 @@ struct go_table {
 struct go_function {
     uint64_t start, end;
     uint32_t name, unit, start_line;
-    bool writes_sp; /* in ways that the table does not follow */
+    bool is_top_frame; /* Go's own tracebacks end there */
+    bool writes_sp;    /* in ways that the table does not follow */
     uint32_t sp_values, file_values, line_values, inline_values;
     uint64_t inline_tree; /* an address in Go 1.16, later an offset; UINT32_MAX without one */
 };

@@ -24,6 +24,8 @@ struct image {
     debug_file_opener *open_debug_file;
     /* Optional: how far Go's own table puts SP below the return address there, or 0. */
     uint32_t (*go_frame_size)(const struct image *image, uint64_t address);
+    /* Optional: whether that table has the function there as the first of a thread or goroutine. */
+    bool (*is_go_root)(const struct image *image, uint64_t address);
     void *context;
     Dwarf *dwarf; /* holds .debug_frame alone */
     uint64_t debug_frame_shift;

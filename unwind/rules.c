@@ -182,6 +182,8 @@ static bool finds_no_return(struct rule rule)
 
 struct rule rule_from_code(const struct image *image, uint64_t address, bool is_return_address)
 {
+    if (image->is_go && image->is_go_root && is_return_address && image->is_go_root(image, address))
+        return (struct rule){.kind = RULE_ROOT};
     struct rule rule = scan(image, address, is_return_address);
     /* Go's assembly may use BP for data, and a stack that has moved may hold old values of it. */
     const struct machine *machine = image->machine;

@@ -37,6 +37,15 @@ uint32_t go_module_frame_size(const struct image *image, uint64_t address)
     return size;
 }
 
+/* A signal handler's entry has the flag too, though the interrupted code lies beyond it. */
+bool go_module_is_root(const struct image *image, uint64_t address)
+{
+    const struct go_table *table = table_of(image);
+    struct go_function function;
+    return table && go_table_function_at(table, address, &function) && function.is_top_frame &&
+           !strstr(go_table_name(table, function.name), "sigtramp");
+}
+
 struct function_span go_module_function(const struct image *image, const char *name)
 {
     const struct go_table *table = table_of(image);

@@ -150,6 +150,7 @@ static struct module *module_of_file(struct modules *modules, const char *path, 
     modules->loading = NULL;
     module->image.open_debug_file = open_debug_file;
     module->image.go_frame_size = go_module_frame_size;
+    module->image.is_go_root = go_module_is_root;
     module->image.context = module;
     if (modules->descriptors_left)
         modules->descriptors_left--;

@@ -28,7 +28,7 @@ Requires=basic.target
 After=basic.target
 [Service]
 WorkingDirectory=/out
-ExecStart=/bin/sh -c 'sh -ex /out/script >script.log 2>&1; echo $$? >script.status; \\
+ExecStart=/bin/sh -c 'timeout 500 sh -ex /out/script >script.log 2>&1; echo $$? >script.status; \\
     journalctl -u "oldflame*" >journal; dmesg -n 1; rm -f *.deb chain; \\
     (echo results-begin; tar -c . | base64; echo results-end) >/dev/console; sleep 60'
 """
@@ -81,6 +81,7 @@ systemctl start cron
 await "oldflame report --where stage=cron -o cron.pb.gz"
 rm /etc/cron.d/oldflame
 
+kill $!
 systemctl enable --now oldflame
 dpkg --purge oldflame
 ps -e -o stat=,comm= >left
