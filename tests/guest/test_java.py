@@ -13,7 +13,7 @@ HOME = Path(os.environ.get("TEST_GUEST_JDK") or "/nonexistent")
 pytestmark = pytest.mark.skipif(not HOME.exists(), reason="needs TEST_GUEST_JDK")
 CASES = "dispatch adapters intrinsics runtime handles jni deoptimized replaced"
 RUNS = {"compiled": "Chain 8", "interpreted": "-Xint Chain 8", "cases": f"demo.Cases 4 {CASES}",
-        "virtual": "demo.Virtual 30"}
+        "virtual": "demo.Virtual 30 2000000"}
 
 
 @pytest.fixture(scope="module")

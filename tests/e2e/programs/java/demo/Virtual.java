@@ -4,6 +4,7 @@ package demo;
  * frames at once. By reflection, to compile for any JDK. */
 public class Virtual {
     static long end;
+    static int steps = 100_000;
     static volatile Object garbage;
 
     /** More arguments than there are registers for. */
@@ -11,7 +12,7 @@ public class Virtual {
         if (depth > 0)
             descend(depth - 1, b, c, d, e, f, g, a);
         for (int i = 0; depth == 0 && i < 20; i++) {
-            Budget.sink = Cases.spin(i + a, 100_000);
+            Budget.sink = Cases.spin(i + a, steps);
             garbage = new byte[40_000];
             Thread.yield();
         }
@@ -34,6 +35,8 @@ public class Virtual {
 
     public static void main(String[] arguments) throws Exception {
         end = System.nanoTime() + Long.parseLong(arguments[0]) * 1_000_000_000;
+        if (arguments.length > 1)
+            steps = Integer.parseInt(arguments[1]);
         Thread[] threads = {start(() -> deep()), start(() -> shallow()), start(() -> deep())};
         for (Thread thread : threads)
             thread.join();
