@@ -49,7 +49,8 @@ def test_frame_pointers_lead_past_the_copy_at_any_pace(warm_oldflame, tmp_path):
     ("every_level", 100, 3, 3), ("one_frame", 128, 3, 3), ("one_frame", 1, 3, 3)])
 def test_a_reader_completes_any_shape_at_any_pace(shape, kib, turn_ms, second_turn_ms,
                                                   warm_oldflame, program):
-    profile = record(warm_oldflame, program("deep"), shape, kib, turn_ms, 3000, second_turn_ms,
+    total_ms = 90 if shape == "every_level" else 3000  # whose every turn takes 100 ms
+    profile = record(warm_oldflame, program("deep"), shape, kib, turn_ms, total_ms, second_turn_ms,
                      frequency=499)
     read = profile.where(lambda sample: sample.whole and not is_inferred(sample))
     assert read.count >= 0.95 * profile.count, (read.count, profile.count)

@@ -11,6 +11,7 @@ import pprof
 from attach import await_sampling, finish, recording, release, steered
 from harness import OLDFLAME, build, needs_root, run, wait_until
 from hosts import as_user, needs_user_events
+from languages import garble_reads
 
 pytest_plugins = ["host_fixtures"]
 
@@ -55,6 +56,13 @@ def test_an_ordinary_user_sees_what_a_command_kept_to_its_end(users_oldflame, pu
     profile = users_oldflame.record("--event", "heap", "--", shutil.copy(program("memory"), public),
                                     "mixes", 190, under=as_user())
     assert profile.total("inuse_space", "leaks") == pytest.approx(95 * MB, rel=0.3)
+
+
+def test_a_garbled_log_is_survived(warm_oldflame, program):
+    garble_reads(warm_oldflame)
+    script = f"for i in $(seq 6); do {program('memory')} mixes 60; done"
+    profile = heap_of(warm_oldflame, "sh", "-c", script)
+    assert profile.where(lambda sample: sample.has_chain("churns", "mixes")).count > 100
 
 
 def test_the_other_calls(warm_oldflame, program):

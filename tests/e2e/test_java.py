@@ -11,6 +11,7 @@ import pprof
 from attach import await_sampling
 from harness import Oldflame, build, started, wait_until
 from jdk import build_programs, check_calls, has_java, is_java, jdk_under_test, program_sources
+from languages import garble_reads
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Java needs x86-64")
 
@@ -212,6 +213,15 @@ def test_garbled_memory_is_survived(jdk, tmp_path):
     assert done.returncode == 0 and not re.search("crash|Sanitizer|runtime error", done.stderr)
     profile = pprof.read(oldflame.output).where(has_java)
     assert profile.count > 500 and profile.share(lambda s: "[unknown]" in s.names) > 0.2
+
+
+def test_garbled_chunks_are_survived(warm_oldflame, java, jdk):
+    if jdk.version < 21:
+        pytest.skip("virtual threads came with JDK 21")
+    garble_reads(warm_oldflame)
+    del warm_oldflame.env["GARBLE_AT_ONCE"]  # or the JVM would not be recognized
+    profile = warm_oldflame.record("--", "env", "-u", "LD_PRELOAD", *java, "demo.Virtual", 4)
+    assert profile.where(has_java).count > 500
 
 
 @pytest.mark.long

@@ -38,6 +38,8 @@ main_pid() { systemctl show -p MainPID --value oldflame; }
 dpkg -i oldflame.deb
 test "$(systemctl is-active oldflame)" = inactive
 ./chain 10000000 &
+# Under emulation, a window is too short for the first naming.
+oldflame record -d 2 -o /dev/null
 
 # What an earlier release left must outlast the upgrade.
 cp -r released/* /var/lib/oldflame

@@ -2,6 +2,7 @@
  * after the first large read, by when a runtime has been recognized, or with GARBLE_AT_ONCE. */
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,7 +23,9 @@ static __attribute__((constructor)) void read_environment(void)
 ssize_t pread64(int fd, void *out, size_t size, off64_t offset)
 {
     ssize_t got = syscall(SYS_pread64, fd, out, size, offset);
-    if (got <= 0 || offset <= UINT32_MAX)
+    /* A file without a name is a log of spans or of the heap. */
+    struct stat status;
+    if (got <= 0 || (offset <= UINT32_MAX && (fstat(fd, &status) != 0 || status.st_nlink)))
         return got;
     if (!dice)
         dice = got > 4096;
