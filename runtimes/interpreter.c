@@ -259,6 +259,18 @@ static bool read_known_groups(struct pairing *pairing)
            read_groups(pairing, known);
 }
 
+/* A call that has ended may be confirmed by what an earlier one left at the same depth, once the
+ * thread has come round to that again. */
+static void drop_stale_pair(struct pairing *pairing)
+{
+    const struct interpreter *interpreter = pairing->interpreter;
+    struct pairs *pairs = &pairing->pairs;
+    if (!interpreter->process->is_thread_stopped && pairs->call > 0 && pairs->count > 1 &&
+        interpreter->ops->is_ambiguous &&
+        interpreter->ops->is_ambiguous(interpreter->state, &pairing->calls.items[pairs->call]))
+        *pairs = (struct pairs){pairs->call + 1, pairs->group + 1, pairs->count - 1};
+}
+
 /* False if the native stack is to stay as it is. There may be no pairs even so. */
 static bool find_pairs(struct pairing *pairing, const struct runtime_sample *sample)
 {
@@ -287,8 +299,10 @@ static bool find_pairs(struct pairing *pairing, const struct runtime_sample *sam
     if (!interpreter->ops->confirms)
         is_read = read_known_groups(pairing);
     size_t asked = interpreter->ops->confirms ? calls_in_copy - 1 : 0;
-    if (match_thread(pairing, &calls->items[asked], &sample->stack, is_read))
+    if (match_thread(pairing, &calls->items[asked], &sample->stack, is_read)) {
+        drop_stale_pair(pairing);
         return pairing->pairs.call < calls_in_copy;
+    }
     pairing->group_count = 0;
     pairing->pairs = (struct pairs){.call = calls_in_copy};
     return !is_cut;

@@ -174,4 +174,4 @@ def garble_reads(oldflame):
     library = build(oldflame.folder / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE",
                     "garbled_reads.c")
     oldflame.env.update(LD_PRELOAD=str(library), ASAN_OPTIONS="verify_asan_link_order=0",
-                        GARBLE_AT_ONCE="1")
+                        GARBLE_SOON="1")

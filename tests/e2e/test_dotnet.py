@@ -40,6 +40,7 @@ def test_stacks_are_those_of_the_backtraces(warm_oldflame, paths, host, settings
         s.names.index("Demo.Paths.callback") + 1].mapping) > 0.95, called_back.describe()
 
 
+@pytest.mark.alone
 @each_host
 def test_a_busy_program_as_it_warms_up(warm_oldflame, tmp_path, host):
     program = compile_for(host, PROGRAMS / "orders.cs", tmp_path)

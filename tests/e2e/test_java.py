@@ -219,7 +219,7 @@ def test_garbled_chunks_are_survived(warm_oldflame, java, jdk):
     if jdk.version < 21:
         pytest.skip("virtual threads came with JDK 21")
     garble_reads(warm_oldflame)
-    del warm_oldflame.env["GARBLE_AT_ONCE"]  # or the JVM would not be recognized
+    del warm_oldflame.env["GARBLE_SOON"]  # or the JVM would not be recognized
     profile = warm_oldflame.record("--", "env", "-u", "LD_PRELOAD", *java, "demo.Virtual", 4)
     assert profile.where(has_java).count > 500
 

@@ -73,6 +73,7 @@ def test_the_source_of_a_loaded_string_stays_out(warm_oldflame, luajit):
     assert files == {"[string]", str(warm_oldflame.folder / "script.lua")}
 
 
+@pytest.mark.alone
 def test_nginx_with_its_lua_module(warm_oldflame, tmp_path):
     port, modules = free_port(), "/usr/lib/nginx/modules"
     (tmp_path / "shop.lua").write_text("""local shop = {}

@@ -1,5 +1,7 @@
 """What lies on a profiled stack goes nowhere."""
 
+import contextlib
+import re
 import struct
 import zlib
 
@@ -19,10 +21,11 @@ def forms():
 
 
 def unpacked(content):
-    """With the gzip stream in it, wherever that starts."""
+    """With the gzip streams in it, wherever they start. Any large file has the magic by chance."""
     yield content
-    if (start := content.find(b"\x1f\x8b\x08")) >= 0:
-        yield zlib.decompressobj(wbits=31).decompress(content[start:])
+    for magic in re.finditer(b"\x1f\x8b\x08", content):
+        with contextlib.suppress(zlib.error):
+            yield zlib.decompressobj(wbits=31).decompress(content[magic.start():])
 
 
 @needs_root
