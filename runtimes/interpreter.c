@@ -259,16 +259,13 @@ static bool read_known_groups(struct pairing *pairing)
            read_groups(pairing, known);
 }
 
-/* A call that has ended may be confirmed by what an earlier one left at the same depth, once the
- * thread has come round to that again. */
-static void drop_stale_pair(struct pairing *pairing)
+/* Where one call runs many frames, the words of an outer call are mostly old, and confirm whatever
+ * has since run at its depth. So once the innermost call has ended, no outer one is believed. */
+static bool trusts_outer_calls(const struct pairing *pairing)
 {
     const struct interpreter *interpreter = pairing->interpreter;
-    struct pairs *pairs = &pairing->pairs;
-    if (!interpreter->process->is_thread_stopped && pairs->call > 0 && pairs->count > 1 &&
-        interpreter->ops->is_ambiguous &&
-        interpreter->ops->is_ambiguous(interpreter->state, &pairing->calls.items[pairs->call]))
-        *pairs = (struct pairs){pairs->call + 1, pairs->group + 1, pairs->count - 1};
+    return interpreter->process->is_thread_stopped || interpreter->has_one_frame_per_call ||
+           pairing->pairs.call == 0;
 }
 
 /* False if the native stack is to stay as it is. There may be no pairs even so. */
@@ -299,10 +296,9 @@ static bool find_pairs(struct pairing *pairing, const struct runtime_sample *sam
     if (!interpreter->ops->confirms)
         is_read = read_known_groups(pairing);
     size_t asked = interpreter->ops->confirms ? calls_in_copy - 1 : 0;
-    if (match_thread(pairing, &calls->items[asked], &sample->stack, is_read)) {
-        drop_stale_pair(pairing);
+    if (match_thread(pairing, &calls->items[asked], &sample->stack, is_read) &&
+        trusts_outer_calls(pairing))
         return pairing->pairs.call < calls_in_copy;
-    }
     pairing->group_count = 0;
     pairing->pairs = (struct pairs){.call = calls_in_copy};
     return !is_cut;
@@ -403,7 +399,7 @@ static bool merge(struct pairing *pairing)
     assert(pairs->group + pairs->count <= pairing->group_count);
     pairing->merged.count = pairing->next_native = 0;
     bool has_named_frames = pairs->count > 0;
-    for (size_t call = 0; call < pairs->call; call++)
+    for (size_t call = 0; call < (trusts_outer_calls(pairing) ? pairs->call : 1); call++)
         has_named_frames |= merge_unpaired_call(pairing, &pairing->calls.items[call]);
     for (size_t number = 0; number < pairs->count; number++)
         if (!merge_pair(pairing, number))

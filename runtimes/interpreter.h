@@ -40,8 +40,6 @@ struct interpreter_ops {
                        const struct evaluator_call *call, frame_list *frames);
     /* For a call without a group: the frame that it was running, if its words alone tell. */
     bool (*frame_of_call)(void *state, const struct evaluator_call *call, struct frame *frame);
-    /* Optional. Whether its words point at more than one function, as old ones are among them. */
-    bool (*is_ambiguous)(void *state, const struct evaluator_call *call);
 };
 
 #define REMEMBERED_THREADS 256

@@ -102,35 +102,24 @@ static bool add_frames(void *state, size_t group, enum frame_motion motion,
 
 /* Up to 3.11 the evaluator keeps both first_instr and next_instr, which together give the function
  * if it has been read before. */
-static size_t count_codes(struct python *python, const struct evaluator_call *call,
-                          struct python_code **found)
+static bool frame_of_call(void *state, const struct evaluator_call *call, struct frame *frame)
 {
-    *found = NULL;
-    for (size_t i = 0; python->layout->entry_mark != ENTRY_SHIM && i < call->word_count; i++) {
+    struct python *python = state;
+    if (python->layout->entry_mark == ENTRY_SHIM)
+        return false;
+    struct python_code *found = NULL;
+    for (size_t i = 0; i < call->word_count; i++) {
         uint64_t word = call->words[i];
         struct python_code *code = word >= KIB ? python_code_by_bytecode(python, word, call) : NULL;
         if (!code || sampled_offset(call, code, NO_OFFSET) == NO_OFFSET)
             continue;
-        if (*found && *found != code)
-            return 2;
-        *found = code;
+        if (found && found != code)
+            return false;
+        found = code;
     }
-    return *found != NULL;
-}
-
-static bool frame_of_call(void *python, const struct evaluator_call *call, struct frame *frame)
-{
-    struct python_code *code;
-    if (count_codes(python, call, &code) != 1)
-        return false;
-    *frame = frame_at(python, code, sampled_offset(call, code, NO_OFFSET));
-    return true;
-}
-
-static bool is_ambiguous(void *python, const struct evaluator_call *call)
-{
-    struct python_code *code;
-    return count_codes(python, call, &code) > 1;
+    if (found)
+        *frame = frame_at(python, found, sampled_offset(call, found, NO_OFFSET));
+    return found != NULL;
 }
 
 const struct interpreter_ops python_interpreter_ops = {
@@ -139,5 +128,4 @@ const struct interpreter_ops python_interpreter_ops = {
     .confirms = confirms,
     .add_frames = add_frames,
     .frame_of_call = frame_of_call,
-    .is_ambiguous = is_ambiguous,
 };

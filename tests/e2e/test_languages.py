@@ -12,7 +12,7 @@ import pytest
 import pprof
 from harness import (OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, free_port, needs_root, run, started,
                      wait_until)
-from hosts import USER, home_in
+from hosts import USER, as_user, home_in, needs_user_events
 from languages import (LANGUAGES, LUAJIT, NODE, PERL, PHP, PYTHON, RUBY, Judge, assert_right,
                        garble_reads, interpreters, label_of, own_frames, profile_paths, requests_to,
                        script_of, stacks_of, taking_paths)
@@ -92,6 +92,18 @@ def test_at_twice_the_cpus(request, warm_oldflame, language, command):
         for _ in range(2 * os.cpu_count() - 1):
             stack.enter_context(taking_paths(language, *command))
         assert_right(*record_paths(request, warm_oldflame, language, command), language)
+
+
+@needs_user_events
+def test_an_ordinary_users_late_reads_give_python_no_wrong_caller(users_oldflame):
+    with contextlib.ExitStack() as stack:
+        for _ in range(3):
+            process, traces = stack.enter_context(
+                taking_paths(PYTHON, *as_user(), "/usr/bin/python3"))
+        profile = users_oldflame.record("-d", "4s", "-F", 1999, "--symbolize", "remote", "-p",
+                                        process.pid, under=as_user())
+    wrong = profile.where(Judge(PYTHON, traces).is_wrong)
+    assert profile.where(stack="inferred").count > 0 and not wrong.count, stacks_of(wrong, PYTHON)
 
 
 WAITS = {
