@@ -31,7 +31,7 @@ IN_TIME = ["nice", "-n", -15]
 @needs_root
 @pytest.mark.parametrize("hz, period_us, rounds, percent", [
     pytest.param(999, 1e6 / 999, 2500, 100, id="the period of -F", marks=pytest.mark.alone),
-    pytest.param(400, 10000, 900, 40, id="10 ms"),
+    pytest.param(400, 10000, 1500, 40, id="10 ms"),
     pytest.param(19, 1e6, 100, 8, id="1 s", marks=pytest.mark.long),
     pytest.param(99, 1e5, 200, 8, id="100 ms", marks=pytest.mark.long)])
 @pytest.mark.parametrize("mode", ["command", "cgroup", "host"])
