@@ -17,8 +17,8 @@
  * real-time one waits only for the kernel, or for a thread of its own kind. */
 #define LATEST_WAKE (60 * NS_PER_US)
 #define LATEST_REALTIME_WAKE (2 * NS_PER_MS)
-/* How long a reader keeps its CPU while another thread has the lock: three usual turns, within
- * these bounds. Turns are that long only on a slow host whose kernel makes them call the opener. */
+/* How long a reader keeps its CPU while another thread has the lock. Where readers call the opener,
+ * it is three usual turns, within these bounds. */
 #define LEAST_QUEUING (400 * NS_PER_US)
 #define MOST_QUEUING (5 * NS_PER_MS)
 /* How long the holder of the lock waits for another CPU's reader to wake, and then to answer. CPUs
@@ -109,15 +109,15 @@ static void pin(const struct reader *self)
 static bool queue_for_lock(struct reader *self)
 {
     struct readers *readers = self->readers;
-    const int64_t limit =
-        monotonic_ns() + MIN(MAX(3 * LOAD(readers->usual_turn), LEAST_QUEUING), MOST_QUEUING);
+    const int64_t turns = readers->call_opener ? 3 * LOAD(readers->usual_turn) : 0;
+    const int64_t limit = monotonic_ns() + MIN(MAX(turns, LEAST_QUEUING), MOST_QUEUING);
     while (pthread_mutex_trylock(&readers->lock) != 0) {
         if (!has_kept_cpu(self) || LOAD(readers->locking_cpu) == self->cpu ||
             monotonic_ns() > limit)
             return false;
         STORE(self->checks, self->checks + 1);
         /* The holder may be waiting for the opener, and that for this CPU. */
-        if (self->is_realtime)
+        if (self->is_realtime && readers->call_opener)
             sched_yield();
     }
     return true;

@@ -320,6 +320,7 @@ static int run(void *context)
     sampler->access.hangs = job->hangs;
     struct intake *intake = sampler->intake = intake_create(job, &sampler->access);
     sampler->readers = (struct readers){drain_promptly, ask_for_priority, sampler};
+    sampler->readers.call_opener = intake->quirks.has_stale_sp;
     readers_init(&sampler->readers);
     intake->stillness.readers = &sampler->readers;
     intake->rings.time_offset = sampler->clock.own_offset;
