@@ -90,7 +90,7 @@ def test_time_in_system_calls_has_kernel_frames_with_names(out):
 def test_a_stale_stack_pointer_is_mended_or_gives_no_callers(out):
     def in_read(case):
         return profile_of(out, case).where(
-            lambda sample: re.search("zero|clear_user", names := " ".join(sample.names)) and
+            lambda s: re.search("(read|iter)_zero|clear_user", names := " ".join(s.names)) and
             "load_elf_binary" not in names)
 
     def has_callers(sample):
