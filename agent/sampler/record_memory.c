@@ -10,7 +10,7 @@
 
 #define SWEEP_INTERVAL NS_PER_SECOND
 #define LONGEST_CHECK_INTERVAL (40 * NS_PER_MS)
-#define COST_OF_RECORD 300 /* nanoseconds */
+#define COST_OF_RECORD 500 /* nanoseconds */
 #define REMEMBERED_STACKS 64
 /* Samples of one stack that lie more periods apart than this are in different pieces of memory. */
 #define LONGEST_GAP 6

@@ -16,7 +16,7 @@
 #define LONG_WAIT (200 * NS_PER_MS)
 #define LEAST_SEARCH_INTERVAL (10 * NS_PER_SECOND)
 /* In nanoseconds. A switch makes two records. */
-#define COST_OF_RECORD 600
+#define COST_OF_RECORD 1000
 #define COST_OF_READING 60000
 
 enum {

@@ -143,9 +143,27 @@ def on_throughput(folder, rounds):
               f"{statistics.median(noise):.2f}%")
 
 
+def for_each_sample(folder, rounds):
+    """The work has one core and the profiler another, so this is the kernel's part alone."""
+    meter, rate = build(folder / "meter", Path(__file__).with_name("meter.c")), 4999
+    ours = f"{OLDFLAME} record -F {rate} -o /dev/null"
+    profilers = {"oldflame": ours, "oldflame with a copy of 8 KiB": f"{ours} --stack-size 8K",
+                 "perf": f"perf record -e cpu-clock -F {rate} --call-graph dwarf -o {folder}/data"}
+
+    def throughput(profiler):
+        return int(run("taskset", "-c", 0, *profiler.split(), "--", "taskset", "-c", 1, meter, 1000,
+                       env=Oldflame(folder).env))
+
+    for name, profiler in profilers.items():
+        losses = [1 - throughput(profiler) / throughput("env") for _ in range(2 * rounds)]
+        print_row(f"What the target pays for a sample of {name}",
+                  f"{spread([1e6 * loss / rate for loss in losses])} us")
+
+
 def main():
     measures = {measure.__name__: measure for measure in
-                (from_cron, when_saturated, on_throughput, when_idle, at_its_defaults, in_a_crowd)}
+                (from_cron, when_saturated, on_throughput, for_each_sample, when_idle,
+                 at_its_defaults, in_a_crowd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))

@@ -13,6 +13,8 @@ from measuring import measure_profiler, print_header, print_row, spread
 from shipping import fields, message
 
 SECONDS_FIELD = 1001
+# The least that the kernel takes for any event on page faults.
+COUNTING = "perf stat -e page-faults"
 
 
 def rate_of(load, folder, seconds, profiler=("env",)):
@@ -32,7 +34,7 @@ def events(folder, options):
                     "-D_GNU_SOURCE", "-pthread")
     loads = {"switches": (turns_for(100000, program), ["cpu", "off-cpu", "memory", "heap",
                                                        "cpu,off-cpu,memory"]),
-             "page faults": ("faults", ["cpu", "memory"])}
+             "page faults": ("faults", ["cpu", "memory", COUNTING])}
     print_header("At the rates of `run`", "Load", "Each second", "Event", "Ours, % of a core",
                  "The target's loss, %")
     for name, (argument, chosen) in loads.items():
@@ -40,6 +42,7 @@ def events(folder, options):
         for event in chosen:
             profiler = [OLDFLAME, "record", "--event", event, "-o", "/dev/null", "-F",
                         199 if event in ("off-cpu", "memory") else 19, "--"]
+            profiler = COUNTING.split() if event == COUNTING else profiler
             run(*profiler, program, 1, argument, env=Oldflame(folder).env)
             rounds = [(rate_of(load, folder, options.seconds)[0],
                        *rate_of(load, folder, options.seconds, profiler))

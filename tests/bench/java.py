@@ -1,6 +1,7 @@
 """What Java frames cost beside native ones, and how they compare with async-profiler's."""
 
 import argparse
+import itertools
 import re
 import shlex
 import statistics
@@ -9,12 +10,12 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
-from harness import OLDFLAME, Oldflame, build, run
-from jdk import build_programs, is_java, jdk_under_test
+from harness import OLDFLAME, Oldflame, build, free_port
+from jdk import build_programs, from_maven, is_java, jdk_under_test
 from measuring import measure_profiler, print_header, print_row, spread
 from workloads import compiler
 
-PEER_VERSION = "4.1"
+PEER = "tools.profiler:async-profiler:4.1"
 
 
 def cost_of(work, folder, rate, *options):
@@ -56,9 +57,7 @@ def show_costs(jdk, javac, folder, options):
 
 def async_profiler(folder):
     """Its makers' jar on Maven Central holds the agent."""
-    run("mvn", "-q", "dependency:copy", f"-Dartifact=tools.profiler:async-profiler:{PEER_VERSION}",
-        f"-DoutputDirectory={folder}", cwd=folder)
-    with zipfile.ZipFile(folder / f"async-profiler-{PEER_VERSION}.jar") as jar:
+    with zipfile.ZipFile(from_maven(PEER, folder)) as jar:
         return jar.extract("linux-x64/libasyncProfiler.so", folder)
 
 
@@ -80,19 +79,34 @@ def our_methods(profile):
     return counts
 
 
-def show_agreement(javac, folder):
+def web_server(jdk, folder, seconds, flags):
+    """The JDK's own, while wrk asks it for the list of a folder."""
+    (pages := folder / "pages").mkdir(exist_ok=True)
+    for number in range(200):
+        (pages / f"page <{number}> & more.html").touch()
+    port = free_port()
+    server = shlex.join(map(str, [jdk.java, *flags, "-Dsun.net.httpserver.nodelay=true", "-m",
+                                  "jdk.httpserver", "-b", "127.0.0.1", "-p", port, "-d", pages,
+                                  "-o", "none"]))
+    return ["bash", "-c", f"{server} & until : </dev/tcp/127.0.0.1/{port}; do sleep 0.1; done; "
+            f"wrk -t 1 -c 16 -d {seconds} http://127.0.0.1:{port}/ && kill $!; wait"]
+
+
+def show_agreement(jdk, javac, folder, options):
     agent = (f"-agentpath:{async_profiler(folder)}=start,event=cpu,interval=1100us,ann,collapsed,"
              f"file={folder}/collapsed")
-    print_header("javac, under both at once", "Collector", "Our samples", "Whole, %", "Theirs",
+    works = {"javac": lambda flags: [*javac, *(f"-J{flag}" for flag in flags)],
+             "web server": lambda flags: web_server(jdk, folder, options.seconds, flags)}
+    print_header("Under both at once", "Work", "Collector", "Our samples", "Whole, %", "Theirs",
                  "Of their top 20 methods, in ours", "Largest difference, points")
-    for collector in ("G1", "Parallel", "Z"):
-        profile = Oldflame(folder).record("--", *javac, f"-J-XX:+Use{collector}GC", f"-J{agent}",
-                                          timeout=900)
+    for (work, command), collector in itertools.product(works.items(), ("G1", "Parallel", "Z")):
+        profile = Oldflame(folder).record("--", *command([f"-XX:+Use{collector}GC", agent]),
+                                          timeout=900).where(lambda sample: sample.comm != "wrk")
         ours, theirs = our_methods(profile), their_methods(folder / "collapsed")
         tops = [{name for name, _ in counts.most_common(20)} for counts in (ours, theirs)]
         gap, name = max((100 * abs(ours[name] / ours.total() - theirs[name] / theirs.total()), name)
                         for name in tops[0] | tops[1])
-        print_row(collector, ours.total(), f"{100 * profile.share(lambda s: s.whole):.1f}",
+        print_row(work, collector, ours.total(), f"{100 * profile.share(lambda s: s.whole):.1f}",
                   theirs.total(), len(tops[0] & tops[1]), f"{gap:.1f}, `{name}`")
 
 
@@ -104,15 +118,15 @@ def main():
     parser.add_argument("--only", choices=["cost", "agreement"])
     options = parser.parse_args()
     jdk = jdk_under_test()
-    if not jdk.source_zip or jdk.version < 17:
-        parser.error("TEST_JDK must name a JDK of 17 or later that has a src.zip")
+    if not jdk.source_zip or jdk.version < 18:
+        parser.error("TEST_JDK must name a JDK of 18 or later that has a src.zip")
     with tempfile.TemporaryDirectory() as top:
         folder = Path(top)
         javac = jdk.compile_xml_library(folder)
         if options.only != "agreement":
             show_costs(jdk, javac, folder, options)
         if options.only != "cost":
-            show_agreement(javac, folder)
+            show_agreement(jdk, javac, folder, options)
 
 
 if __name__ == "__main__":

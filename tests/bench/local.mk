@@ -23,6 +23,7 @@ bench-replay: tests/bench/replay
 		tests/bench/replay $$cpus $$processes $$((cpus * 4000)) 60 || exit; done; done
 
 bench-java: oldflame$(EXEEXT)
+	cd $(top_srcdir) && . scripts/common.sh && install_packages tests/bench/packages.txt
 	version=openjdk=21; $(PROVIDE) && TEST_JDK=$$home \
 		$(SUITE) $(top_srcdir)/tests/bench/java.py $(BENCH)
 
