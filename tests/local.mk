@@ -59,8 +59,8 @@ check-corpus: all
 	PATH=$$PATH:/usr/sbin $(SUITE) $(top_srcdir)/tests/corpus/corpus.py $(CORPUS_CONDA) $(CORPUS)
 
 check-interop: all
-	@test -n "$$TEST_PYROSCOPE_URL$$TEST_PARCA_URL" || \
-		{ echo "set TEST_PYROSCOPE_URL, TEST_PARCA_URL or both"; exit 1; }
+	@test -n "$$TEST_PYROSCOPE_URL$$TEST_PARCA_URL$$TEST_COLLECTOR" || \
+		{ echo "set TEST_PYROSCOPE_URL, TEST_PARCA_URL or TEST_COLLECTOR"; exit 1; }
 	$(SUITE) -m pytest -rs $(srcdir)/tests/interop
 
 check-long: check
@@ -130,7 +130,7 @@ check-packages: checksums
 	TEST_OLDFLAME=oldflame-portable $(PYTEST) $(srcdir)/tests/install/test_packages.py
 
 # make check-systemd [KERNEL=image]
-check-systemd: deb
+check-systemd: deb rpm
 	cd $(top_srcdir) && . scripts/common.sh && install_packages tests/install/packages.txt
 	TEST_OLDFLAME=oldflame-portable TEST_KERNEL='$(KERNEL)' \
 	    $(PYTEST) $(srcdir)/tests/install/test_systemd.py

@@ -115,8 +115,8 @@ def go_pprof(*arguments, **options):
 
 MAPPING = re.compile(r"(\d+): 0x\w+/0x\w+/0x\w+ (.*) (\S*) ((?:\[[A-Z]{2}\])*)$", re.S)
 LOCATION = re.compile(r" *(\d+): 0x(\w+) (?:M=(\d+) )?(?:\[F\] )?(.*)")
-OLD_LINE = re.compile(r"(.*) (\S*):(\d+) s=\d+(?:\((.*)\))?$")
-NEW_LINE = re.compile(r"(.*) (\S*):(\d+):\d+ s=\d+(?:\((.*)\))?$")
+OLD_LINE = re.compile(r"(.*) (<frozen \S*>|(?<!<frozen )\S*):(\d+) s=\d+(?:\((.*)\))?$")
+NEW_LINE = re.compile(r"(.*) (<frozen \S*>|(?<!<frozen )\S*):(\d+):\d+ s=\d+(?:\((.*)\))?$")
 
 
 def _mappings(text):
