@@ -63,7 +63,7 @@ def finish(process):
 @contextlib.contextmanager
 def task_clock(pid):
     """Yields a function that gives the seconds that the thread has had a CPU since. Unlike its own
-    clock, and like samples, that includes interrupts and what a hypervisor took."""
+    clock, that includes interrupts and what a hypervisor took."""
     software, task_clock, attr_size = 1, 1, 64
     perf_event_open = {"x86_64": 298, "aarch64": 241}[os.uname().machine]
     attr = struct.pack("IIQ48x", software, attr_size, task_clock)

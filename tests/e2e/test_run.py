@@ -49,7 +49,9 @@ def test_windows_have_no_gap_and_no_double_count(oldflame, program):
     history = profiles_in(oldflame.state / "history")
     assert len(history) >= 3
     assert_back_to_back(history)
-    assert pprof.read(*history).cpu_seconds == pytest.approx(spent, rel=0.02)
+    # The thread's own clock, by which it spins, omits what a hypervisor takes. Samples cover that
+    # only where it is less than a period, since the timer then fires once.
+    assert 2.000 * 0.98 <= pprof.read(*history).cpu_seconds <= spent * 1.02
 
 
 @pytest.mark.parametrize("compression", ["zlib", "zlib-gnu"])
