@@ -117,7 +117,7 @@ static bool queue_for_lock(struct reader *self)
             return false;
         STORE(self->checks, self->checks + 1);
         /* The holder may be waiting for the opener, and that for this CPU. */
-        if (self->is_realtime && readers->call_opener)
+        if (self->is_realtime)
             sched_yield();
     }
     return true;

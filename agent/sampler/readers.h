@@ -19,7 +19,7 @@ struct readers {
     void *context;
 
     pthread_mutex_t lock;
-    bool call_opener;   /* in their turns, as where SP is stale */
+    bool call_opener;   /* in most of their turns, as where SP is stale */
     int64_t usual_turn; /* a running mean */
     int locking_cpu;
     const struct reader *draining; /* NULL while the main thread has the lock */

@@ -252,7 +252,7 @@ static void drain_promptly(void *context, bool is_realtime)
     struct sampler *sampler = context;
     struct intake *intake = sampler->intake;
     sampler->wakeup.was_signalled = true;
-    sampler->access.keeps_cpu = is_realtime && intake->quirks.has_stale_sp;
+    sampler->access.keeps_cpu = is_realtime;
     intake_drain_rings(intake);
     sampler->access.keeps_cpu = false;
     if (intake_next_chore(intake) < sampler->due - CHORE_SLACK) {

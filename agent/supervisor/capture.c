@@ -75,10 +75,12 @@ static void on_message(void *context)
         close_fd(&capture->channel);
     } else if (message.kind == SAMPLER_WANTS_OPENER && attached >= 0) {
         replace_opener(capture->shared, &capture->opener, attached, true);
-        /* On these kernels the readers need its answers before they let go of their CPUs. */
-        if (events->quirks.has_stale_sp)
+        if (capture->has_readers)
             priority_raise_opener(capture->opener);
     } else if (message.kind == SAMPLER_WANTS_PRIORITY) {
+        /* Readers wait for its answers with the lock held, so a crowd must not starve it. */
+        capture->has_readers = true;
+        priority_raise_opener(capture->opener);
         priority_raise(capture->sampler, message.tid);
     } else if (message.kind == SAMPLER_WANTS_CUT) {
         capture->is_window_large = true;

@@ -19,6 +19,7 @@ struct capture {
     int channel, uevent_fd;
     int64_t began, began_unix; /* the open window */
     bool is_window_large;
+    bool has_readers;
 };
 
 /* Opens the events, which stay off. `command` and `is_again` are as target_open takes them. */

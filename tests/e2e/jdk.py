@@ -68,6 +68,13 @@ def jdk_under_test():
     return jdk_at(os.environ.get("TEST_JDK") or Path(shutil.which("javac")).resolve().parents[1])
 
 
+def from_maven(artifact, folder):
+    """Copies the jar of GROUP:NAME:VERSION there."""
+    run("mvn", "-q", "dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={folder}",
+        cwd=folder)
+    return folder / "{1}-{2}.jar".format(*artifact.split(":"))
+
+
 def build_programs(jdk, folder):
     run(*jdk.compile_programs(folder))
     return folder

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import pprof
-from harness import OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, run
+from harness import OWN_PID_NAMESPACE, PROGRAMS, build, free_port, needs_root, run
+from jdk import from_maven, jdk_under_test
 from languages import garble_reads
 from symbols import GO_RELEASES
 
@@ -19,12 +20,15 @@ pytestmark = [needs_root,
               pytest.mark.skipif(platform.machine() != "x86_64", reason="read on x86-64 alone")]
 REQUESTS = PROGRAMS / "requests"
 GO_MODULES = ["github.com/grafana/otel-profiling-go@v0.7.0", "go.opentelemetry.io/otel/sdk@v1.48.0"]
+ELASTIC_AGENT = "co.elastic.apm:elastic-apm-agent:1.55.1"
+OPENTELEMETRY_API = [f"io.opentelemetry:opentelemetry-{part}:1.58.0"
+                     for part in ("api", "context", "common")]
 EVERY_GO = [*GO_RELEASES, *sorted(map(str, Path("/usr/lib").glob("go-1.*/bin/go")))]
 
 
 def request_of(sample):
     """Its number, if the whole of that is on the stack."""
-    names = [name.removeprefix("main.") for name in sample.names]
+    names = [name.rpartition(".")[2] for name in sample.names]
     digits = "".join({"zero": "0", "one": "1"}.get(name, "") for name in names)
     return int(digits, 2) if len(digits) == 10 else None
 
@@ -107,9 +111,29 @@ def test_the_thread_context_in_a_program_in_a_container(warm_oldflame, tmp_path)
                     build_requests(tmp_path, "requests/tracer.c"))
 
 
+@pytest.mark.alone
+def test_the_thread_context_of_a_thousand_threads_that_all_want_a_cpu(warm_oldflame, tmp_path):
+    """The first read of each thread needs the opener, which they must not crowd out."""
+    record_requests(warm_oldflame, build_requests(tmp_path, "-DTHREADS=1000", "requests/tracer.c"))
+
+
 def test_the_correlation_record_of_elastic(warm_oldflame, tmp_path):
     record_requests(warm_oldflame, build_requests(tmp_path), build_tracer(
         tmp_path / "elastic-jvmti-linux-x64-1f.so", "-mtls-dialect=gnu2 -DELASTIC"))
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("mvn"), reason="needs Maven")
+def test_the_java_agent_of_elastic(warm_oldflame, tmp_path):
+    jdk = jdk_under_test()
+    classes = ":".join(map(str, [tmp_path, *(from_maven(it, tmp_path) for it in OPENTELEMETRY_API)]))
+    run(jdk.javac, "-cp", classes, "-d", tmp_path, REQUESTS / "Requests.java")
+    # It is to call no server, and look for no cloud.
+    settings = ["universal_profiling_integration_enabled=true", "disable_send=true",
+                "central_config=false", "cloud_provider=NONE", "log_level=OFF",
+                f"server_url=http://127.0.0.1:{free_port()}"]
+    record_requests(warm_oldflame, jdk.java, f"-javaagent:{from_maven(ELASTIC_AGENT, tmp_path)}",
+                    *(f"-Delastic.apm.{it}" for it in settings), "-cp", classes, "Requests")
 
 
 @pytest.mark.parametrize("publisher", ["go", "tracer"])

@@ -1,4 +1,4 @@
-/* requests [TRACER]: does as main.go, on eight threads, with a tracer that it loads or has built
+/* requests [TRACER]: does as main.go, on THREADS threads, with a tracer that it loads or has built
  * in. It publishes an empty process context. */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -15,10 +15,14 @@
 enum {
     REQUESTS = 1000,
     BITS = 10,
-    THREADS = 8,
 };
 
+#ifndef THREADS
+#define THREADS 8
+#endif
+
 static void (*set_span)(unsigned span);
+static pthread_barrier_t all_together;
 
 static OWN_FRAME void work(long microseconds)
 {
@@ -61,13 +65,15 @@ static OWN_FRAME void untraced(long microseconds)
 
 static void *serve(void *first)
 {
-    untraced(5000);
+    pthread_barrier_wait(&all_together);
+    untraced(40000 / THREADS);
     for (unsigned turn = *(unsigned *)first; turn < 4 * REQUESTS; turn += THREADS) {
         set_span(turn % REQUESTS + 1);
         spell(turn % REQUESTS, BITS);
         set_span(0);
         untraced(50);
     }
+    pthread_barrier_wait(&all_together);
     return NULL;
 }
 
@@ -91,6 +97,7 @@ int main(int argc, char **argv)
     if (argc < 2 || !strstr(argv[1], "elastic"))
         publish_context();
     untraced(200000);
+    pthread_barrier_init(&all_together, NULL, THREADS);
     pthread_t threads[THREADS];
     unsigned firsts[THREADS];
     for (unsigned i = 0; i < THREADS; i++) {
