@@ -231,14 +231,19 @@ static void consider_cut(struct sampler *sampler)
     channel_send(sampler->job.channel, &message, sizeof message, -1);
 }
 
+/* Each sample is cut short until we have read the gap, and gaps come in company. */
+static int64_t latency_for_gaps(const struct sampler *sampler, int64_t since_expected)
+{
+    return sampler->job.drains_promptly ? MAX(CHASE_LATENCY, since_expected / LATENCIES_SINCE_GAP)
+                                        : sampler->job.drain_interval;
+}
+
 static int64_t next_drain(struct sampler *sampler)
 {
     const struct tracker *tracker = &sampler->intake->tracker;
     int64_t latency = tracker->opens_eagerly ? CHASE_LATENCY : sampler->job.drain_interval;
-    /* Each sample is cut short until we have read the gap, and gaps come in company. */
-    int64_t since_gap = tracker->now - sampler->intake->stack_gaps.expected_until;
-    if (sampler->job.drains_promptly)
-        latency = MIN(latency, MAX(CHASE_LATENCY, since_gap / LATENCIES_SINCE_GAP));
+    int64_t since_gap = tracker->now - sampler->intake->stack_gaps.gaps_until;
+    latency = MIN(latency, latency_for_gaps(sampler, since_gap));
     /* Early enough that a delay of twice the pause loses nothing. */
     if (sampler->job.events->items[0].kind != EVENT_HEAP)
         latency = MIN(latency, events_time_to_fill(sampler->job.events->items) / 3);
@@ -284,10 +289,19 @@ static void sleep_until_due(struct sampler *sampler, bool is_busy)
     struct pollfd *watched = sampler->watched.items;
     size_t unwatched = sampler->wakeup.is_on ? sampler->waking_rings : 0;
     nfds_t count = is_busy ? FIRST_RING : sampler->watched.count - unwatched;
-    int timeout = poll_timeout_until(sampler->due = next_drain(sampler));
-    readers_unlock(&sampler->readers);
-    poll(watched, count, timeout);
-    readers_lock(&sampler->readers);
+    struct stack_gaps *gaps = &sampler->intake->stack_gaps;
+    const int64_t due = sampler->due = next_drain(sampler);
+    for (;;) {
+        const int64_t now = monotonic_ns();
+        const int64_t next_look = now + latency_for_gaps(sampler, now - gaps->starts_until);
+        const bool looks = gaps->programs_seen && next_look < due;
+        readers_unlock(&sampler->readers);
+        int ready = poll(watched, count, poll_timeout_until(looks ? next_look : due));
+        readers_lock(&sampler->readers);
+        if (ready != 0 || !looks)
+            break;
+        stack_gaps_catch_starts(gaps, &sampler->intake->rings, next_look);
+    }
     if (watched[READERS_CALL].revents)
         eventfd_read(watched[READERS_CALL].fd, &(eventfd_t){0});
 }

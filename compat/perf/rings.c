@@ -173,18 +173,32 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
     return fullest;
 }
 
-void rings_look_ahead(const struct rings *rings, record_handler *handle, void *context)
+/* Returns how far it got. */
+static uint64_t show_side_band(const struct rings *rings, const struct ring *ring, uint64_t at,
+                               record_handler *handle, void *context)
 {
     uint64_t room[(PATH_MAX + 256) / WORD];
-    ARRAY_EACH (ring, rings->all) {
-        uint64_t head = read_head(ring);
-        const struct perf_event_header *header;
-        struct perf_record record;
-        for (uint64_t at = ring->tail; (header = header_at(ring, at, head)); at += header->size)
-            if (header->type != PERF_RECORD_SAMPLE && header->size <= sizeof room &&
-                parse_at(rings, ring, header, room, &record))
-                handle(context, &record);
-    }
+    const uint64_t head = read_head(ring);
+    struct perf_record record;
+    for (const struct perf_event_header *header; (header = header_at(ring, at, head));
+         at += header->size)
+        if (header->type != PERF_RECORD_SAMPLE && header->size <= sizeof room &&
+            parse_at(rings, ring, header, room, &record))
+            handle(context, &record);
+    return at;
+}
+
+void rings_look_ahead(const struct rings *rings, record_handler *handle, void *context)
+{
+    ARRAY_EACH (ring, rings->all)
+        show_side_band(rings, ring, ring->tail, handle, context);
+}
+
+void rings_preview(struct rings *rings, record_handler *handle, void *context)
+{
+    ARRAY_EACH (ring, rings->all)
+        ring->previewed =
+            show_side_band(rings, ring, MAX(ring->previewed, ring->tail), handle, context);
 }
 
 bool rings_peek_sample(const struct rings *rings, const struct ring *ring,

@@ -11,6 +11,7 @@ struct ring {
     uint64_t tail;
     uint64_t due, visible; /* the head at the first and the second look of a drain */
     uint64_t next_time;
+    uint64_t previewed;
     const struct perf_event_attr *attr; /* of the events that write to it */
     int cpu;
     bool may_overflow; /* its losses are not passed on */
@@ -41,6 +42,8 @@ uint64_t rings_drain(struct rings *rings, record_handler *handle, void *context)
 /* Shows the records other than samples that are yet to be handled, in no order. A handler of
  * rings_drain may call it. */
 void rings_look_ahead(const struct rings *rings, record_handler *handle, void *context);
+/* The same, but shows each only once. */
+void rings_preview(struct rings *rings, record_handler *handle, void *context);
 /* Whether the ring's next record is a sample. If so gives its task, time and `addr`, and no more.
  * Its events must have PERF_SAMPLE_ADDR. */
 bool rings_peek_sample(const struct rings *rings, const struct ring *ring,
