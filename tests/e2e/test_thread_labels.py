@@ -126,7 +126,8 @@ def test_the_correlation_record_of_elastic(warm_oldflame, tmp_path):
 @pytest.mark.skipif(not shutil.which("mvn"), reason="needs Maven")
 def test_the_java_agent_of_elastic(warm_oldflame, tmp_path):
     jdk = jdk_under_test()
-    classes = ":".join(map(str, [tmp_path, *(from_maven(it, tmp_path) for it in OPENTELEMETRY_API)]))
+    jars = [from_maven(it, tmp_path) for it in OPENTELEMETRY_API]
+    classes = ":".join(map(str, [tmp_path, *jars]))
     run(jdk.javac, "-cp", classes, "-d", tmp_path, REQUESTS / "Requests.java")
     # It is to call no server, and look for no cloud.
     settings = ["universal_profiling_integration_enabled=true", "disable_send=true",

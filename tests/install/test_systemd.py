@@ -1,4 +1,4 @@
-"""The .deb's whole life under a real systemd and cron, in a guest with a minimal Debian."""
+"""Each package's whole life under a real systemd and cron, in a guest with a minimal Debian."""
 
 import gzip
 import os
@@ -29,13 +29,16 @@ After=basic.target
 [Service]
 WorkingDirectory=/out
 ExecStart=/bin/sh -c 'timeout 500 sh -ex /out/script >script.log 2>&1; echo $$? >script.status; \\
-    journalctl -u "oldflame*" >journal; dmesg -n 1; rm -f *.deb chain; \\
+    journalctl -u "oldflame*" >journal; dmesg -n 1; rm -f package.* chain; \\
     (echo results-begin; tar -c . | base64; echo results-end) >/dev/console; sleep 60'
 """
+TOOLS = {"deb": "install='dpkg -i package.deb' upgrade=$install remove='dpkg --purge oldflame'",
+         "rpm": "rpm='rpm --force-debian --nodeps'; install=\"$rpm -i package.rpm\" "
+                "upgrade=\"$rpm --reinstall package.rpm\" remove=\"$rpm -e oldflame\""}
 SCRIPT = """
 await() { timeout 120 sh -c "until $1; do sleep 0.5; done"; }
 main_pid() { systemctl show -p MainPID --value oldflame; }
-dpkg -i oldflame.deb
+$install
 test "$(systemctl is-active oldflame)" = inactive
 ./chain 10000000 &
 # Under emulation, a window is too short for the first naming.
@@ -53,7 +56,7 @@ systemctl reload oldflame
 await "oldflame report --where stage=reloaded -o reloaded.pb.gz"
 test "$(main_pid)" = "$first"
 ps -e -o user=,comm= >processes
-dpkg -i oldflame.deb
+$upgrade
 test "$(main_pid)" != "$first"
 systemctl is-active oldflame
 oldflame report --where host=db1 -o released.pb.gz
@@ -85,7 +88,7 @@ rm /etc/cron.d/oldflame
 
 kill $!
 systemctl enable --now oldflame
-dpkg --purge oldflame
+$remove
 ps -e -o stat=,comm= >left
 find /etc/systemd /usr/bin /usr/lib/systemd /var/lib -maxdepth 3 -name 'oldflame*' ! -name '*.d' \\
     ! -path '/var/lib/systemd/*' >>left
@@ -93,22 +96,23 @@ find /etc/systemd /usr/bin /usr/lib/systemd /var/lib -maxdepth 3 -name 'oldflame
 
 
 def debian():
-    archive = CACHE / "debian-with-systemd.tar"
+    archive = CACHE / "debian-with-systemd-and-rpm.tar"
     if not archive.exists():
         if not shutil.which("debootstrap"):
             pytest.skip("needs debootstrap")
         root = guest.new_folder()
-        run("debootstrap", "--variant=minbase", "--include=systemd,cron,procps", "bookworm", root,
-            timeout=1800)
+        run("debootstrap", "--variant=minbase", "--include=systemd,cron,procps,rpm", "bookworm",
+            root, timeout=1800)
         run("tar", "-c", "-f", archive, "-C", root, "--exclude=./var/cache/apt",
             "--exclude=./var/lib/apt", "--exclude=./usr/share/locale", "--exclude=./dev/*", ".")
     return archive
 
 
-@pytest.fixture(scope="module")
-def out():
-    files = {"/extra/out/script": SCRIPT, "/extra/etc/systemd/system/test.service": UNIT,
-             "/extra/out/oldflame.deb": package("deb"), "/debian.tar": debian(), "/init": INIT,
+@pytest.fixture(scope="module", params=TOOLS)
+def out(request):
+    files = {"/extra/out/script": TOOLS[request.param] + SCRIPT, "/init": INIT,
+             "/extra/etc/systemd/system/test.service": UNIT, "/debian.tar": debian(),
+             f"/extra/out/package.{request.param}": package(request.param),
              "/extra/out/chain": build(guest.new_folder() / "chain", "chain.c"),
              **{f"/extra/out/released/{path.relative_to(RELEASED)}": path
                 for path in RELEASED.glob("*/*")}}
@@ -119,7 +123,9 @@ def test_every_step_succeeds(out):
     assert (out / "script.status").read_text() == "0\n", (
         (out / "script.log").read_text()[-3000:] + (out / "journal").read_text()[-3000:])
     assert re.search(r"^oldflame +oldflame-sample", (out / "processes").read_text(), re.M)
-    assert not re.search(r"^[^Z].*oldflame", (out / "left").read_text(), re.M)
+    # rpm has no purge, and leaves the history and the spool.
+    kept = [] if "dpkg" in (out / "script").read_text() else ["/var/lib/oldflame"]
+    assert re.findall(r"^[^Z].*oldflame.*", (out / "left").read_text(), re.M) == kept
     assert "frequency" in (out / "journal").read_text()
 
 
