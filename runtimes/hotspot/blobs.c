@@ -140,6 +140,7 @@ static void describe_method(const struct jvm_layout *layout, const struct remote
     blob->method = field_u64(header, layout->nmethod.method);
     blob->frame_complete =
         blob->code + (uint64_t)(int16_t)field_u16(header, layout->blob.frame_complete);
+    blob->stubs = blob->start + field_u32(header, layout->nmethod.stubs);
     blob->deopt_handlers[0] = place_in(layout, blob, header, layout->nmethod.deopt_handler);
     blob->deopt_handlers[1] = place_in(layout, blob, header, layout->nmethod.deopt_handle_handler);
     blob->original_pc = field_u32(header, layout->nmethod.original_pc);

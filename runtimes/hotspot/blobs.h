@@ -22,7 +22,7 @@ struct code_blob {
     bool deoptimizes; /* it replaces a compiled frame with interpreted ones */
 
     /* Of a method. All but `original_pc` are addresses. */
-    uint64_t method, frame_complete, deopt_handlers[2];
+    uint64_t method, frame_complete, stubs, deopt_handlers[2];
     uint64_t metadata, scopes, pc_descs, pc_descs_end;
     /* From JDK 23 some of those lie outside the code heap. Our copy has them after the blob's end,
      * and the addresses above are then of that. */

@@ -76,6 +76,7 @@ static const struct wanted_entry {
     ENTRY(nmethod.deopt_handle_handler, "CompiledMethod::_deopt_mh_handler_begin", .first = 11,
           .last = 22),
     ENTRY(nmethod.deopt_handle_handler, "nmethod::_deopt_mh_handler_offset", .first = 23),
+    ENTRY(nmethod.stubs, "nmethod::_stub_offset"),
     ENTRY(nmethod.original_pc, "nmethod::_orig_pc_offset"),
     ENTRY(nmethod.metadata, "nmethod::_metadata_offset", .last = 24),
     ENTRY(nmethod.immutable_data, "nmethod::_immutable_data", .first = 23),

@@ -31,7 +31,7 @@ struct jvm_layout {
     } blob;
     struct {
         uint64_t type_size, method, compile_id, deopt_handler, deopt_handle_handler, original_pc;
-        uint64_t metadata, scopes, pc_descs, pc_descs_end, immutable_data, immutable_size;
+        uint64_t metadata, scopes, pc_descs, pc_descs_end, immutable_data, immutable_size, stubs;
     } nmethod;
     struct {
         uint64_t type_size, pc, scope;

@@ -5,6 +5,7 @@
 /* A register further above SP than this holds something else. */
 #define MAX_STUB_FRAME_SIZE (16 * KIB)
 #define MAX_JAVA_FRAME_SIZE (2 * MIB)
+#define CALLERS_TO_CONFIRM_STUB 3
 
 /* The frame of Continuation.enterSpecial begins with a ContinuationEntry: see
  * share/runtime/continuationEntry.hpp. Below it lie the resumed frame's arguments. */
@@ -119,17 +120,20 @@ static uint64_t sp_at_barrier(struct jvm *jvm, const struct memory *stack,
     return site && site->blob->kind == BLOB_STUBS ? to.registers.value[jvm->layout.machine->sp] : 0;
 }
 
-/* Stacks are full of old return addresses, so a guess must also lead to the caller's caller. */
-static bool has_caller(struct jvm *jvm, const struct memory *stack,
-                       const struct java_position *from)
+static bool has_callers(struct jvm *jvm, const struct memory *stack,
+                        const struct java_position *from, int count)
 {
     const struct activation *activation = &from->activation;
     struct java_position caller = {0};
     if (activation->is_unrecognized)
         return false;
-    for (size_t i = 0; i < activation->exits.count; i++)
-        if (try_exit(jvm, stack, from, &activation->exits.items[i], &caller) != NOT_FOUND)
+    for (size_t i = 0; i < activation->exits.count; i++) {
+        enum search_result outcome =
+            try_exit(jvm, stack, from, &activation->exits.items[i], &caller);
+        if (outcome == BEYOND_COPY ||
+            (outcome == FOUND && (count == 1 || has_callers(jvm, stack, &caller, count - 1))))
             return true;
+    }
     return activation->kind == ACTIVATION_NATIVE || sp_at_barrier(jvm, stack, from);
 }
 
@@ -138,11 +142,15 @@ static enum search_result find_caller(struct jvm *jvm, const struct memory *stac
                                       struct java_position *caller)
 {
     const struct activation *activation = &from->activation;
+    /* Stacks are full of old return addresses, so a guess must also lead to the caller's caller.
+     * A stub has many exits to try, and so more ways to do that by chance. */
+    const int further = activation->kind == ACTIVATION_STUB ? CALLERS_TO_CONFIRM_STUB : 1;
     enum search_result first = NOT_FOUND;
     for (size_t i = 0; i < activation->exits.count; i++) {
         enum search_result outcome =
             try_exit(jvm, stack, from, &activation->exits.items[i], caller);
-        if (outcome == FOUND && (activation->is_certain || has_caller(jvm, stack, caller)))
+        if (outcome == FOUND &&
+            (activation->is_certain || has_callers(jvm, stack, caller, further)))
             return FOUND;
         if (i == 0 && outcome == BEYOND_COPY)
             first = outcome;
@@ -198,6 +206,15 @@ static void add_frames(const struct jvm *jvm, const struct activation *activatio
     for (size_t i = 0; i < inlined && walk->count + 1 < MAX_FRAMES; i++)
         walk->frames[walk->count++] = jvm->sites.frames.items[site->first_frame + i];
     walk->frames[walk->count++] = activation->frame;
+}
+
+/* Compiled code calls an interpreted method through a stub at the end of its own nmethod: see
+ * CompiledStaticCall::emit_to_interp_stub. That is a part of the call, and no call of itself. */
+static bool is_in_stub_of(const struct activation *activation, const struct activation *caller)
+{
+    return activation->kind == ACTIVATION_COMPILED && caller->kind == ACTIVATION_COMPILED &&
+           !activation->site.is_return_address && activation->site.blob == caller->site.blob &&
+           activation->site.pc >= activation->site.blob->stubs;
 }
 
 static bool is_of_continuation(struct jvm *jvm, uint64_t address)
@@ -336,7 +353,8 @@ enum generated_step jvm_walk(struct jvm *jvm, const struct memory *stack, struct
         if (outcome == FOUND && has_site(activation) && !was_there(jvm, &activation->site) &&
             !caller_confirms(jvm, &activation->site, &caller->activation))
             outcome = NOT_FOUND;
-        add_frames(jvm, activation, outcome != BEYOND_COPY, walk);
+        if (outcome != FOUND || !is_in_stub_of(activation, &caller->activation))
+            add_frames(jvm, activation, outcome != BEYOND_COPY, walk);
         if (outcome == NOT_FOUND && pass_barrier(jvm, stack, here, caller, walk))
             outcome = FOUND;
         if (outcome != FOUND)

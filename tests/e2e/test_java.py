@@ -96,6 +96,8 @@ def test_every_kind_of_frame(warm_oldflame, java, jdk):
         assert_has(profile, rf"demo.Cases\${method}", "demo.Cases.dispatch")
     assert_has(profile, "I2C/C2I adapters", "demo.Cases.adapters")
     assert_has(profile, "I2C/C2I adapters", "demo.Cases.interpreted", "demo.Cases.adapters")
+    # It calls the interpreted method through a stub that lies in its own code.
+    assert not profile.where(lambda sample: sample.names.count("demo.Cases.adapters") > 1).count
     # Later JDKs export the addresses of few intrinsics.
     assert_has(under(profile, "intrinsics"), "updateBytesCRC32" if jdk.version < 23
                else "StubRoutines.*")
@@ -243,5 +245,5 @@ def test_javac_on_a_large_tree(warm_oldflame, jdk, tmp_path, flags):
     print(f"JDK {jdk.version}: {profile.share(lambda s: s.whole):.2%} of {profile.count} whole, "
           f"{with_java.share(lambda s: s.whole):.2%} of {with_java.count} with Java; "
           f"{sum(wrong.values())} of {checked} calls are not in the source {wrong.most_common(8)}")
-    assert sum(wrong.values()) <= checked / 2000
+    assert sum(wrong.values()) <= checked / 200_000
     assert with_java.share(lambda sample: sample.whole) >= 0.95, with_java.describe()

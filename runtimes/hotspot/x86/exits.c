@@ -83,7 +83,11 @@ struct frame_exit exit_of_adapter(const struct memory *code, uint64_t pc)
     bool is_placed = false;
     for (int count = 0; count < MAX_ADAPTER_INSTRUCTIONS; count++) {
         struct instruction it = instruction_at(code, pc);
-        if (it.flow >= FLOW_JUMPS)
+        /* A check of the receiver or of its class comes first, and ends in a jump to the runtime.
+         * R13 is then still that of some earlier call. */
+        if (it.flow == FLOW_JUMPS)
+            return exit;
+        if (it.flow > FLOW_JUMPS)
             break;
         if (code_starts_with(code, pc, COPY_R13_TO_SP))
             return (struct frame_exit){.base = R13, .top = WORD_SIZE};
