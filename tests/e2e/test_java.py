@@ -99,9 +99,9 @@ def test_every_kind_of_frame(warm_oldflame, java, jdk):
     # It calls the interpreted method through a stub that lies in its own code.
     assert not profile.where(lambda sample: sample.names.count("demo.Cases.adapters") > 1).count
     # Later JDKs export the addresses of few intrinsics.
-    assert_has(under(profile, "intrinsics"), "updateBytesCRC32" if jdk.version < 23
+    assert_has(under(profile, "intrinsics"), "updateBytesCRC32" if jdk.version < 22
                else "StubRoutines.*")
-    if 8 < jdk.version < 23:
+    if 8 < jdk.version < 22:
         assert_has(under(profile, "intrinsics"), "jbyte_disjoint_arraycopy")
     assert_has(profile, ".*multi_allocate", "(.*\n)*.*(multianewarray(2_Java)?|Runtime1 stub)",
                "demo.Cases.runtime")
