@@ -209,7 +209,11 @@ void *note_allocation(void *memory, size_t size)
     int64_t now = monotonic_ns();
     if (!strata.random)
         strata.random = (uint64_t)now ^ (uintptr_t)&strata;
+    const uint64_t stratum = strata.length;
     uint64_t bytes = pass_strata(size, now);
+    /* One that holds a whole stratum is drawn for sure, and so needs no estimate. */
+    if (bytes && size / 2 >= MAX(stratum, strata.length))
+        bytes = size;
     if (bytes)
         take_sample(memory, size, bytes, now);
     errno = saved_errno;

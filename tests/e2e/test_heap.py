@@ -70,7 +70,7 @@ def test_the_other_calls(warm_oldflame, program):
     assert profile.total("inuse_space", "aligns") == near(40 * MB)
     assert profile.total("inuse_objects", "aligns") == near(30000)
     assert profile.total("alloc_space", "grows_a_buffer") == near(820 * MB)
-    assert profile.total("inuse_space", "grows_a_buffer") == near(40 * MB)
+    assert profile.total("inuse_space", "grows_a_buffer") == 40 * MB
 
 
 def assert_news_count_once(profile):
