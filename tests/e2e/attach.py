@@ -14,7 +14,8 @@ from harness import started, wait_until
 def children_of(pid):
     """By name. A process that has just gone has none."""
     found = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    # A pattern that named the file would raise an error for a process that ends meanwhile.
+    for stat in (folder / "stat" for folder in Path("/proc").glob("[0-9]*")):
         with contextlib.suppress(OSError):
             head, tail = stat.read_text(errors="replace").rsplit(") ", 1)
             if int(tail.split()[1]) == pid and tail[0] != "Z":
