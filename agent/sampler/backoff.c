@@ -6,7 +6,7 @@
 #include "compat/random.h"
 
 #define DEFAULT_SHARE_OF_EACH_CPU 0.01
-#define TIME_SAVED_UP (2 * NS_PER_SECOND)
+#define TIME_SAVED_UP (4 * NS_PER_SECOND)
 #define SHORTEST_SLICE (5 * NS_PER_MS)
 /* Of a pause and its end: the messages, and the calls for each event. */
 #define COST_OF_PAUSE 50000
