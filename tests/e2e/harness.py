@@ -15,6 +15,7 @@ import pprof
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 OLDFLAME = Path(os.environ.get("TEST_OLDFLAME", ROOT / "oldflame")).resolve()
+IS_SANITIZED = OLDFLAME.exists() and b"__asan_init" in OLDFLAME.read_bytes()
 
 NO_FRAME_POINTERS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"]
 # Whole-host captures run in here, so that they read no process but the test's own.

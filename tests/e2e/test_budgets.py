@@ -10,11 +10,11 @@ import pytest
 
 import pprof
 from attach import await_sampling, children_of, release, steered
-from harness import OLDFLAME, needs_root, wait_until
+from harness import IS_SANITIZED, needs_root, wait_until
 from shipping import read_metrics, stored
 
 pytestmark = needs_root
-needs_plain_build = pytest.mark.skipif(b"__asan_init" in OLDFLAME.read_bytes(),
+needs_plain_build = pytest.mark.skipif(IS_SANITIZED,
                                        reason="the sanitizers alone would use up the budget")
 STEP = re.compile(r"oldflame: (.*), at .*: going on at (\d+) Hz with at most (\d+) KiB")
 

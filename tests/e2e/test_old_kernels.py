@@ -63,7 +63,8 @@ def test_with_a_stale_sp_the_caller_is_searched_for(mode, remedy, oldflame, pret
     without_priority = ["prlimit", "--rtprio=0", "setpriv", "--bounding-set=-sys_nice"]
     profile, stderr = record(oldflame, "--syscall-stacks", mode, "--", places, "system_calls", 100,
                              under=without_priority if remedy else [])
-    calls = profile.where(lambda sample: sample.frames[0].in_kernel and "read" in sample.names)
+    # An interrupt of read's own code is in the kernel too, but has a true SP.
+    calls = profile.where(lambda sample: {"read", "do_syscall_64"} <= set(sample.names))
     assert calls.count > 50
     assert calls.share(lambda s: s.whole and s.has_chain("system_calls", "outer", "main") and
                        s.labels.get("stack") == "inferred") == 1

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import pprof
-from harness import OLDFLAME, build, run
+from harness import IS_SANITIZED, build, run
 from symbols import (FULL_CHAIN, SYMBOL_CHAIN, address_of, assert_chain, build_id, build_named,
                      by_build_id, name_addresses, naming_tally, split_off, write_addresses)
 
@@ -117,7 +117,7 @@ def build_with_bloated_dwarf(folder):
 
 
 def test_past_the_memory_cap_a_file_steps_down_to_its_symbols(oldflame, tmp_path):
-    if b"__asan_init" in OLDFLAME.read_bytes():
+    if IS_SANITIZED:
         pytest.skip("the sanitizers need unlimited address space")
     program = build_with_bloated_dwarf(tmp_path)
     profile, tally, said = record(oldflame, "--symbolize-memory", "96M", "--", program)
