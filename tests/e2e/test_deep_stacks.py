@@ -3,7 +3,7 @@
 import pytest
 
 from faults import preload
-from harness import build, needs_root
+from harness import build, end_here_if_sanitized, needs_root
 from stack_cases import FRAME_POINTERS
 
 
@@ -53,8 +53,9 @@ def test_a_reader_completes_any_shape_at_any_pace(shape, kib, turn_ms, second_tu
     profile = record(warm_oldflame, program("deep"), shape, kib, turn_ms, total_ms, second_turn_ms,
                      frequency=499)
     read = profile.where(lambda sample: sample.whole and not is_inferred(sample))
-    assert read.count >= 0.95 * profile.count, (read.count, profile.count)
     assert read.share(is_wrong) == 0
+    end_here_if_sanitized()
+    assert read.count >= 0.95 * profile.count, (read.count, profile.count)
 
 
 # At the highest rate, a cost for each sample would starve the looks of their time.
