@@ -123,18 +123,19 @@ static uint64_t sp_at_barrier(struct jvm *jvm, const struct memory *stack,
 static bool has_callers(struct jvm *jvm, const struct memory *stack,
                         const struct java_position *from, int count)
 {
-    const struct activation *activation = &from->activation;
-    struct java_position caller = {0};
-    if (activation->is_unrecognized)
-        return false;
-    for (size_t i = 0; i < activation->exits.count; i++) {
-        enum search_result outcome =
-            try_exit(jvm, stack, from, &activation->exits.items[i], &caller);
-        if (outcome == BEYOND_COPY ||
-            (outcome == FOUND && (count == 1 || has_callers(jvm, stack, &caller, count - 1))))
-            return true;
+    struct java_position both[2] = {{.at.machine = NULL}};
+    for (; count > 0; from = &both[count-- % 2]) {
+        const struct activation *activation = &from->activation;
+        if (activation->is_unrecognized)
+            return false;
+        enum search_result outcome = NOT_FOUND;
+        for (size_t i = 0; i < activation->exits.count && outcome == NOT_FOUND; i++)
+            outcome = try_exit(jvm, stack, from, &activation->exits.items[i], &both[count % 2]);
+        if (outcome != FOUND)
+            return outcome == BEYOND_COPY || activation->kind == ACTIVATION_NATIVE ||
+                   sp_at_barrier(jvm, stack, from);
     }
-    return activation->kind == ACTIVATION_NATIVE || sp_at_barrier(jvm, stack, from);
+    return true;
 }
 
 static enum search_result find_caller(struct jvm *jvm, const struct memory *stack,
