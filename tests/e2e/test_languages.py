@@ -154,7 +154,7 @@ def test_under_any_name_in_a_container(warm_oldflame, tmp_path, language, comman
     script = (f"mount --bind {command[0].resolve()} {program}; "
               f"{program} {script_of(language)} >out & "
               'until grep -q "^$" out; do sleep 0.05; done; "$@" doctor >said; '
-              '"$@" record -F 499 -d 1s '
+              '"$@" record -F 499 -d 3s '
               f"--symbolize remote -o {warm_oldflame.output}")
     done = warm_oldflame(under=[*OWN_PID_NAMESPACE, "sh", "-c", script, "-"])
     assert done.returncode == 0, done.stderr

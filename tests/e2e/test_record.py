@@ -204,13 +204,13 @@ def test_losses_are_counted_and_mappings_repaired(goes_on, warm_oldflame, progra
 def test_a_signal_ends_the_capture_and_keeps_it(stop, warm_oldflame, program):
     with steered(program("lives"), "waits_then_loads", 200, "libm.so.6") as target:
         with warm_oldflame.start("record", "-d", "1h", "-p", f"{target.pid},{os.getpid()}",
-                                 "-o", warm_oldflame.output) as agent:
+                                 "-F", 999, "-o", warm_oldflame.output) as agent:
             await_sampling(agent)
             release(target)
             target.wait()
             os.killpg(agent.pid, stop)  # as a terminal or systemd does: to the workers too
             assert agent.wait(timeout=60) == 0
-    assert pprof.read(warm_oldflame.output).where(lambda s: "spin" in s.names).count >= 15
+    assert pprof.read(warm_oldflame.output).where(lambda s: "spin" in s.names).count >= 150
 
 
 def test_a_terminal_gets_progress_and_a_summary(warm_oldflame, program):

@@ -114,8 +114,10 @@ def test_a_reused_pid_gets_nothing_of_its_last_holder(warm_oldflame, tmp_path):
     profile = warm_oldflame.record(
         "--", "sh", "-c", f"for i in 1 2 3 4 5; do {again}; {left} 30; {again}; {rite} 30; done",
         under=OWN_PID_NAMESPACE)
+    # A worker of oldflame's that starts at the wrong moment takes that number for good.
+    reused = max(map(str, range(500, 510)), key=lambda pid: profile.where(pid=pid).count)
     for name in names:
-        own = profile.where(comm=name, pid="500")
+        own = profile.where(comm=name, pid=reused)
         assert own.count > 100
         assert own.share(lambda sample: sample.has_chain(name, *CHAIN[1:])) >= 0.9
         assert own.share(lambda sample: len(set(names) & set(sample.names) - {name})) == 0
