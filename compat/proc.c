@@ -131,6 +131,27 @@ bool proc_read_process_stat(int proc_fd, pid_t pid, struct task_stat *stat)
     return read_stat_at(proc_fd, path, stat);
 }
 
+struct host_time proc_read_host_time(int proc_fd)
+{
+    /* Fields of /proc/stat. Those after STEAL are parts of earlier ones. */
+    enum {
+        IDLE = 3,
+        IOWAIT,
+        STEAL = 7
+    };
+    struct host_time time = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    if (!read_file(proc_fd, "stat", 16 * MIB, &text) || text.size <= strlen("cpu"))
+        return time;
+    char *at = text.data + strlen("cpu");
+    for (int field = 0; field <= STEAL; field++) {
+        double ticks = strtod(at, &at);
+        *(field == IDLE ? &time.idle : field == IOWAIT ? &time.iowait : &time.busy) += ticks;
+        time.steal = ticks;
+    }
+    return time;
+}
+
 static long last_number_on_line(const char *status, const char *heading)
 {
     const char *at = strstr(status, heading);

@@ -36,6 +36,15 @@ bool proc_read_stat(int proc_fd, pid_t tid, struct task_stat *stat);
 /* Adds up all threads, which takes longer. */
 bool proc_read_process_stat(int proc_fd, pid_t pid, struct task_stat *stat);
 
+/* Of all CPUs since boot, in clock ticks. */
+struct host_time {
+    double busy, idle, iowait;
+    double steal; /* the part of `busy` in which a hypervisor ran something else */
+};
+
+/* All 0 if it cannot be read. */
+struct host_time proc_read_host_time(int proc_fd);
+
 /* Where a blocked thread stands, as far as we may know. */
 struct task_wait {
     uint64_t sp, pc;             /* in user mode, or 0 */

@@ -58,6 +58,7 @@ void cpu_time_begin(struct cpu_time *time, const struct target *target, const st
     *time = (struct cpu_time){.proc_fd = target->proc_fd};
     if (events->kind != EVENT_CPU)
         return;
+    time->host = proc_read_host_time(time->proc_fd);
     if (events->scope != SCOPE_THREADS)
         open_counters(time, target, events->attr.flags);
     for (size_t i = 0; i < target->given_count; i++)
@@ -113,6 +114,20 @@ void cpu_time_end_command(struct cpu_time *time, const struct rusage *usage)
     time->latest.count = 0;
 }
 
+/* Steal is known only for the host, so the target is taken to have lost the same share. */
+static void note_counted(struct cpu_time *time, int64_t counted)
+{
+    if (counted <= time->counted_ns)
+        return;
+    struct host_time host = proc_read_host_time(time->proc_fd);
+    double busy = host.busy - time->host.busy;
+    double steal = host.steal - time->host.steal;
+    if (steal > 0 && steal <= busy)
+        time->stolen_ns += (int64_t)((double)(counted - time->counted_ns) * steal / busy);
+    time->counted_ns = counted;
+    time->host = host;
+}
+
 int64_t cpu_time_read(struct cpu_time *time, const struct events *events)
 {
     uint64_t counted = events->scope == SCOPE_THREADS ? events_read(events).count : 0;
@@ -120,5 +135,6 @@ int64_t cpu_time_read(struct cpu_time *time, const struct events *events)
     ARRAY_EACH (fd, time->counter_fds)
         counted += read(*fd, &count, sizeof count) == sizeof count ? count : 0;
     cpu_time_update(time);
-    return MAX((int64_t)counted, time->accounted_ns);
+    note_counted(time, (int64_t)counted);
+    return MAX(time->counted_ns - time->stolen_ns, time->accounted_ns);
 }

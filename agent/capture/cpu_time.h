@@ -1,6 +1,6 @@
 /* The CPU time that a target has used, by two measures of which each lacks something. The kernel's
  * accounts, as wait4 gives them, lack children that are yet to be reaped. Counting events lack the
- * end of each exit. */
+ * end of each exit, and run on while a hypervisor has taken the CPU away. */
 #pragma once
 
 #include <sys/resource.h>
@@ -18,6 +18,8 @@ struct cpu_time {
     number_list older_children; /* their time comes to their parent too, but is not the target's */
     int64_t accounted_ns;
     number_list counter_fds; /* where the events that sample do not count the target's time */
+    int64_t counted_ns, stolen_ns;
+    struct host_time host; /* as of `counted_ns` */
 };
 
 void cpu_time_begin(struct cpu_time *time, const struct target *target,

@@ -53,26 +53,15 @@ static double read_after(const struct watcher *watcher, const char *file, const 
 
 static struct watched_usage measure_host(const struct watcher *watcher, enum trigger_metric metric)
 {
-    /* Fields of /proc/stat. Those after STEAL are parts of earlier ones. */
-    enum {
-        IDLE = 3,
-        IOWAIT,
-        STEAL = 7
-    };
     struct watched_usage usage = {0};
-    AUTO_BUFFER struct buffer text = {0};
     if (metric == TRIGGER_MEMORY || metric == TRIGGER_MEMORY_GROWTH) {
         usage.memory = KIB * (read_after(watcher, "meminfo", "\nActive(anon):") +
                               read_after(watcher, "meminfo", "\nInactive(anon):"));
-    } else if (metric != TRIGGER_LOAD && read_file(watcher->proc_fd, "stat", 16 * MIB, &text) &&
-               text.size > strlen("cpu")) {
-        char *at = text.data + strlen("cpu");
-        for (int field = 0; field <= STEAL; field++) {
-            double ticks = strtod(at, &at);
-            usage.capacity += ticks;
-            usage.iowait += field == IOWAIT ? ticks : 0;
-            usage.cpu += field == IDLE || field == IOWAIT ? 0 : ticks;
-        }
+    } else if (metric != TRIGGER_LOAD) {
+        struct host_time time = proc_read_host_time(watcher->proc_fd);
+        usage.cpu = time.busy;
+        usage.iowait = time.iowait;
+        usage.capacity = time.busy + time.idle + time.iowait;
     }
     return usage;
 }

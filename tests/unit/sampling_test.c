@@ -1,8 +1,11 @@
+#include <fcntl.h>
 #include <string.h>
 
+#include "agent/capture/cpu_time.h"
 #include "agent/capture/period.h"
 #include "agent/closer/interrupts.h"
 #include "agent/sampler/thinner.h"
+#include "compat/file.h"
 #include "tests/unit/unit.h"
 
 /* Of the samples that land in four equal parts of a period, the most that one part is off by. */
@@ -102,7 +105,39 @@ TEST(bursts_of_round_sizes_get_their_share_of_a_counted_event)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(bursts_of_round_sizes_get_their_share_of_a_counted_event),
+/* The target's CPU time, when its counter and the host's /proc/stat have come to these. */
+static int64_t cpu_ms_at(struct cpu_time *time, int counter_fd, int64_t counted_ms,
+                         const char *stat)
+{
+    int64_t count = counted_ms * NS_PER_MS;
+    assert_true(write_all(counter_fd, &count, sizeof count));
+    assert_true(write_file_atomically(time->proc_fd, "stat", 0600, stat, strlen(stat)));
+    return cpu_time_read(time, &(struct events){.scope = SCOPE_CPU}) / NS_PER_MS;
+}
+
+TEST(what_a_hypervisor_steals_is_not_cpu_time)
+{
+    char folder[] = "/tmp/oldflame-steal-XXXXXX";
+    int counter[2];
+    assert_non_null(mkdtemp(folder));
+    assert_int_equal(pipe(counter), 0);
+    struct cpu_time time = {.proc_fd = open(folder, O_DIRECTORY)};
+    ARRAY_PUSH(time.counter_fds, counter[0]);
+    assert_int_equal(cpu_ms_at(&time, counter[1], 1000, "cpu  90 0 10 100 0 0 0 0 0 0\n"), 1000);
+    assert_int_equal(cpu_ms_at(&time, counter[1], 2250, "cpu  190 0 10 225 0 0 0 25 0 0\n"), 2000);
+    /* Others keep three more CPUs busy, and half of all is stolen. */
+    assert_int_equal(cpu_ms_at(&time, counter[1], 3250, "cpu  390 0 10 225 0 0 0 225 0 0\n"), 2500);
+    /* Steal has run backwards after a guest's migration. */
+    assert_int_equal(cpu_ms_at(&time, counter[1], 4250, "cpu  990 0 10 225 0 0 0 3 0 0\n"), 3500);
+    unlinkat(time.proc_fd, "stat", 0);
+    rmdir(folder);
+    close(time.proc_fd);
+    close(counter[1]);
+    cpu_time_free(&time);
+}
+
+RUN_TESTS(cmocka_unit_test(what_a_hypervisor_steals_is_not_cpu_time),
+          cmocka_unit_test(bursts_of_round_sizes_get_their_share_of_a_counted_event),
           cmocka_unit_test(no_rate_falls_into_step_with_a_usual_period),
           cmocka_unit_test(the_thinner_keeps_its_share_in_every_phase),
           cmocka_unit_test(idling_is_told_from_interrupts_and_from_other_tasks))
