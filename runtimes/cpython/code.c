@@ -20,7 +20,44 @@ void code_cache_clear(struct code_cache *cache)
     ARRAY_FREE(cache->all);
     index_free(&cache->index);
     index_free(&cache->bytecode_index);
-    cache->size = 0;
+    index_free(&cache->ended);
+    cache->size = cache->ended_size = 0;
+}
+
+static void add_to_cache(struct code_cache *cache, struct python_code *code)
+{
+    uint32_t position = (uint32_t)cache->all.count;
+    index_insert(&cache->index, hash_pair(code->serial, code->address), position);
+    index_insert(&cache->bytecode_index, hash_pair(code->serial, code->bytecode), position);
+    ARRAY_PUSH(cache->all, code);
+    cache->size += code->size;
+}
+
+static bool has_ended(const struct code_cache *cache, uint64_t serial)
+{
+    INDEX_EACH_MATCH (match, &cache->ended, hash_pair(serial, 0))
+        if (match.id == (uint32_t)serial)
+            return true;
+    return false;
+}
+
+void code_cache_forget_process(struct code_cache *cache, const struct python *python)
+{
+    if (!python->cached_size)
+        return;
+    index_insert(&cache->ended, hash_pair(python->serial, 0), (uint32_t)python->serial);
+    cache->ended_size += python->cached_size;
+    /* In batches, so that a stream of scripts does not pay for a large server's entries. */
+    if (cache->ended_size < cache->size / 4)
+        return;
+    struct code_cache kept = {.generation = cache->generation, .sample = cache->sample};
+    ARRAY_EACH (code, cache->all)
+        if (!has_ended(cache, (*code)->serial) && !(*code)->is_replaced) {
+            add_to_cache(&kept, *code);
+            *code = NULL;
+        }
+    code_cache_clear(cache);
+    *cache = kept;
 }
 
 void code_cache_next_sample(struct code_cache *cache, const struct frame_names *names)
@@ -162,7 +199,7 @@ static struct python_code *read_code(const struct python *python, uint64_t addre
     *code = found;
     code->lines_size =
         remote_read_some(python->process, lines + layout->bytes_data, code->lines, lines_size);
-    cache->size += sizeof *code + lines_size;
+    code->size = sizeof *code + lines_size;
     return code;
 }
 
@@ -197,16 +234,15 @@ struct python_code *python_code_at(struct python *python, uint64_t address, uint
         return NULL;
     if (!code || code->fingerprint != fingerprint_of(layout, &header)) {
         if (code) {
+            code->is_replaced = true;
             index_remove(&cache->index, hash, position);
             index_remove(&cache->bytecode_index, hash_pair(code->serial, code->bytecode), position);
         }
         code = read_code(python, address, &header);
         if (!code)
             return NULL;
-        index_insert(&cache->index, hash, (uint32_t)cache->all.count);
-        index_insert(&cache->bytecode_index, hash_pair(code->serial, code->bytecode),
-                     (uint32_t)cache->all.count);
-        ARRAY_PUSH(cache->all, code);
+        add_to_cache(cache, code);
+        python->cached_size += code->size;
     }
     code->checked_in = cache->sample;
     code->checked_at = python->process->now;

@@ -14,17 +14,20 @@ struct python_code {
     uint64_t bytecode, bytecode_size;
     uint64_t thread_bytecode; /* without the GIL, the last copy of a thread's own that was seen */
     uint32_t function, first_line;
-    bool is_hidden; /* the interpreter's own, which no traceback shows */
+    bool is_hidden;   /* the interpreter's own, which no traceback shows */
+    bool is_replaced; /* by another at its address */
     /* The last answer of python_code_line. */
     uint64_t offset;
     uint32_t line;
+    size_t size; /* as allocated */
     size_t lines_size;
     uint8_t lines[];
 };
 
-/* The code objects that the functions below return last until the next call of these two. */
+/* The code objects that the functions below return last until the next call of these three. */
 void code_cache_next_sample(struct code_cache *cache, const struct frame_names *names);
 void code_cache_clear(struct code_cache *cache);
+void code_cache_forget_process(struct code_cache *cache, const struct python *python);
 
 /* NULL if no code object is there. `globals` are those of its frame, or 0. */
 struct python_code *python_code_at(struct python *python, uint64_t address, uint64_t globals);

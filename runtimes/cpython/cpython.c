@@ -55,8 +55,10 @@ static enum attach_result attach(void *shared, struct runtime_process *process,
 
 static void detach(void *state)
 {
-    struct cpython *cpython = ((struct python *)state)->shared;
-    free(state);
+    struct python *python = state;
+    struct cpython *cpython = python->shared;
+    code_cache_forget_process(&cpython->codes, python);
+    free(python);
     assert(cpython->process_count > 0);
     if (--cpython->process_count > 0)
         return;

@@ -14,6 +14,8 @@ struct code_cache {
     ARRAY(struct python_code *) all;
     struct index index, bytecode_index;
     size_t size;
+    struct index ended; /* the serials of processes that have gone, and still have entries */
+    size_t ended_size;
     uint64_t sample;     /* rises with each */
     uint32_t generation; /* of the names that its functions' numbers belong to */
 };
@@ -38,5 +40,6 @@ struct python {
     struct cpython_layout own_layout;
     uint64_t serial;    /* no other has had it */
     uint64_t code_type; /* the address of PyCode_Type; 0 until one code object has been seen */
+    size_t cached_size; /* all that it has added to the code cache */
     struct interpreter interpreter;
 };

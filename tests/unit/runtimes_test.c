@@ -6,6 +6,7 @@
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/text.h"
+#include "runtimes/cpython/cpython.h"
 #include "tests/unit/process_image.h"
 #include "tests/unit/unit.h"
 
@@ -273,6 +274,29 @@ TEST(python_is_named_afresh_after_the_names_are_emptied)
     replay_close(replay);
 }
 
+TEST(python_keeps_no_code_of_processes_that_have_ended)
+{
+    SKIP_FOR(python_obstacle);
+    struct replay *server = replay_open(&python[0]);
+    replay_sample(server, &python[0], WHOLE_COPY);
+    const struct cpython *cpython = server->runtimes.shared[RUNTIME_CPYTHON];
+    const size_t of_one = cpython->codes.size;
+    for (int round = 0; round < 20; round++) {
+        struct replay *script = replay_open(&python[0]);
+        attachments_detach(&script->attachments);
+        script->attachments.runtimes = &server->runtimes;
+        script->attachments.process.names = &server->names;
+        ARRAY_EACH (file, python[0].files)
+            offer(&script->attachments, *file);
+        replay_sample(script, &python[0], WHOLE_COPY);
+        assert_int_equal(cpython->codes.size, 2 * of_one);
+        replay_close(script);
+    }
+    assert_int_equal(cpython->codes.size, of_one);
+    assert_string_equal(replay_sample(server, &python[0], WHOLE_COPY), FIRST_PAUSE);
+    replay_close(server);
+}
+
 TEST(python_wants_samples_at_once_only_while_it_is_sampled)
 {
     SKIP_FOR(python_obstacle);
@@ -396,6 +420,7 @@ int main(void)
         cmocka_unit_test(a_short_copy_gives_all_python_frames_or_none),
         cmocka_unit_test(a_failed_read_of_python_gives_no_wrong_name),
         cmocka_unit_test(python_is_named_afresh_after_the_names_are_emptied),
+        cmocka_unit_test(python_keeps_no_code_of_processes_that_have_ended),
         cmocka_unit_test(python_wants_samples_at_once_only_while_it_is_sampled),
         cmocka_unit_test(java_frames_are_the_same_interpreted_and_compiled),
         cmocka_unit_test(a_short_copy_gives_the_innermost_java_frames),
