@@ -69,7 +69,7 @@ check-long: check
 sanitized: source-copy
 	@mkdir -p build/sanitized
 	@cd build/sanitized && { test -e Makefile || ../source/configure -q --enable-werror \
-	    --enable-sanitizers CC=clang CFLAGS=-g1; }
+	    --enable-sanitizers CC=clang CFLAGS='-O1 -g1'; }
 	+@$(MAKE) -s -C build/sanitized check
 
 # make check-sanitized [CASES='test_record.py test_run.py']

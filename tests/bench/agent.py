@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import workloads
+from attach import read_of_threads
 from harness import OLDFLAME, OWN_PID_NAMESPACE, Oldflame, build, run, started, wait_until
 from jdk import build_programs, jdk_under_test
 from languages import PHP, script_of
@@ -63,8 +64,7 @@ def cpu_seconds(pids):
     for pid in pids:
         ended = Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[13:15]
         total += sum(map(int, ended)) / os.sysconf("SC_CLK_TCK") + sum(
-            int(thread.read_text().split()[0]) / 1e9
-            for thread in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+            int(text.split()[0]) / 1e9 for text in read_of_threads(pid, "schedstat"))
     return total
 
 
@@ -97,8 +97,8 @@ def in_a_crowd(folder, windows):
 
 def when_idle(folder, _):
     def switches():
-        return sum(int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", thread.read_text(), re.M)[1])
-                   for pid in family() for thread in Path(f"/proc/{pid}/task").glob("*/status"))
+        return sum(int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.M)[1])
+                   for pid in family() for status in read_of_threads(pid, "status"))
     with agent(folder, "") as family:
         time.sleep(3)
         before = switches()

@@ -23,6 +23,15 @@ def children_of(pid):
     return found
 
 
+def read_of_threads(pid, name):
+    """That file of /proc, for each thread that is still there."""
+    texts = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            texts.append((thread / name).read_text())
+    return texts
+
+
 def await_sampling(agent):
     """Returns the sampler's pid, once the supervisor has switched the events on and gone idle."""
     def sampler():

@@ -54,12 +54,6 @@ def started(*command, **options):
                     os.write(2, os.read(process.stderr.fileno(), 1 << 20))
 
 
-def end_here_if_sanitized():
-    """For after a capture, which was watched for crashes, and before bounds that need speed."""
-    if IS_SANITIZED:
-        pytest.skip("it did not crash, but the sanitized build cannot keep up with this rate")
-
-
 def wait_until(condition, what, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

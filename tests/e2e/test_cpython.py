@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import pprof
-from attach import await_sampling, children_of, recording
+from attach import await_sampling, children_of, read_of_threads, recording
 from harness import OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, needs_root, run, started, wait_until
 from languages import PYTHON, interpreters, label_of
 from shipping import Server, fields
@@ -365,11 +365,11 @@ def test_only_a_runtime_has_each_sample_wake_a_reader(warm_oldflame):
     def wakes_per_sample(*command):
         with started(*command) as process, \
                 recording(warm_oldflame, "-p", process.pid, "--symbolize", "remote") as agent:
-            tasks = Path(f"/proc/{await_sampling(agent)}/task")
+            sampler = await_sampling(agent)
             stat = Path(f"/proc/{process.pid}/stat")
             wait_until(lambda: int(stat.read_text().split()[13]) > 60, "the work to be done")
-            wakes = sum(int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[1])
-                        for status in tasks.glob("*/status"))
+            wakes = sum(int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status)[1])
+                        for status in read_of_threads(sampler, "status"))
         return wakes / pprof.read(warm_oldflame.output).count
     assert wakes_per_sample("sh", "-c", "while :; do :; done") < 0.6
     assert wakes_per_sample(SYSTEM_PYTHON, WORK, "outer", 100) > 0.6

@@ -3,7 +3,7 @@
 import pytest
 
 from faults import preload
-from harness import build, end_here_if_sanitized, needs_root
+from harness import build, needs_root
 from stack_cases import FRAME_POINTERS
 
 
@@ -54,7 +54,6 @@ def test_a_reader_completes_any_shape_at_any_pace(shape, kib, turn_ms, second_tu
                      frequency=499)
     read = profile.where(lambda sample: sample.whole and not is_inferred(sample))
     assert read.share(is_wrong) == 0
-    end_here_if_sanitized()
     assert read.count >= 0.95 * profile.count, (read.count, profile.count)
 
 

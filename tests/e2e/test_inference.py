@@ -7,7 +7,7 @@ import pytest
 import pprof
 import workloads
 from attach import finish, recording, steered
-from harness import OLDFLAME, build, end_here_if_sanitized, needs_root, run
+from harness import OLDFLAME, build, needs_root, run
 from hosts import needs_x86
 from stack_cases import FRAME_POINTERS, NO_CFI
 
@@ -24,7 +24,6 @@ def test_assembly_gets_its_true_caller(function, flags, warm_oldflame, tmp_path)
     right = inside.where(lambda s: s.whole and s.has_chain(function, f"calls_{function}", "outer",
                                                            "main"), stack="inferred")
     assert right.count >= 0.995 * inside.count, inside.describe()
-    end_here_if_sanitized()
     assert inside.count > 1000
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import pprof
-from harness import (OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, end_here_if_sanitized, free_port,
-                     needs_root, run, started, wait_until)
+from harness import (OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, free_port, needs_root, run, started,
+                     wait_until)
 from hosts import USER, as_user, home_in, needs_user_events
 from languages import (LANGUAGES, LUAJIT, NODE, PERL, PHP, PYTHON, RUBY, Judge, assert_right,
                        garble_reads, interpreters, label_of, own_frames, profile_paths, requests_to,
@@ -136,7 +136,6 @@ def test_waits_and_memory_have_its_frames(warm_oldflame, tmp_path, language, com
         profile = warm_oldflame.record("--event", "off-cpu,memory", "-d", "1500ms", "-F", 9999,
                                        "--symbolize",
                                        "remote", "-p", process.pid)
-    end_here_if_sanitized()
     prefix = "main::" if language is PERL else ""
     assert profile.total("off_cpu", prefix + "nap") > 0.8e9, profile.describe()
     assert profile.total("memory_growth",

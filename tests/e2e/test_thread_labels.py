@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 import pprof
-from harness import (OWN_PID_NAMESPACE, PROGRAMS, build, end_here_if_sanitized, free_port,
-                     needs_root, run)
+from harness import OWN_PID_NAMESPACE, PROGRAMS, build, free_port, needs_root, run
 from jdk import from_maven, jdk_under_test
 from languages import garble_reads
 from symbols import GO_RELEASES
@@ -49,7 +48,6 @@ def record_requests(oldflame, *command):
             verdicts["wrong" if any(found) else "untraced"] += sample.count
     print(verdicts)
     assert not verdicts["wrong"] and verdicts["right"] > 100 and verdicts["untraced"] > 20, verdicts
-    end_here_if_sanitized()
     assert verdicts["none"] < 0.05 * (verdicts["right"] + verdicts["none"]), verdicts
     return profile, ids
 
