@@ -1,7 +1,7 @@
 /* Walking by the frame-pointer chain that the kernel took with the sample. The kernel follows BP
  * blindly, so an entry counts only while the function before it is known to keep a frame pointer.
  */
-#include "unwind/walker.h"
+#include "unwind/infer.h"
 
 static bool keeps_frame_pointer(const struct walker *walker)
 {
@@ -23,8 +23,12 @@ static bool keeps_frame_pointer(const struct walker *walker)
 static bool follow(struct walker *walker, struct pointer_chain chain, size_t next)
 {
     for (; next < chain.count; next++) {
+        const bool is_sure = infer_is_possible(walker) && walker->rule.kind == RULE_SIMPLE &&
+                             keeps_frame_pointer(walker);
         if (!walker_enter(walker, chain.addresses[next], true))
-            return false;
+            return is_sure && walker->walk->end == WALK_NOT_IN_CODE &&
+                   infer_is_planted(walker, chain.addresses[next]) &&
+                   walker_stop(walker, WALK_ROOT);
         if (walker->rule.kind == RULE_ROOT)
             return walker_stop(walker, WALK_ROOT);
         if (!keeps_frame_pointer(walker))

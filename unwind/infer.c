@@ -290,9 +290,7 @@ static struct frame_layout epilogue_of(const struct walker *walker, struct code_
                : (struct frame_layout){{.kind = RULE_NONE}};
 }
 
-/* Whoever makes a new stack puts zero where its first function would return to, or the start of
- * some code that ends the coroutine. */
-static bool is_planted(const struct walker *walker, uint64_t return_address)
+bool infer_is_planted(const struct walker *walker, uint64_t return_address)
 {
     const struct code_range *code = return_address ? code_at(walker, return_address) : NULL;
     if (!code || !code->image)
@@ -325,7 +323,7 @@ static bool stop_at_inferred_root(struct walker *walker)
 static bool end_without_caller(struct walker *walker, const struct memory *stack,
                                struct walk_position *caller)
 {
-    if (!walker->is_searching && is_planted(walker, caller->registers.pc))
+    if (!walker->is_searching && infer_is_planted(walker, caller->registers.pc))
         return walker_stop(walker, WALK_ROOT);
     if (is_abandoned(walker))
         return stop_at_inferred_root(walker);
@@ -386,7 +384,7 @@ bool infer_after_failure(struct walker *walker, const struct memory *stack,
     /* The code alone is less sure than code and CFI together, so a mere zero will not do. */
     if (end == WALK_NO_CFI && lacks_caller(walker, stack, NULL, &caller)
             ? is_abandoned(walker) ||
-                  (caller.registers.pc && is_planted(walker, caller.registers.pc))
+                  (caller.registers.pc && infer_is_planted(walker, caller.registers.pc))
             : is_bare_entry(walker, stack))
         return stop_at_inferred_root(walker);
     return walker_stop(walker, end);

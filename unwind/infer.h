@@ -16,6 +16,9 @@ static inline bool infer_is_possible(const struct walker *walker)
 
 /* Whether the call before this address cannot have led to the frame. */
 bool infer_rules_out(struct walker *walker, uint64_t return_address);
+/* Whoever makes a new stack puts zero where its first function would return to, or the start of
+ * some code that ends the coroutine. */
+bool infer_is_planted(const struct walker *walker, uint64_t return_address);
 
 bool infer_from_code(struct walker *walker, const struct memory *stack);
 /* For a step that ended as the walk's `end` says, at `failed`. May find the frame to be a root. */
