@@ -5,6 +5,7 @@
 #include "agent/closer/storage.h"
 #include "agent/privilege/access.h"
 #include "agent/privilege/hangs.h"
+#include "agent/sampler/depths.h"
 #include "agent/settings/settings.h"
 
 /* Monotonic times between which an event recorded nothing. While that lasts, `ended_at` is that of
@@ -25,6 +26,7 @@ struct progress {
         uint64_t last_total; /* of the last cut_order */
     } weights[MAX_EVENTS];
     struct pause pauses[MAX_EVENTS]; /* the last of each; the supervisor writes them */
+    struct depths depths;            /* of all samples so far */
     bool has_had_sampler, has_seen_exec;
     bool is_sampling; /* the supervisor has switched the events on */
 };
@@ -43,6 +45,7 @@ struct sampler_job {
     int channel;
     int64_t started_at;     /* monotonic; the sampler itself may be slow to start */
     int64_t drain_interval; /* at the most */
+    size_t shortened_copy;  /* by depths_choose_copy, or 0 */
     bool drains_promptly, shows_summary;
     const char *trigger; /* the rule that called for this capture, or NULL */
 };
@@ -75,6 +78,7 @@ enum sampler_message_kind {
     SAMPLER_WANTS_OPENER = WANTS_OPENER,
     SAMPLER_WANTS_PRIORITY, /* for one of its readers */
     SAMPLER_WANTS_CUT,      /* of a window that has grown large */
+    SAMPLER_WANTS_FULL_COPY,
     SAMPLER_WANTS_DENSE_ON,
     SAMPLER_WANTS_DENSE_OFF,
     SAMPLER_WANTS_PAUSE,

@@ -2,6 +2,7 @@ liboldflame_a_SOURCES += \
 	agent/sampler/backoff.c agent/sampler/backoff.h \
 	agent/sampler/blocked.c agent/sampler/blocked.h \
 	agent/sampler/deep.c agent/sampler/deep.h \
+	agent/sampler/depths.c agent/sampler/depths.h \
 	agent/sampler/growth.c agent/sampler/growth.h \
 	agent/sampler/heap_reader.c agent/sampler/heap_reader.h \
 	agent/sampler/intake.c agent/sampler/intake.h \

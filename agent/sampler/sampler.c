@@ -231,6 +231,16 @@ static void consider_cut(struct sampler *sampler)
     channel_send(sampler->job.channel, &message, sizeof message, -1);
 }
 
+static void consider_full_copy(struct sampler *sampler)
+{
+    struct sampler_job *job = &sampler->job;
+    if (!job->shortened_copy || !depths_outgrow(&job->progress->depths, job->shortened_copy))
+        return;
+    job->shortened_copy = 0;
+    struct sampler_message message = {SAMPLER_WANTS_FULL_COPY};
+    channel_send(job->channel, &message, sizeof message, -1);
+}
+
 /* Each sample is cut short until we have read the gap, and gaps come in company. */
 static int64_t latency_for_gaps(const struct sampler *sampler, int64_t since_expected)
 {
@@ -314,6 +324,7 @@ static void sample(struct sampler *sampler)
                   has_known_pace(sampler->intake);
         consider_chase(sampler);
         consider_cut(sampler);
+        consider_full_copy(sampler);
         reap_closers(sampler, WNOHANG);
         if (sampler->watched.items[SUPERVISOR].revents && !obey(sampler))
             return;

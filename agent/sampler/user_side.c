@@ -65,6 +65,21 @@ static void walk_copy(struct user_side *side)
         walk_join_chain(unwinder, start, stack, side->chain, walk);
 }
 
+static void note_depth(const struct user_side *side)
+{
+    struct intake *intake = side->intake;
+    const struct walk *walk = &intake->walk;
+    uint64_t reached = walk->position.registers.value[side->start.machine->sp];
+    /* Elsewhere it has gone on to another stack, which no copy would hold. */
+    uint64_t needed = reached - side->stack.address <= side->stack.size ? reached : 0;
+    if (needed && walk->end == WALK_COPY_ENDED)
+        needed = MAX(needed, walk_frame_top(&intake->tracker.unwinder, &walk->position));
+    /* A leaf may keep no frame pointer, and then the chain lacks its caller. */
+    depths_add(&intake->progress->depths, side->stack.size,
+               needed ? needed - side->stack.address : 0,
+               walk->count > 2 && side->chain.count + 1 >= walk->count);
+}
+
 void user_side_walk(void *argument)
 {
     struct user_side *side = argument;
@@ -83,6 +98,8 @@ void user_side_walk(void *argument)
     struct window *window = &side->intake->window;
     struct thread_labels labels = {.count = 0};
     side->added = runtime_host_finish(&side->intake->runtimes, &sample);
+    if (start->machine)
+        note_depth(side);
     if (start->machine && side->added == ADDED_FROM_SAMPLE)
         outer_stacks_complete(&side->intake->outer_stacks, &side->intake->tracker,
                               &side->intake->stillness, &side->stack, side->walked, walk);

@@ -84,6 +84,8 @@ static void on_message(void *context)
         priority_raise(capture->sampler, message.tid);
     } else if (message.kind == SAMPLER_WANTS_CUT) {
         capture->is_window_large = true;
+    } else if (message.kind == SAMPLER_WANTS_FULL_COPY) {
+        capture->wants_full_copy = true;
     } else if (message.kind == SAMPLER_FOUND_IDLE_CPU_THROTTLED && events->is_on) {
         events_unthrottle(events, message.cpu);
     } else if (message.kind == SAMPLER_WANTS_PAUSE || message.kind == SAMPLER_WANTS_PAUSE_ENDED) {
@@ -112,6 +114,7 @@ static void start_sampler(void *context)
         .channel = ends[1],
         .started_at = monotonic_ns(),
         .drain_interval = capture->request->drain_interval,
+        .shortened_copy = capture->shortened_copy,
         .drains_promptly = capture->request->drains_promptly,
         .shows_summary = capture->request->shows_summary,
         .trigger = capture->trigger,

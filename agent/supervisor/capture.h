@@ -18,7 +18,8 @@ struct capture {
     pid_t sampler, opener;
     int channel, uevent_fd;
     int64_t began, began_unix; /* the open window */
-    bool is_window_large;
+    size_t shortened_copy;     /* as the pacing's; set before it begins */
+    bool is_window_large, wants_full_copy;
     bool has_readers;
 };
 

@@ -106,12 +106,49 @@ static bool changes_pace(struct pacing *pacing, const struct capture *capture)
     return step != BUDGET_KEPT && step != BUDGET_OUT_OF_REACH;
 }
 
+static bool changes_copy(struct pacing *pacing, const struct capture *capture)
+{
+    const struct capture_request *request = capture->request;
+    const struct events *events = capture->events.items;
+    if (capture->wants_full_copy) {
+        log_detail("a stack has outgrown the copy of %" PRIu32 " bytes, which is made full again",
+                   events->attr.sample_stack_user);
+        pacing->shortened_copy = 0;
+        return pacing->keeps_full_copy = true;
+    }
+    /* Going back cuts a window short, which those that stand alone must not be. */
+    if (pacing->shortened_copy || pacing->keeps_full_copy || request->every || request->output ||
+        request->viewer || request->settings->capture.stack_size || capture->events.count > 1 ||
+        events->kind != EVENT_CPU)
+        return false;
+    pacing->shortened_copy = depths_choose_copy(&capture->progress->depths);
+    if (pacing->shortened_copy)
+        log_detail("stacks are shallow, so their copy is shortened to %zu bytes",
+                   pacing->shortened_copy);
+    return pacing->shortened_copy != 0;
+}
+
+struct capture *pacing_open_capture(const struct pacing *pacing, struct shared *shared,
+                                    const struct capture_settings *settings, pid_t command,
+                                    bool is_again, struct error *error)
+{
+    struct capture_settings sized = *settings;
+    if (pacing->shortened_copy)
+        sized.stack_size = (int64_t)pacing->shortened_copy;
+    struct capture *capture =
+        capture_open(shared, &sized, pacing->budget.limit, command, is_again, error);
+    if (capture)
+        capture->shortened_copy = pacing->shortened_copy;
+    return capture;
+}
+
 bool pacing_review(struct pacing *pacing, const struct capture *capture)
 {
     const struct capture_settings *settings = &capture->request->settings->capture;
     int64_t wanted = MIN(settings->frequency, pacing->budget.limit.frequency);
     bool has_changed =
         changes_pace(pacing, capture) || allowed_frequency(wanted) != capture->events.frequency;
+    has_changed |= changes_copy(pacing, capture);
     if (has_changed)
         pacing->read_at = 0;
     return has_changed;

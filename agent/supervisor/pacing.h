@@ -6,7 +6,14 @@
 struct pacing {
     struct budget budget;
     int64_t cpu_ns, read_at; /* of all our processes, at the last review; 0 before the first */
+    size_t shortened_copy;   /* of the stack, to suit the depths seen; else 0 */
+    bool keeps_full_copy;    /* a stack has outgrown a shortened one */
 };
+
+/* Opens a capture at this pace. The other arguments are those of capture_open. */
+struct capture *pacing_open_capture(const struct pacing *pacing, struct shared *shared,
+                                    const struct capture_settings *settings, pid_t command,
+                                    bool is_again, struct error *error);
 
 /* At the end of a window, before the cut. True if the events must be opened anew. */
 bool pacing_review(struct pacing *pacing, const struct capture *capture);

@@ -153,8 +153,8 @@ static struct capture *open_capture(struct supervisor *supervisor,
                                     const struct capture_settings *settings,
                                     const struct pacing *pacing, struct error *error)
 {
-    return capture_open(&supervisor->shared, settings, pacing->budget.limit,
-                        supervisor->command.pid, supervisor->has_captured, error);
+    return pacing_open_capture(pacing, &supervisor->shared, settings, supervisor->command.pid,
+                               supervisor->has_captured, error);
 }
 
 static void begin(struct supervisor *supervisor, struct capture *capture)
@@ -246,7 +246,7 @@ static struct capture *open_triggered(struct supervisor *supervisor,
         error_set(error, "oldflame is over its budget already; raise --max-cpu or --max-memory");
         return NULL;
     }
-    struct pacing unhurried = supervisor->pacing;
+    struct pacing unhurried = {supervisor->pacing.budget};
     unhurried.budget.limit.frequency = INT64_MAX;
     struct capture_settings wanted = triggered_settings(settings, rule, true);
     struct capture *capture = open_capture(supervisor, &wanted, &unhurried, error);
@@ -309,8 +309,9 @@ static bool reload(struct supervisor *supervisor, struct error *error)
     bool keeps_events = supervisor->capture && !supervisor->capture->trigger &&
                         needs_same_events(next.settings, old->settings);
     bool keeps_lock = supervisor->lock_fd >= 0 && shares_lock(destinations, old);
-    struct pacing pacing = {keeps_events ? supervisor->pacing.budget
-                                         : budget_start(&next.settings->budget)};
+    struct pacing pacing =
+        keeps_events ? supervisor->pacing : (struct pacing){budget_start(&next.settings->budget)};
+    pacing.read_at = 0;
     AUTO_CLOSE int lock_fd = -1;
     struct capture *capture = keeps_events ? supervisor->capture : NULL;
     if ((!keeps_lock && !lock_target(destinations, next.lock_name, &lock_fd, error)) ||
@@ -404,6 +405,9 @@ static void follow_schedule(struct supervisor *supervisor)
             cut_for_report(supervisor);
         } else if (must_cut_early(supervisor)) {
             cut(supervisor, CUT_AND_GO_ON);
+        } else if (supervisor->capture && supervisor->capture->wants_full_copy &&
+                   monotonic_ns() < supervisor->due) {
+            supervisor->due = monotonic_ns();
         } else if (monotonic_ns() < supervisor->due) {
             if (!wait_for_due(supervisor))
                 return;

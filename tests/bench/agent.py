@@ -145,19 +145,19 @@ def on_throughput(folder, rounds):
 
 def for_each_sample(folder, rounds):
     """The work has one core and the profiler another, so this is the kernel's part alone."""
-    meter, rate = build(folder / "meter", Path(__file__).with_name("meter.c")), 4999
+    pauses, rate = build(folder / "pauses", Path(__file__).with_name("pauses.c")), 4999
     ours = f"{OLDFLAME} record -F {rate} -o /dev/null"
-    profilers = {"oldflame": ours, "oldflame with a copy of 8 KiB": f"{ours} --stack-size 8K",
+    profilers = {"oldflame": ours, "oldflame with a copy of 16 KiB": f"{ours} --stack-size 16K",
                  "perf": f"perf record -e cpu-clock -F {rate} --call-graph dwarf -o {folder}/data"}
-
-    def throughput(profiler):
-        return int(run("taskset", "-c", 0, *profiler.split(), "--", "taskset", "-c", 1, meter, 1000,
-                       env=Oldflame(folder).env))
-
-    for name, profiler in profilers.items():
-        losses = [1 - throughput(profiler) / throughput("env") for _ in range(2 * rounds)]
-        print_row(f"What the target pays for a sample of {name}",
-                  f"{spread([1e6 * loss / rate for loss in losses])} us")
+    for stack, arguments in (("a thread's stack", []), ("a stack in the heap", ["heap"])):
+        costs = {name: [] for name in profilers}
+        for _ in range(3 * rounds):
+            for name, profiler in profilers.items():
+                costs[name].append(int(run("taskset", "-c", 0, *profiler.split(), "--", "taskset",
+                                           "-c", 1, pauses, *arguments, env=Oldflame(folder).env)))
+        for name, each in costs.items():
+            print_row(f"What {stack} pays for a sample of {name}",
+                      f"{spread([ns / 1000 for ns in each])} us")
 
 
 def main():

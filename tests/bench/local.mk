@@ -3,7 +3,8 @@
 
 EXTRA_PROGRAMS += tests/bench/replay tests/bench/spans
 # Not the whole folder, in which a build leaves objects.
-EXTRA_DIST += $(srcdir)/tests/bench/*.py tests/bench/packages.txt tests/bench/meter.c tests/bench/switches.c
+EXTRA_DIST += $(srcdir)/tests/bench/*.py tests/bench/packages.txt tests/bench/meter.c \
+	tests/bench/pauses.c tests/bench/switches.c
 tests_bench_spans_LDADD = $(SPAN_SONAME) -lpthread
 tests_bench_spans_DEPENDENCIES = $(SPAN_SONAME)
 

@@ -1,9 +1,13 @@
 """Stacks deeper than the kernel's copy. The leaf's name says which caller is the true one."""
 
+import signal
+
 import pytest
 
+import pprof
+from attach import steered
 from faults import preload
-from harness import build, needs_root
+from harness import build, needs_root, wait_until
 from stack_cases import FRAME_POINTERS
 
 
@@ -41,6 +45,33 @@ def test_frame_pointers_lead_past_the_copy_at_any_pace(warm_oldflame, tmp_path):
     assert profile.share(lambda s: s.whole and not is_inferred(s)
                          and s.names.count("descend") == 100) >= 0.95, profile.describe()
     assert profile.share(is_wrong) == 0
+
+
+def test_the_copy_follows_the_depths_and_costs_no_stack(warm_oldflame, tmp_path):
+    log = tmp_path / "log"
+
+    def windows():
+        return list(tmp_path.glob("out/**/[!.]*.pb.gz"))
+
+    def await_two_windows():
+        known = len(windows())
+        wait_until(lambda: len(windows()) > known + 2, "two whole windows")
+
+    with steered(build(tmp_path / "deepens", "deepens.c", *FRAME_POINTERS)) as target, \
+            warm_oldflame.start("run", "-v", "-d", "500ms", "-F", 2499, "-p", target.pid,
+                                "--backend", "dir=out", stderr=log.open("w")) as agent:
+        wait_until(lambda: "shortened to 16384 bytes" in log.read_text(), "a shorter copy")
+        await_two_windows()
+        assert "outgrown" not in log.read_text()
+        target.send_signal(signal.SIGUSR1)
+        wait_until(lambda: "outgrown the copy of 16384 bytes" in log.read_text(), "a full copy")
+        await_two_windows()
+        agent.terminate()
+        assert agent.wait(timeout=60) == 0
+    assert log.read_text().count("shortened") == 1
+    working = pprof.read(*windows()).where(lambda sample: sample.names[0] == "count_down")
+    assert working.share(lambda s: s.whole and not is_inferred(s)) == 1, working.describe()
+    assert {s.names.count("descend") for s in working.samples} == {1, 40}
 
 
 @needs_root

@@ -4,6 +4,7 @@
 #include "agent/capture/cpu_time.h"
 #include "agent/capture/period.h"
 #include "agent/closer/interrupts.h"
+#include "agent/sampler/depths.h"
 #include "agent/sampler/thinner.h"
 #include "compat/file.h"
 #include "tests/unit/unit.h"
@@ -136,7 +137,26 @@ TEST(what_a_hypervisor_steals_is_not_cpu_time)
     cpu_time_free(&time);
 }
 
-RUN_TESTS(cmocka_unit_test(what_a_hypervisor_steals_is_not_cpu_time),
+static size_t copy_after(size_t samples, size_t copied, size_t deepest, bool is_chained)
+{
+    struct depths depths = {0};
+    for (size_t i = 0; i < samples; i++)
+        depths_add(&depths, copied, i == 7 ? deepest : 300, is_chained);
+    return depths_choose_copy(&depths);
+}
+
+TEST(the_copy_is_shortened_only_where_that_is_safe_and_saves)
+{
+    assert_int_equal(copy_after(9000, 64000, 2000, true), 16 * KIB);
+    assert_int_equal(copy_after(9000, 64000, 12000, true), 24000);
+    assert_int_equal(copy_after(9000, 64000, 20000, true), 0);
+    assert_int_equal(copy_after(900, 64000, 2000, true), 0);
+    assert_int_equal(copy_after(9000, 64000, 2000, false), 0);
+    assert_int_equal(copy_after(9000, 9000, 2000, true), 0);
+}
+
+RUN_TESTS(cmocka_unit_test(the_copy_is_shortened_only_where_that_is_safe_and_saves),
+          cmocka_unit_test(what_a_hypervisor_steals_is_not_cpu_time),
           cmocka_unit_test(bursts_of_round_sizes_get_their_share_of_a_counted_event),
           cmocka_unit_test(no_rate_falls_into_step_with_a_usual_period),
           cmocka_unit_test(the_thinner_keeps_its_share_in_every_phase),
