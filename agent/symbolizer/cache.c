@@ -10,6 +10,7 @@
 #include "compat/text.h"
 
 #define STALE_AFTER (600 * NS_PER_SECOND)
+#define USE_NOTED_EVERY (10 * NS_PER_SECOND)
 #define ABANDONED_AFTER (3600 * NS_PER_SECOND)
 #define MAX_FILES 20000
 #define MAX_OVERFLOW (48 * MIB)
@@ -93,8 +94,10 @@ static int open_and_touch(const struct cache *cache, const char *name, off_t *si
         return -1;
     *size = status.st_size;
     *is_stale = llabs(unix_ns() - timespec_ns(status.st_mtim)) > STALE_AFTER;
-    if (*is_stale)
-        futimens(fd, NULL);
+    /* By hand, since most mounts note only a file's first reading. */
+    if (*is_stale || llabs(unix_ns() - timespec_ns(status.st_atim)) > USE_NOTED_EVERY)
+        futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW},
+                                         {.tv_nsec = *is_stale ? UTIME_NOW : UTIME_OMIT}});
     return fd;
 }
 
@@ -155,7 +158,7 @@ void cache_trim(const struct cache *cache, int64_t most_bytes)
         if (fstatat(cache->folder_fd, found->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
             S_ISDIR(status.st_mode))
             continue;
-        int64_t used_at = timespec_ns(status.st_mtim);
+        int64_t used_at = MAX(timespec_ns(status.st_atim), timespec_ns(status.st_mtim));
         /* From before the clock was set back. Any use since would have dated it anew. */
         if (used_at > unix_ns() + STALE_AFTER)
             used_at = unix_ns() - STALE_AFTER;

@@ -1,5 +1,5 @@
-/* Where name tables and downloaded debug files are kept. A file's modification time is when it
- * was last used, roughly; the oldest go first. */
+/* Where name tables and downloaded debug files are kept. A file's access time is when it was last
+ * used, and the oldest go first. Its modification time is when it was last stale. */
 #pragma once
 
 #include "symbolize/table_builder.h"
@@ -18,7 +18,7 @@ struct cached_table {
     struct name_table table;
     void *map;
     size_t map_size;
-    bool is_stale; /* was unused for some minutes, until this use */
+    bool is_stale; /* once in some minutes, so that it is checked again */
 };
 
 #define AUTO_CACHED_TABLE __attribute__((cleanup(cached_table_close)))

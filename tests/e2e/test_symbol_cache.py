@@ -1,7 +1,9 @@
 """What naming costs is bounded: the cache, the caps, and files that are damaged."""
 
+import os
 import random
 import shutil
+import time
 
 import pytest
 
@@ -98,6 +100,20 @@ def test_cache_stays_within_its_size(oldflame, tmp_path):
         assert Lookup(oldflame, program)("--symbol-cache-size", "24K") == ("middle", True)
     assert len(cached_files(oldflame)) == 6  # small files count as 4 KiB
     assert sum(build_id(program) in path.name for path in cached_files(oldflame)) == 3
+
+
+def test_a_full_cache_keeps_what_is_in_use(cold_oldflame, tmp_path):
+    steady, passing, following = (
+        build_named(tmp_path, "-Wl,--build-id=uuid").rename(tmp_path / name) for name in "abc")
+    for program, age in (steady, 120), (passing, 60):
+        Lookup(cold_oldflame, program)()
+        for path in cached_files(cold_oldflame):
+            if build_id(program) in path.name:
+                os.utime(path, (time.time() - age + 1, time.time() - age))
+    for program in steady, following:
+        Lookup(cold_oldflame, program)("--symbol-cache-size", "24K")
+    assert [sum(build_id(program) in path.name for path in cached_files(cold_oldflame))
+            for program in (steady, passing, following)] == [3, 0, 3]
 
 
 def test_names_need_no_state_directory(oldflame, tmp_path):
