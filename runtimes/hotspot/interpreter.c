@@ -1,6 +1,6 @@
 #include "runtimes/hotspot/interpreter.h"
 
-#include "compat/text.h"
+#include <string.h>
 
 #define MAX_CODELETS 1024
 
@@ -31,7 +31,8 @@ void interpreter_map(struct template_interpreter *interpreter, struct code_blobs
         remote_string(process,
                       memory_value(&code, codelet + layout->codelet.description, WORD_SIZE),
                       description, sizeof description);
-        if (text_after(description, "method entry point"))
+        /* From JDK 21, some have "native" in front. */
+        if (strstr(description, "method entry point"))
             layout->machine->find_entry_spans(&code, codelet, next, &interpreter->spans);
         codelet = next;
     }

@@ -70,7 +70,7 @@ static enum search_result take_exit(const struct jvm_machine *machine, const str
     bool is_stub = from->activation.kind == ACTIVATION_STUB;
     to->machine = from->at.machine;
     to->is_return_address = true;
-    to->registers.pc = pc;
+    to->registers.pc = pc & to->machine->code_address_mask;
     to->registers.known =
         registers->known & (1U << machine->fp | (uint32_t)is_stub << machine->bytecode_register);
     to->registers.value[machine->fp] = registers->value[machine->fp];
@@ -229,7 +229,8 @@ static void place_at_return(const struct jvm_machine *machine, const struct memo
 {
     at->is_return_address = true;
     at->registers.known = 0;
-    at->registers.pc = memory_value(stack, top - WORD_SIZE, WORD_SIZE);
+    at->registers.pc =
+        memory_value(stack, top - WORD_SIZE, WORD_SIZE) & at->machine->code_address_mask;
     register_set(&at->registers, machine->sp, top);
     register_set(&at->registers, machine->fp, memory_value(stack, top - 2 * WORD_SIZE, WORD_SIZE));
 }

@@ -121,6 +121,17 @@ def test_every_kind_of_frame(warm_oldflame, java, jdk):
     assert_has(profile.where(is_jvm_thread), "CompileBroker::compiler_thread_loop")
 
 
+@pytest.mark.parametrize("kind, callee", [("interpreted", "Calls::interpreted"),
+                                          ("native", "java.lang.Runtime::maxMemory")])
+def test_the_interpreters_entries_and_returns(warm_oldflame, java, kind, callee):
+    """Most samples fall where the interpreter is building or removing its frame."""
+    profile = warm_oldflame.record("-F", 2999, "--", *java, "-Xbatch", "-XX:CompileCommand=quiet",
+                                   f"-XX:CompileCommand=exclude,{callee}", "Calls", kind)
+    with_java = profile.where(has_java)
+    assert with_java.share(lambda sample: sample.whole) > 0.99, with_java.describe()
+    assert_has(profile, callee.replace("::", "."), "Calls.loop", "Calls.main")
+
+
 def test_stack_deeper_than_the_copy(warm_oldflame, java):
     profile = warm_oldflame.record("-F", 499, "--stack-size", "16K", "--", *java, "demo.Cases", 2,
                                    "deep")

@@ -1,6 +1,7 @@
 /* Reading aarch64 code that has no CFI. */
 #include "tests/unit/unit.h"
 
+#include "runtimes/hotspot/machine.h"
 #include "unwind/aarch64/scan.h"
 
 #define SP AARCH64_SP
@@ -124,7 +125,48 @@ TEST(random_words_give_no_rule_that_points_down_the_stack)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_signed_frame_is_known_at_every_instruction),
+/* Where HotSpot's interpreter has its caller's SP just before each instruction, or -1. */
+static void check_sender_sp(const uint32_t *words, const int *expected, size_t count, bool is_entry)
+{
+    const struct memory code = {START, (const uint8_t *)words, count * 4};
+    frameless_spans spans = {0};
+    (is_entry ? jvm_aarch64.find_entry_spans
+              : jvm_aarch64.find_return_spans)(&code, START, START + code.size, &spans);
+    for (size_t i = 0; i < count; i++) {
+        int found = -1;
+        ARRAY_EACH (span, spans)
+            if (START + 4 * i >= span->start && START + 4 * i < span->end)
+                found = span->exit.has_sp_register ? span->exit.sp_register : SP;
+        assert_int_equal(found, expected[i]);
+    }
+    ARRAY_FREE(spans);
+}
+
+TEST(the_interpreter_of_jdk_25_keeps_its_callers_sp_in_a_register)
+{
+    static const uint32_t entry[] = {
+        0xa90c7bfd, /* stp x29, x30, [sp, #192] */
+        0x910303fd, /* add x29, sp, #192 */
+        0xcb1d0308, /* sub x8, x24, x29 */
+        0xd343fd08, /* lsr x8, x8, #3 */
+        0xa9026be8, /* stp x8, x26, [sp, #32] */
+        0xa90b4fff, /* stp xzr, x19, [sp, #176] */
+        0xd503201f, /* nop */
+    };
+    check_sender_sp(entry, (int[]){19, 19, 19, 19, 19, 19, -1}, COUNT_OF(entry), true);
+    static const uint32_t exit[] = {
+        0x910003bf, /* mov sp, x29 */
+        0xa8c17bfd, /* ldp x29, x30, [sp], #16 */
+        0x3900239f, /* strb wzr, [x28, #8] */
+        0xaa0903f4, /* mov x20, x9 */
+        0x927cee9f, /* and sp, x20, #-16 */
+        0xd65f03c0, /* ret */
+    };
+    check_sender_sp(exit, (int[]){-1, 9, 9, 9, 9, SP}, COUNT_OF(exit), false);
+}
+
+RUN_TESTS(cmocka_unit_test(the_interpreter_of_jdk_25_keeps_its_callers_sp_in_a_register),
+          cmocka_unit_test(a_signed_frame_is_known_at_every_instruction),
           cmocka_unit_test(a_frame_of_varying_size_counts_from_the_frame_pointer),
           cmocka_unit_test(a_plt_stub_has_no_frame),
           cmocka_unit_test(a_frame_may_hold_the_link_register_alone),

@@ -198,8 +198,14 @@ static void list_exits_of_span(const struct frameless_span *span, struct exit_li
     add_exit_with_sender_sp(exits, span->exit);
 }
 
+static bool stores_sender_sp(uint32_t word)
+{
+    return (word & 0xffc003ff) == 0xa90003ff; /* stp xzr, REGISTER, [sp, OFFSET] */
+}
+
 /* generate_fixed_frame, in cpu/aarch64/templateInterpreterGenerator_aarch64.cpp, stores the record,
- * points FP at it, and stores the caller's SP. The entries of intrinsics build no frame. */
+ * points FP at it, and stores the caller's SP, from JDK 21 a few instructions later. The entries of
+ * intrinsics build no frame. */
 static void find_entry_spans(const struct memory *code, uint64_t start, uint64_t end,
                              frameless_spans *spans)
 {
@@ -208,11 +214,15 @@ static void find_entry_spans(const struct memory *code, uint64_t start, uint64_t
     while (pc >= code->address && pc < end && !stores_record(word_at(code, pc)))
         pc += INSTRUCTION;
     uint64_t has_fp = MIN(pc + 2 * (uint64_t)INSTRUCTION, end);
-    uint32_t store = word_at(code, has_fp);
-    uint8_t sender = (store & 0xffc003ff) == 0xa90003ff ? store >> 10 & 31 : SENDER_SP;
+    uint64_t store = has_fp;
+    while (store < has_fp + 8 * (uint64_t)INSTRUCTION && !stores_sender_sp(word_at(code, store)))
+        store += INSTRUCTION;
+    bool has_store = stores_sender_sp(word_at(code, store));
+    uint8_t sender = has_store ? word_at(code, store) >> 10 & 31 : SENDER_SP;
+    uint64_t is_built = (has_store ? store : has_fp) + INSTRUCTION;
     frameless_spans_add(spans,
                         (struct frameless_span){start, has_fp, with_sp_in(sender, by_lr), true});
-    frameless_spans_add(spans, (struct frameless_span){has_fp, MIN(has_fp + INSTRUCTION, end),
+    frameless_spans_add(spans, (struct frameless_span){has_fp, MIN(is_built, end),
                                                        with_sp_in(sender, by_fp), true});
 }
 
@@ -234,6 +244,10 @@ static void find_return_spans(const struct memory *code, uint64_t start, uint64_
         if (!sets_sp)
             continue;
         uint8_t sender = word_at(code, sets_sp) >> 5 & 31;
+        /* From JDK 25 the value comes to that register only now. */
+        uint32_t before = word_at(code, sets_sp - INSTRUCTION);
+        if ((before & 0xffe0ffff) == (0xaa0003e0 | sender)) /* mov */
+            sender = before >> 16 & 31;
         sets_sp += INSTRUCTION;
         frameless_spans_add(spans,
                             (struct frameless_span){pc, after, with_sp_in(sender, by_fp), false});

@@ -5,6 +5,7 @@
 #include "runtimes/hotspot/x86/instructions.h"
 
 #define MAX_INSTRUCTIONS_TO_JUMP 6
+#define MOVE_BYTE_TO_MEMORY 0xc6
 
 /* pop rax; lea r14, [rsp + rcx * 8 - 8]. The locals are then pushed where the address was. */
 #define TAKES_RETURN_ADDRESS "\x58\x4c\x8d\x74\xcc\xf8"
@@ -52,6 +53,9 @@ void find_entry_spans(const struct memory *code, uint64_t start, uint64_t end,
 static void add_return_spans(frameless_spans *spans, const struct memory *code, uint64_t pc)
 {
     struct instruction pop = instruction_at(code, pc);
+    /* From JDK 25, a store clears a flag of JFR's in between. */
+    if (pop.fields.opcode == MOVE_BYTE_TO_MEMORY)
+        pop = instruction_at(code, pop.next);
     struct instruction move = instruction_at(code, pop.next);
     if ((pop.fields.opcode & ~7U) != 0x58 || move.fields.opcode != 0x8b || move.fields.has_memory ||
         move.fields.reg != X86_SP)
