@@ -182,7 +182,9 @@ def test_run_names_a_jvm_that_was_there_before(warm_oldflame, java, tmp_path):
 def test_virtual_threads(warm_oldflame, java, flags, jdk):
     if jdk.version < (25 if "Compact" in flags else 21):
         pytest.skip("this JDK lacks virtual threads or that option")
-    profile = warm_oldflame.record("--", *java, *flags.split(), "demo.Virtual", 3)
+    # Inlined, it would also be charged with some of the time of descend at other depths.
+    own_frame = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,demo.Cases::spin"]
+    profile = warm_oldflame.record("--", *java, *own_frame, *flags.split(), "demo.Virtual", 3)
     assert_calls_are_in_source(profile)
     spinning = under(profile, "spin")
     assert spinning.count > 300
