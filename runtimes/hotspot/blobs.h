@@ -19,7 +19,9 @@ struct code_blob {
     uint32_t frame_size; /* with the return address; 0 if the JVM does not say */
     uint32_t function;   /* unless it is a method */
 
-    bool deoptimizes; /* it replaces a compiled frame with interpreted ones */
+    bool deoptimizes;  /* it replaces a compiled frame with interpreted ones */
+    bool is_of_c1;     /* only that compiler's code calls it */
+    bool is_jumped_to; /* and stores a return address only later, over an old one */
 
     /* Of a method. All but `original_pc` are addresses. */
     uint64_t method, frame_complete, stubs, deopt_handlers[2];

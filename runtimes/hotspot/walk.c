@@ -82,6 +82,16 @@ static enum search_result take_exit(const struct jvm_machine *machine, const str
     return FOUND;
 }
 
+static bool may_call_stub(enum activation_kind caller, const struct jvm_site *site)
+{
+    const struct code_blob *stub = site->blob;
+    /* These interpreted frames are still being filled in, and hold whatever was there before. */
+    if (stub->deoptimizes && caller == ACTIVATION_INTERPRETED)
+        return false;
+    return !(stub->is_of_c1 && caller == ACTIVATION_NATIVE) &&
+           !(stub->is_jumped_to && !site->is_return_address);
+}
+
 /* Native code calls stubs, but Java only through the call stub, which nothing else calls. */
 static enum search_result try_exit(struct jvm *jvm, const struct memory *stack,
                                    const struct java_position *from, const struct frame_exit *exit,
@@ -93,13 +103,11 @@ static enum search_result try_exit(struct jvm *jvm, const struct memory *stack,
     if (!activation_at(jvm, stack, &caller->at, &caller->activation))
         return NOT_FOUND;
     enum activation_kind kind = from->activation.kind;
-    /* These interpreted frames are still being filled in, and hold whatever was there before. */
-    if (kind == ACTIVATION_STUB && from->activation.site.blob->deoptimizes &&
-        caller->activation.kind == ACTIVATION_INTERPRETED)
-        return NOT_FOUND;
     bool is_native = caller->activation.kind == ACTIVATION_NATIVE;
-    return kind == ACTIVATION_STUB || is_native == (kind == ACTIVATION_CALL_STUB) ? FOUND
-                                                                                  : NOT_FOUND;
+    bool is_possible = kind == ACTIVATION_STUB
+                           ? may_call_stub(caller->activation.kind, &from->activation.site)
+                           : is_native == (kind == ACTIVATION_CALL_STUB);
+    return is_possible ? FOUND : NOT_FOUND;
 }
 
 static uint64_t own_method(const struct activation *activation)
