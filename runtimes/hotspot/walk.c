@@ -163,6 +163,9 @@ static enum search_result find_caller(struct jvm *jvm, const struct memory *stac
             return FOUND;
         if (i == 0 && outcome == BEYOND_COPY)
             first = outcome;
+        /* Its caller is on the heap, and the link register would pass an earlier call for one. */
+        if (i == 0 && activation->exits.count > 1 && sp_at_barrier(jvm, stack, from))
+            break;
     }
     return first;
 }
