@@ -168,8 +168,9 @@ static bool describe_stubs(const struct jvm_changes *changes, const struct remot
     blob->deoptimizes =
         strcmp(name, "DeoptimizationBlob") == 0 || strcmp(name, "UncommonTrapBlob") == 0;
     blob->is_of_c1 = strstr(name, "Runtime1 stub") || strstr(name, "C1 Runtime");
-    /* See Runtime1::generate_handle_exception, in cpu/x86/c1_Runtime1_x86.cpp. */
-    blob->is_jumped_to = strstr(name, "handle_exception_from_callee");
+    /* See Runtime1::generate_handle_exception and OptoRuntime::generate_exception_blob. */
+    blob->is_jumped_to =
+        strstr(name, "handle_exception_from_callee") || strcmp(name, "ExceptionBlob") == 0;
     blob->function = frame_names_add(changes->process->names, name, "", 0);
     return true;
 }
