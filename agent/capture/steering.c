@@ -6,9 +6,9 @@
 
 /* A restart drops half a period on average, and so a thousandth of the samples. */
 #define PERIODS_BETWEEN_RESTARTS 512
-#define STAGGER (NS_PER_MS / 5)
-/* Where SP is stale, a turn includes a call of the opener. */
-#define STAGGER_FOR_OPENER (10 * NS_PER_MS)
+/* CPUs that wait to be switched on lose their samples, and those that wait for a restart do not. */
+#define SHORT_STAGGER (NS_PER_MS / 5)
+#define LONG_STAGGER (10 * NS_PER_MS)
 
 static size_t count_sampling(const struct events *events)
 {
@@ -22,9 +22,8 @@ static int sampling_fd(const struct events *events, size_t position)
 }
 
 /* Readers take turns, so the CPUs' timers must not all fire together. */
-static void stagger(const struct events *events, size_t position)
+static void stagger(const struct events *events, size_t position, int64_t most)
 {
-    int64_t most = events->quirks.has_stale_sp ? STAGGER_FOR_OPENER : STAGGER;
     if (position && events->kind == EVENT_CPU && events->scope != SCOPE_THREADS)
         usleep((useconds_t)(MIN(events->period_ns / (int64_t)events->rings.count, most) / 1000));
 }
@@ -39,8 +38,9 @@ void events_switch(struct events *events, bool is_on)
     ARRAY_EACH (fd, events->side_band_fds)
         switch_event(*fd, is_on);
     for (size_t i = 0; i < count_sampling(events); i++) {
+        /* Where SP is stale, a turn includes a call of the opener. */
         if (is_on && !events->is_on)
-            stagger(events, i);
+            stagger(events, i, events->quirks.has_stale_sp ? LONG_STAGGER : SHORT_STAGGER);
         switch_event(sampling_fd(events, i), is_on);
     }
     events->is_on = is_on;
@@ -81,7 +81,7 @@ int64_t events_restart_timers(const struct events *events)
     if (events->kind != EVENT_CPU || events->scope == SCOPE_THREADS)
         return NEVER;
     for (size_t i = 0; i < events->rings.count; i++) {
-        stagger(events, i);
+        stagger(events, i, LONG_STAGGER);
         ioctl(sampling_fd(events, i), PERF_EVENT_IOC_PERIOD, &events->attr.sample_period);
     }
     int64_t mean = PERIODS_BETWEEN_RESTARTS * events->period_ns;
