@@ -126,7 +126,9 @@ WAITS = {
 
 
 @cases()
+@pytest.mark.alone
 def test_waits_and_memory_have_its_frames(warm_oldflame, tmp_path, language, command):
+    """Its bursts of faults take a sanitized reader near its share of a CPU."""
     (tmp_path / "script").write_text(WAITS[language])
     with started(*command, tmp_path / "script") as process:
         status = Path(f"/proc/{process.pid}/status")
