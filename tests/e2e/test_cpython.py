@@ -386,7 +386,8 @@ def test_readers_take_a_bounded_share_of_their_cpus(warm_oldflame):
         wait_until(lambda: len(readers_of(sampler)) == len(os.sched_getaffinity(0)), "the readers")
         readers = readers_of(sampler)
         wait_until(lambda: os.SCHED_FIFO in map(os.sched_getscheduler, readers), "their priority")
-        assert all(len(os.sched_getaffinity(reader)) == 1 for reader in readers)
+        wait_until(lambda: all(len(os.sched_getaffinity(reader)) == 1 for reader in readers),
+                   "each to have pinned itself")
 
         def seconds_used():
             files = (Path(f"/proc/{sampler}/task/{reader}/schedstat") for reader in readers)
