@@ -66,7 +66,8 @@ class Accounts:
         losses = self.losses()
         in_rings = sum(losses.values()) - losses["ring_full"]
         taken -= self["surplus_samples_total"]
-        assert (delivered + in_rings, self["samples_total"]) == (taken, delivered), losses
+        assert (delivered + in_rings, self["samples_total"]) == (taken, delivered), (
+            f"{taken} taken, {delivered} delivered, {self['samples_total']} counted; {losses}")
         # The kernel also counts losses that no later record had the chance to tell of.
         assert losses["ring_full"] >= overflowed
         return losses

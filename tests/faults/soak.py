@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median_high
 
 import dotnet
 import pprof
@@ -33,7 +34,8 @@ RUNS_OF_A_PROGRAM = 25
 # Each minute the backend is away from this second on, in the next of these ways.
 AWAY_FROM = 45
 OUTAGES = [503, None, 429, 500]
-# A peak in the last third may pass that of the middle third by this share, plus this much.
+# The last third's median may pass the middle third's by this share, plus this much. Peaks tell
+# nothing of growth: they come when a busy host makes windows overlap.
 SLACK = {"memory, KiB": (0.02, 128), "mappings": (0.1, 0), "descriptors": (0.1, 0),
          "disk, KiB": (0.05, 0)}
 
@@ -112,14 +114,17 @@ def watch(oldflame, agent, load, backend):
     return readings
 
 
-def print_peaks(readings):
+def print_thirds(readings):
+    """Returns the measures that grew."""
     third = len(readings) // 3
-    print("| Peak | First third | Middle third | Last third |\n|---|---|---|---|")
+    print("| Median (peak) | First third | Middle third | Last third |\n|---|---|---|---|")
     grown = []
     for name, (share, more) in SLACK.items():
-        first, middle, last = (max(reading[name] for reading in readings[at:at + third])
-                               for at in (0, third, len(readings) - third))
-        print(f"| {name} | {first} | {middle} | {last} |")
+        thirds = [[reading[name] for reading in readings[at:at + third]]
+                  for at in (0, third, len(readings) - third)]
+        _, middle, last = medians = [median_high(values) for values in thirds]
+        print(f"| {name} |", *(f"{usual} ({max(values)}) |"
+                               for usual, values in zip(medians, thirds)))
         grown += [name] * (last > middle * (1 + share) + more)
     return grown
 
@@ -166,7 +171,7 @@ def soak(folder, events, cgroup, load, turn):
         print(f"\n--event {events}: {len(windows)} windows, with whole and named stacks of "
               f"{len(programs)} programs; {len(log.read_text().splitlines())} lines of log")
         print(dict(totals))
-        grown = print_peaks(readings)
+        grown = print_thirds(readings)
         assert len(windows) == accounts["windows_total"]
         if events == "cpu":
             losses = accounts.check(delivered)
