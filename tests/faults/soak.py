@@ -36,8 +36,10 @@ AWAY_FROM = 45
 OUTAGES = [503, None, 429, 500]
 # The last third's median may pass the middle third's by this share, plus this much. Peaks tell
 # nothing of growth: they come when a busy host makes windows overlap.
-SLACK = {"memory, KiB": (0.02, 128), "mappings": (0.1, 0), "descriptors": (0.1, 0),
-         "disk, KiB": (0.05, 0)}
+SLACK = {"memory, KiB": (0.02, 128), "mappings": (0.1, 0), "descriptors": (0.1, 0)}
+# The disk rises and falls as the cache of names drops tables, so it has a bound and no slack.
+CACHE_KIB = 16 * 1024
+MOST_DISK_KIB = CACHE_KIB + 1024
 
 
 def run_each_runtime(commands, until):
@@ -119,13 +121,14 @@ def print_thirds(readings):
     third = len(readings) // 3
     print("| Median (peak) | First third | Middle third | Last third |\n|---|---|---|---|")
     grown = []
-    for name, (share, more) in SLACK.items():
+    for name in readings[0]:
         thirds = [[reading[name] for reading in readings[at:at + third]]
                   for at in (0, third, len(readings) - third)]
         _, middle, last = medians = [median_high(values) for values in thirds]
         print(f"| {name} |", *(f"{usual} ({max(values)}) |"
                                for usual, values in zip(medians, thirds)))
-        grown += [name] * (last > middle * (1 + share) + more)
+        most = middle * (1 + SLACK[name][0]) + SLACK[name][1] if name in SLACK else MOST_DISK_KIB
+        grown += [name] * (last > most)
     return grown
 
 
@@ -158,7 +161,7 @@ def soak(folder, events, cgroup, load, turn):
     with Server(answer) as server, log.open("w") as stderr:
         option = f"--backend=http={server.url}"
         with oldflame.start("run", "-d", "1s", "-F", 199, "--event", events, "--cgroup", cgroup,
-                            option, "--symbol-cache-size=16M", stderr=stderr) as agent:
+                            option, f"--symbol-cache-size={CACHE_KIB}K", stderr=stderr) as agent:
             readings = watch(oldflame, agent, load, backend)
             backend["answer"] = 200
             agent.terminate()
