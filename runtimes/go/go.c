@@ -31,6 +31,7 @@ enum {
 
     MOST_LABELS_READ = 64,
     MOST_BUCKETS_READ = 32,
+    MOST_SYSTEM_FRAMES = 128,
     REMEMBERED_THREADS = 64,
     REMEMBERED_BUILDS = 16,
 };
@@ -160,6 +161,21 @@ static bool find_goroutine(struct go *go, const struct walk_position *start,
     return true;
 }
 
+/* The scheduler's frames may still lead to the goroutine that called it, when m.curg is already the
+ * next one. */
+static bool leads_to_another(const struct runtime_sample *sample, const struct remote_object *g)
+{
+    const struct walk_position *last = &sample->walk->position;
+    const uint8_t fp = last->machine->tracked[0];
+    if (sample->walk->end != WALK_ROOT || !register_is_known(&last->registers, fp))
+        return false;
+    uint64_t frame = last->registers.value[fp];
+    for (int count = 0; frame && !holds(g, frame); count++)
+        if (count == MOST_SYSTEM_FRAMES || !memory_read(&sample->stack, frame, WORD_SIZE, &frame))
+            return true;
+    return false;
+}
+
 static void read_string(const struct go *go, const struct remote_object *holder, uint64_t offset,
                         char *out, size_t size)
 {
@@ -230,7 +246,7 @@ static bool read_labels(void *state, const struct runtime_sample *sample,
     if (!sample->start->machine || !find_goroutine(go, sample->start, &g))
         return false;
     const uint64_t address = field_u64(&g, go->build.g_labels);
-    if (address)
+    if (address && !leads_to_another(sample, &g))
         (go->build.has_list ? read_list : read_map)(go, address, labels);
     return true;
 }

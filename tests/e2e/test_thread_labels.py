@@ -62,6 +62,16 @@ def build_go(folder, go, spans, *options, modules=()):
     return folder / "requests"
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("go", EVERY_GO)
+def test_a_switch_of_goroutines_mixes_no_labels(go, warm_oldflame, tmp_path):
+    profile = warm_oldflame.record("-F", 9999, "--", build_go(tmp_path, go, "labels.go"), "switch")
+    labelled = profile.where(lambda s: request_of(s) is not None and "span_id" in s.labels)
+    assert labelled.count > 1000
+    wrong = labelled.where(lambda s: int(s.labels["span_id"], 16) != request_of(s) + 1)
+    assert not wrong.count, wrong.describe()
+
+
 @pytest.mark.parametrize("option", ["-ldflags=-s -w", "-buildmode=pie"])
 @pytest.mark.parametrize("go", EVERY_GO)
 def test_the_labels_of_goroutines(go, option, warm_oldflame, tmp_path):

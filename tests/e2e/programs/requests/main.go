@@ -1,5 +1,5 @@
 // Serves 1,000 requests at once. The calls of zero and one on a stack spell its request's number,
-// and the output gives each request's ids.
+// and the output gives each request's ids. With an argument, most of the time goes to switching.
 package main
 
 import (
@@ -43,6 +43,9 @@ func work() {
 		}
 	}
 	runtime.Gosched()
+	for i := 0; len(os.Args) > 1 && i < 3000; i++ {
+		runtime.Gosched()
+	}
 }
 
 //go:noinline
