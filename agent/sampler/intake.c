@@ -152,6 +152,12 @@ static struct stack_key find_stack(struct user_side *side, struct task *task)
     return (struct stack_key){node, side->label_set, walk->end == WALK_ROOT ? whole : cut};
 }
 
+int64_t intake_window_began(const struct intake *intake)
+{
+    return MAX(intake->window_began,
+               __atomic_load_n(&intake->progress->began_at, __ATOMIC_ACQUIRE));
+}
+
 uint32_t intake_second_at(const struct intake *intake, int64_t time)
 {
     return (uint32_t)((time + intake->unix_offset) / NS_PER_SECOND);
@@ -384,17 +390,20 @@ bool intake_needs_readers(const struct intake *intake)
            live_stacks_are_needed(&intake->live_stacks, intake->tracker.now);
 }
 
-void intake_settle(struct intake *intake, const uint64_t *totals)
+int64_t intake_settle(struct intake *intake, const struct cut_order *order)
 {
     deep_settle(intake->deep);
     runtime_host_settle(&intake->runtimes);
+    if (order->stopped_at)
+        intake->tracker.now = order->stopped_at;
     ARRAY_EACH (each, intake->recorders) {
         struct recorder *recorder = *each;
         if (recorder->ops->settle)
             recorder->ops->settle(recorder);
-        recorder_count_unsampled(recorder, totals[recorder->event],
+        recorder_count_unsampled(recorder, order->totals[recorder->event],
                                  intake->first_task.process ? &intake->first_task : NULL);
     }
+    return intake->tracker.now;
 }
 
 void intake_next_window(struct intake *intake)

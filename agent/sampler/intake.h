@@ -49,13 +49,15 @@ uint64_t intake_drain(struct intake *intake);
 int64_t intake_next_chore(const struct intake *intake);
 /* Whether each sample is to be read while its thread stands still. */
 bool intake_needs_readers(const struct intake *intake);
-/* Counts all that was held back, before the window closes. `totals` are a cut_order's. */
-void intake_settle(struct intake *intake, const uint64_t *totals);
+/* Counts all that was held back, before the window closes. Returns the time at which it ends. */
+int64_t intake_settle(struct intake *intake, const struct cut_order *order);
 /* Forgets the window that was just closed, and what only it needed. */
 void intake_next_window(struct intake *intake);
 
 /* For recorders. */
 
+/* Monotonic. The sampler may have started well before the events did. */
+int64_t intake_window_began(const struct intake *intake);
 /* NULL for a task of another PID namespace, or one that has been reaped. */
 struct task *intake_task_of(struct intake *intake, const struct perf_record *record);
 /* Whether the task belongs in the profile. */

@@ -27,6 +27,8 @@ struct progress {
     } weights[MAX_EVENTS];
     struct pause pauses[MAX_EVENTS]; /* the last of each; the supervisor writes them */
     struct depths depths;            /* of all samples so far */
+    int64_t began_at;                /* monotonic; the supervisor writes it, before `is_sampling` */
+    int64_t cut_at;                  /* where the sampler ended the last window */
     bool has_had_sampler, has_seen_exec;
     bool is_sampling; /* the supervisor has switched the events on */
 };
@@ -51,7 +53,10 @@ struct sampler_job {
 };
 
 struct cut_order {
-    int64_t time_ns, duration_ns;
+    int64_t began, began_unix;
+    /* 0 while the events go on: the window then holds all up to the sampler's drain, however late
+     * that is, and ends there. */
+    int64_t stopped_at;
     int64_t symbolizer_deadline;
     uint64_t ring_losses; /* by the kernel's count, where it keeps one */
     /* What the target has used of each event since the capture began, or 0 if that is unknown. */

@@ -71,7 +71,7 @@ static void init(struct recorder *base)
     recorder->window = &base->intake->window;
     backoff_init(&recorder->backoff, base);
     if (intake->target->kind != TARGET_COMMAND || intake->progress->has_seen_exec)
-        recorder->unseen_since = intake->window_began;
+        recorder->unseen_since = intake_window_began(intake);
 }
 
 static void free_recorder(struct recorder *base)
@@ -168,7 +168,7 @@ static void add_waits(struct off_cpu_recorder *recorder, struct stack_key key, u
 {
     const struct intake *intake = recorder->base.intake;
     key.second = 0;
-    if ((int64_t)from <= intake->window_began && (int64_t)until >= intake->tracker.now)
+    if ((int64_t)from <= intake_window_began(intake) && (int64_t)until >= intake->tracker.now)
         window_add(recorder->window, key, count, length);
     else
         window_add_between(recorder->window, key, count, length,
@@ -266,7 +266,7 @@ static void end_wait(struct off_cpu_recorder *recorder, const struct perf_record
         struct task *task = switching_task(intake, record);
         if ((thread = unseen_thread(recorder, task)))
             start_waiting(recorder, thread, task,
-                          (uint64_t)MAX(recorder->unseen_since, intake->window_began));
+                          (uint64_t)MAX(recorder->unseen_since, intake_window_began(intake)));
     }
     if (thread && !thread->left_at && may_have_switched_unseen(recorder, thread)) {
         struct task *task = switching_task(intake, record);
@@ -359,7 +359,7 @@ static void search_on(struct off_cpu_recorder *recorder, int64_t deadline)
         if (!thread || !read_blocked_stack(intake, task, &stack))
             continue;
         start_waiting(recorder, thread, task,
-                      (uint64_t)MAX(recorder->unseen_since, intake->window_began));
+                      (uint64_t)MAX(recorder->unseen_since, intake_window_began(intake)));
         take_blocked_stack(thread, stack);
     }
 }

@@ -123,8 +123,8 @@ static struct closer_job make_closer_job(const struct sampler *sampler,
         .describer = &intake->describer,
         .events = sampler->job.events,
         .trigger = sampler->job.trigger,
-        .time_ns = order->time_ns,
-        .duration_ns = order->duration_ns,
+        .time_ns = order->began_unix,
+        .duration_ns = sampler->job.progress->cut_at - order->began,
         .storage = sampler->job.storage,
         .hangs = sampler->job.hangs,
         .channel = channel,
@@ -169,7 +169,7 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
 {
     struct intake *intake = sampler->intake;
     struct progress *progress = sampler->job.progress;
-    intake_settle(intake, order->totals);
+    progress->cut_at = intake_settle(intake, order);
     /* The kernel reports a loss only along with the next record, and there may be none. */
     if (order->ring_losses > progress->ring_losses) {
         intake->window.tally.lost[LOSS_RING_FULL] += order->ring_losses - progress->ring_losses;

@@ -222,6 +222,7 @@ void capture_begin(struct capture *capture, const struct capture_request *reques
     cpu_time_begin(&capture->cpu_time, &capture->target, capture->events.items);
     capture->began = monotonic_ns();
     capture->began_unix = unix_ns();
+    __atomic_store_n(&capture->progress->began_at, capture->began, __ATOMIC_RELEASE);
     /* Those on a command's threads count as on, and are switched on by its exec. */
     EVENTS_EACH (events, &capture->events)
         if (!events->is_on)
@@ -232,16 +233,14 @@ void capture_begin(struct capture *capture, const struct capture_request *reques
 
 /* Durations come from the monotonic clock, and each window starts where the last one ended, unless
  * the wall clock has been stepped. */
-static struct cut_order end_window(struct capture *capture)
+static void begin_next_window(struct capture *capture, int64_t time)
 {
     const int64_t tolerated_drift = 50 * NS_PER_MS;
-    int64_t now = monotonic_ns();
-    struct cut_order order = {.time_ns = capture->began_unix, .duration_ns = now - capture->began};
-    capture->began = now;
-    capture->began_unix += order.duration_ns;
-    if (llabs(unix_ns() - capture->began_unix) > tolerated_drift)
-        capture->began_unix = unix_ns();
-    return order;
+    int64_t by_wall_clock = unix_ns() - (monotonic_ns() - time);
+    capture->began_unix += time - capture->began;
+    capture->began = time;
+    if (llabs(by_wall_clock - capture->began_unix) > tolerated_drift)
+        capture->began_unix = by_wall_clock;
 }
 
 static void read_totals(struct capture *capture, bool has_stopped, struct cut_order *order)
@@ -311,12 +310,18 @@ void capture_cut(struct capture *capture, enum cut how, int64_t symbolizer_deadl
     if (how == CUT_AND_STOP)
         EVENTS_EACH (events, &capture->events)
             events_switch(events, false);
-    struct cut_order order = end_window(capture);
-    order.symbolizer_deadline = symbolizer_deadline;
-    order.is_last = how != CUT_AND_GO_ON;
+    const int64_t ordered_at = monotonic_ns();
+    struct cut_order order = {.began = capture->began,
+                              .began_unix = capture->began_unix,
+                              .stopped_at = how == CUT_AND_STOP ? ordered_at : 0,
+                              .symbolizer_deadline = symbolizer_deadline,
+                              .is_last = how != CUT_AND_GO_ON};
     read_totals(capture, how == CUT_AND_STOP, &order);
     /* What a dead sampler left in the rings is about to go with them. */
     if (!have_window_cut(capture, order) && how == CUT_AND_STOP)
         have_window_cut(capture, order);
+    /* The sampler is not trusted with the schedule, and may have died before the cut. */
+    const int64_t cut_at = capture->progress->cut_at, now = monotonic_ns();
+    begin_next_window(capture, MIN(MAX(cut_at, ordered_at), now));
     capture->is_window_large = false;
 }

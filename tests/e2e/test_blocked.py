@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 import pprof
-from attach import recording, release, steered
-from faults import inside
+from attach import await_sampling, recording, release, steered
+from faults import inside, preload, stopped
 from harness import OLDFLAME, OWN_PID_NAMESPACE, needs_root, new_cgroup, run, wait_until
 
 pytestmark = needs_root
@@ -54,6 +54,37 @@ def test_it_is_in_every_window_and_is_never_woken(oldflame, program):
         assert len(switches() - before) <= 2, "only the napping thread has run"
     for path in oldflame.history()[:3]:
         assert_stuck_throughout(path)
+
+
+def test_waits_fit_the_window_that_a_late_sampler_cuts(oldflame, program):
+    with steered(program("stuck"), "blocks", POOL) as target:
+        with oldflame.start("run", "--event", "off-cpu", "-d", "1s", "-p", target.pid) as agent:
+            sampler = await_sampling(agent)
+            wait_until(oldflame.history, "a window")
+            with stopped(sampler):
+                time.sleep(2)
+            wait_until(lambda: len(oldflame.history()) >= 4, "four windows")
+    for path in oldflame.history()[:4]:
+        assert_stuck_throughout(path)
+
+
+def test_waits_end_with_the_capture_though_the_sampler_is_late(warm_oldflame, program):
+    with steered(program("stuck"), "blocks", POOL) as target:
+        with recording(warm_oldflame, "--event", "off-cpu", "-p", target.pid) as agent:
+            time.sleep(1)
+            with stopped(await_sampling(agent)):
+                agent.terminate()
+                time.sleep(1)
+            agent.wait(timeout=60)
+    assert_stuck_throughout(warm_oldflame.output)
+
+
+def test_waits_begin_with_the_capture_though_the_supervisor_is_late(warm_oldflame, program):
+    forks = preload(warm_oldflame, "slow_fork", 1)
+    with steered(program("stuck"), "blocks", POOL) as target:
+        warm_oldflame.record("--event", "off-cpu", "-d", "1500ms", "-p", target.pid)
+    assert forks.read_bytes() != b"\0"
+    assert_stuck_throughout(warm_oldflame.output)
 
 
 def test_a_wait_that_ends_in_the_capture_counts_from_its_start(warm_oldflame, program):

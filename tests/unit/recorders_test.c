@@ -28,7 +28,7 @@ static void settle(struct event_stream *stream, uint64_t total_of_first_event)
 {
     stream_drain(stream);
     stream->intake->tracker.now = (int64_t)++stream->time;
-    intake_settle(stream->intake, (const uint64_t[MAX_EVENTS]){total_of_first_event});
+    intake_settle(stream->intake, &(struct cut_order){.totals = {total_of_first_event}});
 }
 
 /* Of the stacks with this leaf and completeness. Markers have the address 0. */

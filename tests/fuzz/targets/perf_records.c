@@ -26,7 +26,7 @@ static size_t encode_window(struct intake *intake, const struct event_set *set)
     file_list files = {0};
     AUTO_BUFFER struct buffer bytes = {0};
     struct columns columns = set_value_types(&profile, set);
-    intake_settle(intake, (uint64_t[]){0});
+    intake_settle(intake, &(struct cut_order){0});
     convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &columns,
                    &profile, &files);
     pprof_encode(&profile, &bytes);
