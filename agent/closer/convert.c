@@ -224,6 +224,24 @@ void convert_maybe_idle(const struct window *window, struct profile *profile)
     ARRAY_FREE(locations);
 }
 
+void convert_slow_addresses(const struct window *window, const struct modules *modules,
+                            struct profile *profile, file_list *files)
+{
+    struct converter converter = {
+        .modules = modules,
+        .profile = profile,
+        .files = files,
+        .mapping_of_file = allocate(FIRST_MODULE + modules->by_number.count, sizeof(uint32_t)),
+    };
+    ARRAY_EACH (node, window->nodes) {
+        const struct module *module = modules_get(modules, node->file);
+        if (module && module->is_slow_to_name)
+            find_location(&converter, node);
+    }
+    free(converter.mapping_of_file);
+    index_free(&converter.location_index);
+}
+
 void note_tally(struct profile *profile, struct tally *tally)
 {
     ARRAY_EACH (sample, profile->samples) {

@@ -15,6 +15,10 @@ void convert_window(const struct window *window, const struct modules *modules,
 /* Gives an empty profile a sample for each STACK_MAYBE_IDLE, in the window's order. */
 void convert_maybe_idle(const struct window *window, struct profile *profile);
 
+/* Gives an empty profile the locations in the modules that are slow to name, and no samples. */
+void convert_slow_addresses(const struct window *window, const struct modules *modules,
+                            struct profile *profile, file_list *files);
+
 /* Once the profile is named: counts its named frames into the tally, and writes the tally into its
  * comments. */
 void note_tally(struct profile *profile, struct tally *tally);

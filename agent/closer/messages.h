@@ -10,6 +10,7 @@ enum window_message_kind {
     WINDOW_CUT,          /* by the sampler: the rings are free for another */
     WINDOW_WANTS_FOLDER, /* answered with a byte, and the folder if it could be opened */
     WINDOW_STORED,
+    WINDOW_NAMED_EARLY, /* only `symbolizer` is set */
 };
 
 struct window_message {

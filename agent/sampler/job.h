@@ -49,6 +49,7 @@ struct sampler_job {
     int64_t drain_interval; /* at the most */
     size_t shortened_copy;  /* by depths_choose_copy, or 0 */
     bool drains_promptly, shows_summary;
+    bool has_one_window;
     const char *trigger; /* the rule that called for this capture, or NULL */
 };
 
@@ -89,6 +90,7 @@ enum sampler_message_kind {
     SAMPLER_WANTS_PAUSE,
     SAMPLER_WANTS_PAUSE_ENDED,
     SAMPLER_FOUND_IDLE_CPU_THROTTLED,
+    SAMPLER_NAMES_EARLY, /* comes with a channel like a window's */
 };
 
 /* To the supervisor. */

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "agent/closer/closer.h"
+#include "agent/closer/early.h"
 #include "agent/closer/messages.h"
 #include "agent/options/exit_status.h"
 #include "agent/sampler/intake.h"
@@ -21,6 +21,7 @@
 #define CHASE_TIME (10 * NS_PER_SECOND)
 
 #define CHORE_SLACK NS_PER_MS
+#define EARLY_NAMING_INTERVAL (2 * NS_PER_SECOND)
 
 /* Positions in `watched`. */
 enum {
@@ -49,7 +50,7 @@ struct sampler {
     size_t waking_rings;
     int64_t due; /* when the main thread will wake by itself */
     ARRAY(pid_t) closers;
-    int64_t chase_until;
+    int64_t chase_until, next_early_naming;
     bool has_asked_for_cut;
 };
 
@@ -150,6 +151,14 @@ static int run_closer(void *context)
     return STATUS_DONE;
 }
 
+static void start_closer(struct sampler *sampler, int (*run)(void *), struct closer_job job)
+{
+    const struct worker_job worker = {"oldflame-close", .keeps_all_fds = true, .run = run};
+    pid_t closer = worker_start(&worker, &(struct forked_closer){sampler, job});
+    if (closer > 0)
+        ARRAY_PUSH(sampler->closers, closer);
+}
+
 static void fork_closer(struct sampler *sampler, struct closer_job job)
 {
     if (sampler->closers.count == MAX_CLOSERS) {
@@ -159,10 +168,35 @@ static void fork_closer(struct sampler *sampler, struct closer_job job)
     }
     if (sampler->closers.count >= CROWD_OF_CLOSERS)
         job.symbolizer_deadline = monotonic_ns();
-    const struct worker_job worker = {"oldflame-close", .keeps_all_fds = true, .run = run_closer};
-    pid_t closer = worker_start(&worker, &(struct forked_closer){sampler, job});
-    if (closer > 0)
-        ARRAY_PUSH(sampler->closers, closer);
+    start_closer(sampler, run_closer, job);
+}
+
+static int run_early_namer(void *context)
+{
+    struct forked_closer *closer = context;
+    stop_sampling(closer->sampler);
+    early_fill_cache(&closer->job);
+    return STATUS_DONE;
+}
+
+static void consider_early_naming(struct sampler *sampler)
+{
+    const struct sampler_job *job = &sampler->job;
+    const struct tracker *tracker = &sampler->intake->tracker;
+    if (!job->has_one_window || tracker->now < sampler->next_early_naming || sampler->closers.count)
+        return;
+    sampler->next_early_naming = tracker->now + EARLY_NAMING_INTERVAL;
+    int ends[2];
+    if (!early_finds_slow_file(job->storage->symbolizer, &tracker->modules) ||
+        !channel_create(ends))
+        return;
+    AUTO_CLOSE int channel = ends[1];
+    struct sampler_message message = {SAMPLER_NAMES_EARLY};
+    bool is_served = channel_send(job->channel, &message, sizeof message, ends[0]);
+    close(ends[0]);
+    if (is_served)
+        start_closer(sampler, run_early_namer,
+                     make_closer_job(sampler, &(struct cut_order){0}, channel));
 }
 
 static void cut_window(struct sampler *sampler, const struct cut_order *order, int channel)
@@ -187,6 +221,9 @@ static void cut_window(struct sampler *sampler, const struct cut_order *order, i
     }
     ARRAY_EACH (ring, intake->rings.all)
         munmap(ring->control, ring->size + (size_t)getpagesize());
+    /* The tables that an early namer has finished stay in the cache. */
+    if (sampler->job.has_one_window && sampler->closers.count)
+        kill(sampler->closers.items[0], SIGKILL);
     stop_sampling(sampler);
     rule_cache_free(&intake->tracker.unwinder.rules);
     close_window(&job);
@@ -328,6 +365,7 @@ static void sample(struct sampler *sampler)
         reap_closers(sampler, WNOHANG);
         if (sampler->watched.items[SUPERVISOR].revents && !obey(sampler))
             return;
+        consider_early_naming(sampler);
     }
 }
 
@@ -351,6 +389,7 @@ static int run(void *context)
     intake->rings.time_offset = sampler->clock.own_offset;
     spans_init(&intake->spans, &intake->tracker, &intake->describer, &sampler->clock,
                job->settings->capture.keeps_times);
+    sampler->next_early_naming = job->started_at + EARLY_NAMING_INTERVAL;
     map_rings(sampler);
     sample(sampler);
     reap_closers(sampler, 0);

@@ -82,6 +82,8 @@ static void on_message(void *context)
         capture->has_readers = true;
         priority_raise_opener(capture->opener);
         priority_raise(capture->sampler, message.tid);
+    } else if (message.kind == SAMPLER_NAMES_EARLY && attached >= 0) {
+        closings_serve_early(capture->closings, take_fd(&attached));
     } else if (message.kind == SAMPLER_WANTS_CUT) {
         capture->is_window_large = true;
     } else if (message.kind == SAMPLER_WANTS_FULL_COPY) {
@@ -117,6 +119,7 @@ static void start_sampler(void *context)
         .shortened_copy = capture->shortened_copy,
         .drains_promptly = capture->request->drains_promptly,
         .shows_summary = capture->request->shows_summary,
+        .has_one_window = !capture->request->repeats,
         .trigger = capture->trigger,
     };
     pid_t sampler = has_channel ? sampler_start(&job) : -1;

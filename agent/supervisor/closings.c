@@ -13,7 +13,7 @@
 
 struct closing {
     struct closings *owner;
-    uint64_t number;
+    uint64_t number; /* 0 for a worker that names early */
     int channel;
     pid_t opener;
     struct output output;
@@ -122,6 +122,8 @@ static bool take_message(struct closing *closing)
     } else if (message.kind == WINDOW_CUT) {
         closings->last_cut = MAX(closings->last_cut, closing->number);
         closing->tally = message.tally;
+    } else if (message.kind == WINDOW_NAMED_EARLY) {
+        count_symbolizer(closings->shared->destinations->agent_metrics, &message.symbolizer);
     } else if (message.kind == WINDOW_STORED && !closing->is_stored) {
         take_stored(closing, &message);
     }
@@ -134,8 +136,10 @@ static void on_message(void *context)
     struct closings *closings = closing->owner;
     if (take_message(closing))
         return;
+    const bool is_window = closing->number != 0;
     end(closing);
-    closings->on_ended(closings->context);
+    if (is_window)
+        closings->on_ended(closings->context);
 }
 
 static void on_child_exit(void *context, const struct child_exit *child)
@@ -156,6 +160,14 @@ static bool pipe_to_viewer(const struct closing *closing)
     return is_open;
 }
 
+static void watch(struct closing *closing)
+{
+    struct closings *closings = closing->owner;
+    ARRAY_PUSH(closings->open, closing);
+    loop_watch(&closings->shared->loop, closing->channel, on_message, closing);
+    loop_watch_children(&closings->shared->loop, on_child_exit, closing);
+}
+
 int closings_begin(struct closings *closings, bool *has_output)
 {
     int ends[2];
@@ -174,10 +186,19 @@ int closings_begin(struct closings *closings, bool *has_output)
         output_close(&closing->output);
     }
     *has_output |= closings->viewer >= 0 && pipe_to_viewer(closing);
-    ARRAY_PUSH(closings->open, closing);
-    loop_watch(&closings->shared->loop, closing->channel, on_message, closing);
-    loop_watch_children(&closings->shared->loop, on_child_exit, closing);
+    watch(closing);
     return ends[1];
+}
+
+void closings_serve_early(struct closings *closings, int channel)
+{
+    struct closing *closing = NEW(struct closing);
+    *closing = (struct closing){closings, 0, channel, .is_stored = true};
+    watch(closing);
+    /* It counts as the oldest, though its window may have been cut meanwhile. */
+    struct closing **all = closings->open.items;
+    memmove(all + 1, all, (closings->open.count - 1) * sizeof(struct closing *));
+    all[0] = closing;
 }
 
 bool closings_await_cut(const struct closings *closings)

@@ -28,6 +28,8 @@ void closings_free(struct closings *closings);
 /* Returns the worker's end of a new window's channel, or -1. With *has_output, a descriptor to
  * write the profile to waits in it. */
 int closings_begin(struct closings *closings, bool *has_output);
+/* Takes over the channel of a worker that names a part of the open window, and stores nothing. */
+void closings_serve_early(struct closings *closings, int channel);
 /* Whether the newest still waits for the sampler to cut it. */
 bool closings_await_cut(const struct closings *closings);
 /* Whether none is still on its way to the disk. */

@@ -23,6 +23,7 @@ struct symbolizer {
     int64_t opened_at;
     int64_t misses_count_from; /* what servers lacked before this Unix time is asked for again */
     bool has_grown;            /* this process's children have added to the cache */
+    bool is_early; /* the target still competes for the CPU, and the files get another turn */
     ARRAY(uint32_t) to_read_ahead; /* mappings of the last profile */
 };
 

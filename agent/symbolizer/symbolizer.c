@@ -20,6 +20,8 @@
 /* Reading all of a file with no more parts than this takes a fraction of a second. */
 #define FEW_PARTS 160
 #define READ_AHEAD_FACTOR 10
+/* A smaller file with DWARF is read in a fraction of a second. */
+#define LEAST_SLOW_SIZE ((off_t)(32 * MIB))
 
 void symbolizer_tally_add(struct symbolizer_tally *sum, const struct symbolizer_tally *more)
 {
@@ -122,6 +124,26 @@ void symbolizer_seek_debug_files(const struct symbolizer *symbolizer,
     else if (!elf_file_has_section(&file, ".debug_info"))
         debug_file_find(&binary.places, &query, &debug);
     debug_file_find_alternate(&binary.places, path, debug.elf ? &debug : &file, &alternate);
+}
+
+bool symbolizer_gains_by_early_start(const struct symbolizer *symbolizer,
+                                     const struct symbolizer_files *files, uint32_t mapping,
+                                     const char *path)
+{
+    AUTO_ELF_FILE struct elf_file file = {0}, debug = {0};
+    struct symbolizer copy = *symbolizer;
+    struct binary binary;
+    binary_init(&binary, &copy, files, mapping, path, "");
+    if (symbolizer->cache.folder_fd < 0 || symbolizer->settings->mode == SYMBOLIZE_REMOTE ||
+        !elf_file_open_unmapped(&file, binary_open_file(&binary)))
+        return false;
+    struct debug_query query = debug_query_for(&file, path, file.build_id);
+    struct stat status;
+    /* Without a build id, a search would read each file whole for its checksum. */
+    int fd = elf_file_has_section(&file, ".debug_info")                          ? file.fd
+             : *file.build_id && debug_file_find(&binary.places, &query, &debug) ? debug.fd
+                                                                                 : -1;
+    return fstat(fd, &status) == 0 && status.st_size >= LEAST_SLOW_SIZE;
 }
 
 /* A server knows a file by its build id alone, and so knows nothing of prelinking. */
@@ -267,7 +289,8 @@ void symbolizer_name_profile(struct symbolizer *symbolizer, struct profile *prof
     free(binaries);
     close_fd(&symbolizer->cache.overflow_fd);
     own.cpu_ns = cpu_with_children_ns() - cpu_before;
-    log_tally(&own);
+    if (!symbolizer->is_early)
+        log_tally(&own);
     symbolizer_tally_add(tally, &own);
 }
 
@@ -298,4 +321,17 @@ void symbolizer_follow_up(struct symbolizer *symbolizer, const struct profile *p
     symbolizer->has_grown = false;
     if (files && upload_is_on(symbolizer))
         upload_unnamed_files(symbolizer, profile, files);
+}
+
+void symbolizer_start_early(struct symbolizer *symbolizer, struct profile *profile,
+                            const struct symbolizer_files *files, struct symbolizer_tally *tally)
+{
+    symbolizer->is_early = true;
+    symbolizer_name_profile(symbolizer, profile, files, NEVER, tally);
+    log_detail("reading large files during the capture took %.1f ms of CPU",
+               (double)tally->cpu_ns / NS_PER_MS);
+    ARRAY_EACH (mapping, symbolizer->to_read_ahead)
+        read_ahead(symbolizer, profile, files, *mapping);
+    if (symbolizer->has_grown)
+        cache_trim(&symbolizer->cache, symbolizer->settings->cache_size);
 }

@@ -61,6 +61,14 @@ void symbolizer_name_profile(struct symbolizer *symbolizer, struct profile *prof
 void symbolizer_follow_up(struct symbolizer *symbolizer, const struct profile *profile,
                           const struct symbolizer_files *files);
 
+/* Whether the file has so much DWARF that reading it should not wait for the capture's end. */
+bool symbolizer_gains_by_early_start(const struct symbolizer *symbolizer,
+                                     const struct symbolizer_files *files, uint32_t mapping,
+                                     const char *path);
+/* Makes the tables that the profile needs, and reads ahead, for a later profile's sake. */
+void symbolizer_start_early(struct symbolizer *symbolizer, struct profile *profile,
+                            const struct symbolizer_files *files, struct symbolizer_tally *tally);
+
 /* The verified separate debug file of the file mapped from `path`, or -1. Its addresses differ
  * from those of a prelinked file by the distance between their .text sections. */
 int symbolizer_open_debug_file(const struct symbolizer *symbolizer,

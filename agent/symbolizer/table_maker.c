@@ -129,6 +129,8 @@ bool make_tables(struct binary *binary, int64_t deadline, struct symbolizer_tall
         binary->files->note_hang(binary->files->context, binary->mapping);
     if (outcome == CAPPED_DONE || outcome == CAPPED_GAVE_UP || outcome == CAPPED_HUNG)
         return outcome == CAPPED_DONE;
+    if (outcome == CAPPED_OVER_TIME && binary->symbolizer->is_early)
+        return false;
     report(binary, is_symbols, outcome, tally);
 
     /* The child was at work on the first table that is still missing. */

@@ -29,7 +29,7 @@ void address_space_release(struct address_space *space)
 
 static void move_to_new_room(struct address_space *space, const struct mapping *items, size_t count)
 {
-    size_t margin = count / 4 + (size_t)2 * MOST_ADDED;
+    size_t margin = count / 16 + (size_t)2 * MOST_ADDED;
     space->capacity = count + 2 * margin;
     struct mapping *room = reallocate(NULL, space->capacity, sizeof *room);
     if (count)

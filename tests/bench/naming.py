@@ -18,13 +18,17 @@ FUNCTIONS = 60
 CAP_MB = 256
 
 # Every name in a unit is static, so one object can be linked many times. `units` lists the copies.
-MAIN = """#include <time.h>
+MAIN = """#include <stdio.h>
+#include <time.h>
 extern long (*__start_units[])(long), (*__stop_units[])(long);
 int main(void) {
     long sum = 0;
     while (clock() < 10 * CLOCKS_PER_SEC)
         for (long (**unit)(long) = __start_units; unit < __stop_units; unit++)
             sum = (*unit)(sum);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    fprintf(stderr, "ended at %f\\n", now.tv_sec + now.tv_nsec / 1e9);
     return 0;
 }
 """
@@ -76,12 +80,14 @@ def capture(oldflame, program):
         while agent.poll() is None:
             peak = max(peak, resident_kb(agent.pid))
             time.sleep(0.005)
-    text = log.read_text()
+    ended, text = time.monotonic(), log.read_text()
     assert agent.returncode == 0, text
     profile = pprof.read(oldflame.output)
     return {
         "profile": profile,
-        "ms": naming_tally(text)["ms"],
+        "ms": naming_tally(text)["ms"] +
+              sum(map(float, re.findall(r"during the capture took ([\d.]+) ms", text))),
+        "wait": ended - float(re.search(r"ended at ([\d.]+)", text)[1]),
         "ahead_ms": sum(map(float, re.findall(r"the rest of .* took ([\d.]+) ms", text))),
         "peak_mb": peak / 1024,
         "lost": int(re.search(r"(\d+) lost", text)[1]),
@@ -108,6 +114,7 @@ def main():
     for title, result in (("first", first), ("second", second)):
         print(f"{title:>6} capture: naming {result['ms']:.0f} ms, reading ahead "
               f"{result['ahead_ms']:.0f} ms, peak of all processes {result['peak_mb']:.0f} MB, "
+              f"done {result['wait']:.2f} s after the program, "
               f"{result['lost']} samples lost, {result['with_lines']:.1%} with lines")
     print(f"llvm-symbolizer on the first one's addresses: {peer_ms:.0f} ms, {peer_mb:.0f} MB; "
           f"oldflame took {first['ms'] / peer_ms:.2f} of that CPU")

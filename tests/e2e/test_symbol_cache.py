@@ -3,12 +3,16 @@
 import os
 import random
 import shutil
+import signal
+import struct
 import time
 
 import pytest
 
 import pprof
-from harness import IS_SANITIZED, build, run
+from attach import await_sampling, children_of, recording
+from faults import preload
+from harness import IS_SANITIZED, build, run, started, wait_until
 from symbols import (FULL_CHAIN, SYMBOL_CHAIN, address_of, assert_chain, build_id, build_named,
                      by_build_id, name_addresses, naming_tally, split_off, write_addresses)
 
@@ -49,6 +53,55 @@ def test_cache_names_new_addresses_after_the_program_is_gone(oldflame, tmp_path)
     program.unlink()
     frame = name_addresses(oldflame, program, [main], digits=digits)[main][-1]
     assert frame.name == "main" and frame.line
+
+
+def build_large(folder, *flags, name="named"):
+    """Its DWARF is small, but its size makes it count as slow to name."""
+    program = build_named(folder, *flags, name=name)
+    (folder / "padding").write_bytes(bytes(32 << 20))
+    run("objcopy", "--add-section", f".debug_padding={folder}/padding", program)
+    return program
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_a_large_program_is_read_while_the_capture_runs(is_split, oldflame, tmp_path):
+    (tmp_path / "table.c").write_text("const char table[2 << 20] = {1};")
+    program = build_large(tmp_path, tmp_path / "table.c")
+    digits = build_id(program)
+    (tmp_path / "debug").mkdir()
+    if is_split:
+        split_off(program, by_build_id(tmp_path / "debug", program))
+    with started(program, 100000) as target, \
+            recording(oldflame, "--debug-dir", tmp_path / "debug", "-p", target.pid):
+        wait_until(lambda: any(digits in path.name and path.suffix[1:].isdigit()
+                               for path in cached_files(oldflame)), "a table of lines")
+    assert_chain(pprof.read(oldflame.output), FULL_CHAIN)
+
+
+def test_early_naming_that_is_stuck_does_not_hold_up_the_end(oldflame, tmp_path):
+    shared = preload(oldflame, "troubled_reader", 40)
+    shared.write_bytes(struct.pack("16s3Q", b"oldflame-names", 0, 1, 0))
+    with started(build_large(tmp_path, name="victim"), 100000) as target, \
+            recording(oldflame, "--symbolize-time", "10min", "-p", target.pid) as agent:
+        wait_until(lambda: any(shared.read_bytes()[32:]), "a namer")
+        namer = children_of(children_of(await_sampling(agent))["oldflame-close"])["oldflame-names"]
+        os.kill(namer, signal.SIGSTOP)
+        with shared.open("r+b") as file:
+            file.write(struct.pack("16s2Q", b"", 0, 0))
+    assert_chain(pprof.read(oldflame.output), FULL_CHAIN)
+
+
+def test_early_naming_that_runs_out_of_time_is_not_held_against_the_file(oldflame, tmp_path):
+    shared = preload(oldflame, "troubled_reader", 40)
+    shared.write_bytes(struct.pack("16s3Q", b"oldflame-names", 0, 1, 0))
+    with started(build_large(tmp_path, name="victim"), 100000) as target, \
+            recording(oldflame, "--symbolize-time", "2s", "-p", target.pid) as agent:
+        wait_until(lambda: any(shared.read_bytes()[32:]), "a namer")
+        sampler = await_sampling(agent)
+        wait_until(lambda: not children_of(sampler), "the namer's time to run out")
+        with shared.open("r+b") as file:
+            file.write(struct.pack("16s2Q", b"", 0, 0))
+    assert_chain(pprof.read(oldflame.output), FULL_CHAIN)
 
 
 def test_copy_of_a_program_shares_its_tables(oldflame, tmp_path):

@@ -1,0 +1,12 @@
+/* Fills the cache of names for large programs while their window is still open, so that a single
+ * capture's profile does not wait seconds for them at its end. */
+#pragma once
+
+#include "agent/closer/closer.h"
+
+/* Looks at the sampled files that it has not seen. Returns whether one of them is slow to name. */
+bool early_finds_slow_file(const struct symbolizer *symbolizer, const struct modules *modules);
+
+/* For a fork of the sampler. Of the job it needs the window, the modules, the storage, the hangs
+ * and the channel. */
+void early_fill_cache(const struct closer_job *job);
