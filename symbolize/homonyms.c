@@ -11,6 +11,7 @@ struct homonym {
     const char *name;
     size_t stem_length;
     const struct homonym *function; /* the entry that stands for its function; NULL if unknown */
+    uint32_t scope, place;          /* of such an entry; it counts from 1 within its scope */
 };
 
 static int compare_stems(const struct homonym *a, const struct homonym *b)
@@ -47,11 +48,14 @@ static const struct homonym *function_of(const struct homonym *entry, const stru
 {
     const struct homonym *original = NULL;
     size_t originals = 0;
+    const bool has_suffix = entry->name[entry->stem_length];
     for (const struct homonym *other = first; other < end; other++) {
         if (other->function != other)
             continue;
         if (share_scope(entry->symbol, other->symbol))
             return other;
+        if (!has_suffix)
+            continue;
         if (may_be_clone_of(entry, other) || (is_clone(entry->name) && is_clone(other->name) &&
                                               !entry->symbol->source && !other->symbol->source)) {
             original = other;
@@ -66,6 +70,28 @@ static const char *scope_name(const struct symbol_list *list, const struct symbo
     return !symbol->is_static ? "global" : symbol->source ? list->names.data + symbol->source : "";
 }
 
+static void set_qualifiers(struct symbol_list *list, struct homonym *first, struct homonym *end)
+{
+    struct string_table scopes = {0};
+    AUTO_FREE uint32_t *in_scope = allocate((size_t)(end - first) + 1, sizeof *in_scope);
+    for (struct homonym *entry = first; entry < end; entry++) {
+        if (entry->function != entry)
+            continue;
+        entry->scope = string_table_add(&scopes, scope_name(list, entry->symbol));
+        entry->place = ++in_scope[entry->scope];
+    }
+    for (const struct homonym *entry = first; entry < end; entry++) {
+        if (!entry->function)
+            continue;
+        const char *scope = string_table_get(&scopes, entry->function->scope);
+        AUTO_FREE char *text = in_scope[entry->function->scope] > 1 || !*scope
+                                   ? format_string("%s#%u", scope, entry->function->place)
+                                   : copy_string(scope);
+        entry->symbol->qualifier = string_table_add(&list->qualifiers, text);
+    }
+    string_table_free(&scopes);
+}
+
 static void qualify_group(struct symbol_list *list, struct homonym *first, struct homonym *end)
 {
     size_t functions = 0;
@@ -77,22 +103,8 @@ static void qualify_group(struct symbol_list *list, struct homonym *first, struc
             functions += entry->function == entry;
         }
     }
-    for (const struct homonym *entry = first; functions > 1 && entry < end; entry++) {
-        if (entry->function != entry)
-            continue;
-        const char *scope = scope_name(list, entry->symbol);
-        size_t alike = 0, place = 0;
-        for (const struct homonym *other = first; other < end; other++) {
-            alike += other->function == other && !strcmp(scope_name(list, other->symbol), scope);
-            place = other == entry ? alike : place;
-        }
-        AUTO_FREE char *text =
-            alike > 1 || !*scope ? format_string("%s#%zu", scope, place) : copy_string(scope);
-        uint32_t qualifier = string_table_add(&list->qualifiers, text);
-        for (const struct homonym *other = first; other < end; other++)
-            if (other->function == entry)
-                other->symbol->qualifier = qualifier;
-    }
+    if (functions > 1)
+        set_qualifiers(list, first, end);
 }
 
 void qualify_homonyms(struct symbol_list *list)

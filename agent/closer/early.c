@@ -28,7 +28,7 @@ bool early_finds_slow_file(const struct symbolizer *symbolizer, const struct mod
     return has_found;
 }
 
-void early_fill_cache(const struct closer_job *job)
+bool early_fill_cache(const struct closer_job *job)
 {
     int channel = job->channel;
     struct access access;
@@ -45,4 +45,5 @@ void early_fill_cache(const struct closer_job *job)
     profile_free(&profile);
     ARRAY_FREE(module_files.numbers);
     access_close(&access);
+    return message.symbolizer.cache_misses;
 }

@@ -30,7 +30,8 @@ struct progress {
     int64_t began_at;                /* monotonic; the supervisor writes it, before `is_sampling` */
     int64_t cut_at;                  /* where the sampler ended the last window */
     bool has_had_sampler, has_seen_exec;
-    bool is_sampling; /* the supervisor has switched the events on */
+    bool has_named_early; /* the last early namer found the cache lacking */
+    bool is_sampling;     /* the supervisor has switched the events on */
 };
 
 #define MAX_CLOSERS 16

@@ -175,7 +175,8 @@ static int run_early_namer(void *context)
 {
     struct forked_closer *closer = context;
     stop_sampling(closer->sampler);
-    early_fill_cache(&closer->job);
+    bool has_read = early_fill_cache(&closer->job);
+    __atomic_store_n(&closer->sampler->job.progress->has_named_early, has_read, __ATOMIC_RELEASE);
     return STATUS_DONE;
 }
 
@@ -185,10 +186,13 @@ static void consider_early_naming(struct sampler *sampler)
     const struct tracker *tracker = &sampler->intake->tracker;
     if (!job->has_one_window || tracker->now < sampler->next_early_naming || sampler->closers.count)
         return;
-    sampler->next_early_naming = tracker->now + EARLY_NAMING_INTERVAL;
+    /* New addresses get ever rarer, so a turn that found some is repeated ever more seldom. */
+    sampler->next_early_naming =
+        tracker->now + MAX((tracker->now - job->started_at) / 2, EARLY_NAMING_INTERVAL);
+    bool is_wanted = __atomic_exchange_n(&job->progress->has_named_early, false, __ATOMIC_ACQUIRE);
+    is_wanted |= early_finds_slow_file(job->storage->symbolizer, &tracker->modules);
     int ends[2];
-    if (!early_finds_slow_file(job->storage->symbolizer, &tracker->modules) ||
-        !channel_create(ends))
+    if (!is_wanted || !channel_create(ends))
         return;
     AUTO_CLOSE int channel = ends[1];
     struct sampler_message message = {SAMPLER_NAMES_EARLY};

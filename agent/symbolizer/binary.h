@@ -66,7 +66,7 @@ struct binary {
     ARRAY(uint32_t) missing;             /* tables, in the order in which to make them */
     bool is_checked;                     /* the cached symbols are known to be up to date */
     bool has_details, has_stepped_down;
-    uint32_t part_count, parts_used; /* in all, and by the last lookup */
+    uint32_t part_count, parts_used; /* in all, and by this profile */
 };
 
 /* An id becomes part of paths and URLs, and a profile from elsewhere may hold anything. */

@@ -291,12 +291,13 @@ static void name_addresses(struct lookup_pass *pass, bool has_parts)
 {
     struct binary *binary = pass->binary;
     size_t left = 0;
+    uint32_t parts_used = 0;
     bool is_ready = true;
     ARRAY_EACH (wanted, binary->wanted) {
         if (has_parts && wanted->part != pass->details.number) {
             close_table(pass, &pass->details);
             pass->details.number = wanted->part;
-            binary->parts_used += wanted->part != TABLE_SYMBOLS;
+            parts_used += wanted->part != TABLE_SYMBOLS;
             is_ready =
                 wanted->part == TABLE_SYMBOLS ||
                 load_details(binary, wanted->part, &pass->details.cached, pass->lookup->tally) ||
@@ -306,6 +307,7 @@ static void name_addresses(struct lookup_pass *pass, bool has_parts)
             binary->wanted.items[left++] = *wanted;
     }
     binary->wanted.count = left;
+    binary->parts_used = MAX(binary->parts_used, parts_used);
 }
 
 void lookup_binary(struct binary *binary, const struct lookup *lookup)
@@ -313,7 +315,6 @@ void lookup_binary(struct binary *binary, const struct lookup *lookup)
     struct lookup_pass pass = {binary, lookup, .symbols.number = TABLE_SYMBOLS,
                                .details.number = TABLE_SYMBOLS};
     binary->missing.count = 0;
-    binary->parts_used = 0;
     binary->has_details = false;
     if (*binary->key && !load_symbols(binary, &pass.symbols.cached, lookup->tally))
         ARRAY_PUSH(binary->missing, TABLE_SYMBOLS);

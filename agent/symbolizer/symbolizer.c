@@ -11,6 +11,7 @@
 #include "compat/clock.h"
 #include "compat/file.h"
 #include "compat/log.h"
+#include "compat/text.h"
 
 #define CACHE_FOLDER "symbols"
 #define WANTED_FOLDER "symbols-wanted"
@@ -138,12 +139,16 @@ bool symbolizer_gains_by_early_start(const struct symbolizer *symbolizer,
         !elf_file_open_unmapped(&file, binary_open_file(&binary)))
         return false;
     struct debug_query query = debug_query_for(&file, path, file.build_id);
-    struct stat status;
     /* Without a build id, a search would read each file whole for its checksum. */
-    int fd = elf_file_has_section(&file, ".debug_info")                          ? file.fd
-             : *file.build_id && debug_file_find(&binary.places, &query, &debug) ? debug.fd
-                                                                                 : -1;
-    return fstat(fd, &status) == 0 && status.st_size >= LEAST_SLOW_SIZE;
+    if (!elf_file_has_section(&file, ".debug_info") && *file.build_id)
+        debug_file_find(&binary.places, &query, &debug);
+    const struct elf_file *richest = debug.elf ? &debug : &file;
+    struct elf_section info;
+    struct stat status;
+    /* Compressed DWARF would be inflated again for the addresses that come later. */
+    return elf_file_find_section(richest, ".debug_info", &info) &&
+           !(info.header.sh_flags & SHF_COMPRESSED) && !text_after(info.name, ".zdebug_") &&
+           fstat(richest->fd, &status) == 0 && status.st_size >= LEAST_SLOW_SIZE;
 }
 
 /* A server knows a file by its build id alone, and so knows nothing of prelinking. */
