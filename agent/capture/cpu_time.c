@@ -56,7 +56,7 @@ static void open_counters(struct cpu_time *time, const struct target *target, ui
 void cpu_time_begin(struct cpu_time *time, const struct target *target, const struct events *events)
 {
     *time = (struct cpu_time){.proc_fd = target->proc_fd};
-    if (events->kind != EVENT_CPU)
+    if (events->kind != EVENT_CPU || !target->pids.count)
         return;
     time->host = proc_read_host_time(time->proc_fd);
     if (events->scope != SCOPE_THREADS)

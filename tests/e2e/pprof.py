@@ -109,7 +109,8 @@ def _program():
 def go_pprof(*arguments, **options):
     command = [_program(), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, **options)
-    assert done.returncode == 0, done.stderr
+    # Of several files it leaves out those that it cannot read, and still succeeds.
+    assert done.returncode == 0 and b"source profiles out of" not in done.stderr, done.stderr
     return done.stdout.decode()  # strict: every string must be UTF-8
 
 
