@@ -83,7 +83,7 @@ static void set_qualifiers(struct symbol_list *list, struct homonym *first, stru
     for (const struct homonym *entry = first; entry < end; entry++) {
         if (!entry->function)
             continue;
-        const char *scope = string_table_get(&scopes, entry->function->scope);
+        const char *scope = scope_name(list, entry->function->symbol);
         AUTO_FREE char *text = in_scope[entry->function->scope] > 1 || !*scope
                                    ? format_string("%s#%u", scope, entry->function->place)
                                    : copy_string(scope);
