@@ -225,10 +225,12 @@ void convert_maybe_idle(const struct window *window, struct profile *profile)
 }
 
 void convert_slow_addresses(const struct window *window, const struct modules *modules,
-                            struct profile *profile, file_list *files)
+                            const struct frame_names *names, struct profile *profile,
+                            file_list *files)
 {
     struct converter converter = {
         .modules = modules,
+        .names = names,
         .profile = profile,
         .files = files,
         .mapping_of_file = allocate(FIRST_MODULE + modules->by_number.count, sizeof(uint32_t)),

@@ -17,7 +17,8 @@ void convert_maybe_idle(const struct window *window, struct profile *profile);
 
 /* Gives an empty profile the locations in the modules that are slow to name, and no samples. */
 void convert_slow_addresses(const struct window *window, const struct modules *modules,
-                            struct profile *profile, file_list *files);
+                            const struct frame_names *names, struct profile *profile,
+                            file_list *files);
 
 /* Once the profile is named: counts its named frames into the tally, and writes the tally into its
  * comments. */

@@ -38,7 +38,7 @@ bool early_fill_cache(const struct closer_job *job)
     struct module_files module_files = {job->modules, &access};
     struct symbolizer_files files = module_files_for_symbolizer(&module_files);
     struct profile profile = {0};
-    convert_slow_addresses(job->window, job->modules, &profile, &module_files.numbers);
+    convert_slow_addresses(job->window, job->modules, job->names, &profile, &module_files.numbers);
     struct window_message message = {.kind = WINDOW_NAMED_EARLY};
     symbolizer_start_early(job->storage->symbolizer, &profile, &files, &message.symbolizer);
     channel_send(channel, &message, sizeof message, -1);

@@ -7,6 +7,6 @@
 /* Looks at the sampled files that it has not seen. Returns whether a new one is slow to name. */
 bool early_finds_slow_file(const struct symbolizer *symbolizer, const struct modules *modules);
 
-/* For a fork of the sampler. Of the job it needs the window, the modules, the storage, the hangs
- * and the channel. Returns whether the cache lacked anything. */
+/* For a fork of the sampler. The job's times and deadline are not used. Returns whether the cache
+ * lacked anything. */
 bool early_fill_cache(const struct closer_job *job);
