@@ -131,9 +131,14 @@ static bool start_in_interpreter(struct stack_reader *reader, struct coroutine *
                try_base(reader, coroutine, saved_base, cframe_word(call, LUA_CFRAME_PC));
     /* A return has the caller's pc before it has its base. */
     struct cached_site site;
-    return pc % LUA_INSTRUCTION_SIZE == 0 && lua_read_site(reader->lua, 0, pc, &site) &&
-           try_base(reader, coroutine, call->words[RDX] - site.data[LUA_CALL_SLOTS] * WORD_SIZE,
-                    pc);
+    if (pc % LUA_INSTRUCTION_SIZE)
+        return false;
+    if (lua_read_site(reader->lua, 0, pc, &site))
+        return try_base(reader, coroutine, call->words[RDX] - site.data[LUA_CALL_SLOTS] * WORD_SIZE,
+                        pc);
+    /* A trace that starts at a return overwrites it. Other traces then leave to the copy that it
+     * keeps, which is in no function. */
+    return lua_is_at_return(reader->lua, pc) && try_base(reader, coroutine, call->words[RDX], 0);
 }
 
 static void step_out_to(struct stack_reader *reader, struct coroutine *coroutine, uint64_t base)

@@ -34,6 +34,8 @@ enum {
     BC_CALLM = 65,
     BC_ITERC = 69,
     BC_ITERN = 70,
+    BC_RETM = 73,
+    BC_RET1 = 76,
     BC_LOOP = 85,
     BC_JMP = 88,
 };
@@ -246,6 +248,14 @@ bool lua_read_site(struct language *lua, uint64_t pc, uint64_t caller_pc, struct
     site->frame.address |= line <= MAX_LINE ? line : 0;
     language_keep(lua, site);
     return true;
+}
+
+bool lua_is_at_return(const struct language *lua, uint64_t pc)
+{
+    struct instruction code[2];
+    return remote_read(lua->process, pc - sizeof *code, code, sizeof code) &&
+           ((code[0].op >= BC_RETM && code[0].op <= BC_RET1) ||
+            (code[1].op >= BC_RETM && code[1].op <= BC_RET1));
 }
 
 bool lua_read_function(struct language *lua, uint64_t value, struct lua_bytecode *bytecode)

@@ -13,6 +13,9 @@ enum {
  * it. */
 bool lua_read_site(struct language *lua, uint64_t pc, uint64_t caller_pc, struct cached_site *site);
 
+/* Whether the instruction before or at a pc is a return. */
+bool lua_is_at_return(const struct language *lua, uint64_t pc);
+
 /* The bytecode of a function. Both are 0 for one that is not Lua. */
 struct lua_bytecode {
     uint64_t start, end;

@@ -67,6 +67,18 @@ def test_short_calls_helpers_and_garbage(warm_oldflame, luajit, flag):
 
 
 @each_luajit
+def test_a_trace_leaves_to_a_return_that_another_has_overwritten(warm_oldflame, luajit):
+    profile = record(warm_oldflame, luajit, """
+        local function down(n) if n == 0 then return 0 end return down(n - 1) + 1 end
+        local function other(n) return down(n) + 1 end
+        for i = 1, 1000 do down(100) end
+        jit.opt.start("tryside=0")
+        while true do down(2) other(1) other(2) end""")
+    assert profile.share(lambda s: s.whole and names(s)[-1:] == ["(main)"]) > 0.95, \
+        profile.describe()
+
+
+@each_luajit
 def test_the_source_of_a_loaded_string_stays_out(warm_oldflame, luajit):
     profile = record(warm_oldflame, luajit, """loadstring("local key = 'hush' while 1 do end")()""")
     files = {frame.file for s in profile.samples for frame in own_frames(s, LUAJIT)}
