@@ -8,6 +8,7 @@ import re
 import signal
 import struct
 import tempfile
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from harness import build, new_cgroup, started, wait_until
 from shipping import read_metrics, stored
 
 _libraries = tempfile.TemporaryDirectory(prefix="oldflame-preload-")
+# Two threads would each build a library, and one remove it as the other starts oldflame.
+_building = threading.Lock()
 
 
 @functools.cache
@@ -30,7 +33,9 @@ def preload(oldflame, name, size):
     shared = oldflame.folder / name
     shared.write_bytes(bytes(size))
     others = [path for path in oldflame.env.get("LD_PRELOAD", "").split() if name not in path]
-    oldflame.env.update({"LD_PRELOAD": " ".join([*others, str(_library(name))]),
+    with _building:
+        library = _library(name)
+    oldflame.env.update({"LD_PRELOAD": " ".join([*others, str(library)]),
                          name.upper(): str(shared), "ASAN_OPTIONS": "verify_asan_link_order=0"})
     return shared
 

@@ -22,7 +22,7 @@ import dotnet
 import pprof
 from attach import await_sampling, children_of
 from faults import Accounts, inside, leftovers, stopped, with_own_build_ids
-from harness import OLDFLAME, Oldflame, new_cgroup, run, started
+from harness import OLDFLAME, Oldflame, new_cgroup, run, started, wait_until
 from jdk import build_programs, jdk_under_test
 from languages import DOTNET, LANGUAGES, interpreters, script_of
 from shipping import Server, stored
@@ -162,6 +162,7 @@ def soak(folder, events, cgroup, load, turn):
         option = f"--backend=http={server.url}"
         with oldflame.start("run", "-d", "1s", "-F", 199, "--event", events, "--cgroup", cgroup,
                             option, f"--symbol-cache-size={CACHE_KIB}K", stderr=stderr) as agent:
+            wait_until(lambda: any(accounts.witness.read_bytes()), "the witness to see a sample")
             readings = watch(oldflame, agent, load, backend)
             backend["answer"] = 200
             agent.terminate()
