@@ -83,10 +83,10 @@ def capture(oldflame, program):
     ended, text = time.monotonic(), log.read_text()
     assert agent.returncode == 0, text
     profile = pprof.read(oldflame.output)
+    early = re.findall(r"during the capture took ([\d.]+) ms", text)
     return {
         "profile": profile,
-        "ms": naming_tally(text)["ms"] +
-              sum(map(float, re.findall(r"during the capture took ([\d.]+) ms", text))),
+        "ms": naming_tally(text)["ms"] + sum(map(float, early)),
         "wait": ended - float(re.search(r"ended at ([\d.]+)", text)[1]),
         "ahead_ms": sum(map(float, re.findall(r"the rest of .* took ([\d.]+) ms", text))),
         "peak_mb": peak / 1024,
