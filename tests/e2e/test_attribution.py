@@ -34,7 +34,9 @@ IN_TIME = ["nice", "-n", -15]
     pytest.param(400, 10000, 1500, 40, id="10 ms"),
     pytest.param(19, 1e6, 100, 8, id="1 s", marks=pytest.mark.long),
     pytest.param(99, 1e5, 200, 8, id="100 ms", marks=pytest.mark.long)])
-@pytest.mark.parametrize("mode", ["command", "cgroup", "host"])
+# Other tests' cgroup events stretch the timers of whole CPUs, and so widen the scatter.
+@pytest.mark.parametrize("mode", [pytest.param("command", marks=pytest.mark.alone), "cgroup",
+                                  pytest.param("host", marks=pytest.mark.alone)])
 def test_periodic_work_is_weighed_rightly(mode, hz, period_us, rounds, percent, warm_oldflame,
                                           program):
     jobs = " ".join(map(str, [*IN_TIME, program("periodic"), period_us, rounds, percent]))
