@@ -103,9 +103,9 @@ def test_hidden_kernel_addresses_get_no_wrong_names(oldflame, pretend):
 
 def test_a_lowered_rate_keeps_the_weights_right(warm_oldflame, pretend, program):
     pretend(warm_oldflame, perf_event_max_sample_rate="250\n")
-    profile, stderr = record(warm_oldflame, "--", program("chain"), 400)
+    profile, stderr = record(warm_oldflame, "--", program("chain"), 2000)
     assert "Period: 4000000\n" in profile.header
-    assert profile.cpu_seconds == pytest.approx(0.4, rel=0.15)
+    assert profile.cpu_seconds == pytest.approx(2, rel=0.15)
     assert len(notes(stderr, "allows only 250 Hz")) == 1
 
 
@@ -132,7 +132,7 @@ def test_cpus_that_are_offline_are_passed_over(warm_oldflame, pretend, program):
 @needs_two_cpus
 def test_a_new_cpu_is_sampled(warm_oldflame, pretend, program, tmp_path):
     pretend(warm_oldflame, online="0\n")
-    with steered("taskset", "-c", 1, program("lives"), "waits_then_spins", 200) as target:
+    with steered("taskset", "-c", 1, program("lives"), "waits_then_spins", 800) as target:
         with open(tmp_path / "log", "w") as log:
             with recording(warm_oldflame, "-v", "-p", target.pid, stderr=log) as agent:
                 pretend(warm_oldflame, online="0-1\n")
@@ -140,7 +140,7 @@ def test_a_new_cpu_is_sampled(warm_oldflame, pretend, program, tmp_path):
                                              (tmp_path / "log").read_text()), "the new CPU")
                 finish(target)
                 agent.send_signal(signal.SIGTERM)
-    assert pprof.read(warm_oldflame.output).cpu_seconds == pytest.approx(0.2, rel=0.15)
+    assert pprof.read(warm_oldflame.output).cpu_seconds == pytest.approx(0.8, rel=0.15)
 
 
 @needs_two_cpus

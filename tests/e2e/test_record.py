@@ -202,7 +202,7 @@ def test_losses_are_counted_and_mappings_repaired(goes_on, warm_oldflame, progra
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_capture_and_keeps_it(stop, warm_oldflame, program):
-    with steered(program("lives"), "waits_then_loads", 200, "libm.so.6") as target:
+    with steered(program("lives"), "waits_then_loads", 800, "libm.so.6") as target:
         with warm_oldflame.start("record", "-d", "1h", "-p", f"{target.pid},{os.getpid()}",
                                  "-F", 999, "-o", warm_oldflame.output) as agent:
             await_sampling(agent)
@@ -210,7 +210,7 @@ def test_a_signal_ends_the_capture_and_keeps_it(stop, warm_oldflame, program):
             target.wait()
             os.killpg(agent.pid, stop)  # as a terminal or systemd does: to the workers too
             assert agent.wait(timeout=60) == 0
-    assert pprof.read(warm_oldflame.output).where(lambda s: "spin" in s.names).count >= 150
+    assert pprof.read(warm_oldflame.output).where(lambda s: "spin" in s.names).count >= 600
 
 
 def test_a_terminal_gets_progress_and_a_summary(warm_oldflame, program):
