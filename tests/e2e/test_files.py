@@ -75,11 +75,13 @@ def test_a_program_that_is_overwritten_after_it_ran(how, build_id, warm_oldflame
     """Both keep the inode's number, and the two files are of one size."""
     for name, spin in (("program", "genuine_"), ("new", "impostor")):
         build(tmp_path / name, "chain.c", f"-Dspin={spin}", f"-Wl,--build-id={build_id}")
-    profile = warm_oldflame.record("--", "sh", "-c", f"./program 200; {how}; ./program 200")
+    profile = warm_oldflame.record(
+        "--", "sh", "-c", f"./program 200 & echo $! >first; wait; {how}; ./program 200")
     by_pid = {}
     for sample in profile.where(comm="program").samples:
         by_pid.setdefault(int(sample.labels["pid"]), set()).update(sample.names)
-    earlier, later = (names for _, names in sorted(by_pid.items()))
+    earlier = by_pid.pop(int((tmp_path / "first").read_text()))  # pids wrap around
+    (later,) = by_pid.values()
     assert "impostor" not in earlier
     assert "impostor" in later and "genuine_" not in later
 

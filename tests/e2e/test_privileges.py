@@ -94,7 +94,7 @@ def test_a_closer_inherits_no_way_to_the_stacks(warm_oldflame, tmp_path):
 @pytest.mark.kills_workers
 @pytest.mark.parametrize("worker", ["oldflame-sample", "oldflame-open"])
 def test_a_lasting_worker_that_dies_is_replaced(worker, warm_oldflame, program):
-    script = f"echo ready; read line; {program('chain')} 200; true"
+    script = f"echo ready; read line; {program('chain')} 600; true"
     with steered("sh", "-c", script) as target:
         with warm_oldflame.start("record", "-F", 999, "-d", "100s", "-p", target.pid, "-o",
                                  warm_oldflame.output) as agent:
@@ -102,12 +102,13 @@ def test_a_lasting_worker_that_dies_is_replaced(worker, warm_oldflame, program):
             victim = wait_until(lambda: children_of(agent.pid).get(worker), worker)
             os.kill(victim, signal.SIGKILL)
             wait_until(lambda: children_of(agent.pid).get(worker) != victim, "its end")
-            await_sampling(agent)
+            waits_in = Path(f"/proc/{await_sampling(agent)}/wchan")
+            wait_until(lambda: "poll" in waits_in.read_text(), "the full rings to be drained")
             finish(target)
             assert agent.wait(timeout=60) == 0
     profile = pprof.read(warm_oldflame.output)
     assert chain_share(profile) > 0.98
-    assert profile.cpu_seconds == pytest.approx(0.2, rel=0.2)
+    assert profile.cpu_seconds == pytest.approx(0.6, rel=0.2)
 
 
 @pytest.mark.kills_workers
