@@ -6,8 +6,20 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <sys/param.h> /* MIN and MAX */
+#include <sys/param.h> /* first, so that its MIN and MAX can be replaced */
 #include <unistd.h>
+
+/* glibc's evaluate an argument twice, and what is read of a running process may differ by then. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
+#define PICK(a, wins, b, number) PICK_NUMBERED(a, wins, b, number)
+#define PICK_NUMBERED(a, wins, b, number)                                                          \
+    ({                                                                                             \
+        __typeof__(1 ? (a) : (b)) left_##number = (a), right_##number = (b);                       \
+        left_##number wins right_##number ? left_##number : right_##number;                        \
+    })
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 /* -1, 0 or 1, for qsort. */

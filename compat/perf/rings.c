@@ -108,7 +108,7 @@ static void prefetch_next(const struct ring *ring, const struct perf_event_heade
     uint64_t next = ring->tail + header->size;
     if (next == ring->visible)
         return;
-    for (size_t offset = 0; offset < MIN(header->size, PREFETCHED); offset += CACHE_LINE)
+    for (size_t offset = 0; offset < MIN((size_t)header->size, PREFETCHED); offset += CACHE_LINE)
         __builtin_prefetch(word_at(ring, next + offset));
     __builtin_prefetch(word_at(ring, next + header->size - WORD));
 }

@@ -157,7 +157,7 @@ bool metadata_open(struct metadata *metadata, uint64_t root)
         return false;
     cursor_u64(&header);
     cursor_take(&header, cursor_u32(&header) + 2UL); /* the version's text, and flags */
-    const uint16_t count = cursor_u16(&header);
+    const size_t count = cursor_u16(&header);
     uint64_t tables = 0;
     for (size_t i = 0; i < MIN(count, MAX_STREAMS); i++) {
         const uint64_t start = root + cursor_u32(&header), size = cursor_u32(&header);

@@ -84,7 +84,15 @@ TEST(sorting_agrees_with_qsort_however_far_items_move)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(sorting_agrees_with_qsort_however_far_items_move),
+TEST(a_bound_holds_for_a_value_that_changes_as_it_is_read)
+{
+    int rising = 5, falling = 5;
+    assert_int_equal(MIN(rising += 4, 10), 9);
+    assert_int_equal(MAX(falling -= 4, 0), 1);
+}
+
+RUN_TESTS(cmocka_unit_test(a_bound_holds_for_a_value_that_changes_as_it_is_read),
+          cmocka_unit_test(sorting_agrees_with_qsort_however_far_items_move),
           cmocka_unit_test(index_agrees_with_a_plain_array_under_collisions),
           cmocka_unit_test(strings_keep_their_number_and_place),
           cmocka_unit_test(cursor_stays_failed_after_the_end),
