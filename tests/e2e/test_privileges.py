@@ -8,6 +8,7 @@ import shutil
 import signal
 import stat
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -43,9 +44,18 @@ def descriptors_of(pid):
 
 def frozen_child(parent, name):
     """Stops a short-lived child at the first chance, once it has named itself."""
+    def await_child():
+        """It may live for less than the pause of wait_until, so this makes none."""
+        children, until = Path(f"/proc/{parent}/task/{parent}/children"), time.monotonic() + 1
+        while time.monotonic() < until:
+            for pid in map(int, children.read_text().split()):
+                if status_of(pid)["Name"] == name:
+                    return pid
+        raise ProcessLookupError
+
     def catch():
-        with contextlib.suppress(OSError, KeyError):
-            pid = children_of(parent)[name]
+        with contextlib.suppress(OSError):
+            pid = await_child()
             os.kill(pid, signal.SIGSTOP)
             if wait_until(lambda: status_of(pid)["State"][0] in "TZ", "a stop") and \
                     status_of(pid)["State"][0] == "T":
