@@ -54,6 +54,13 @@ static void store(const struct storage *storage, const struct profile *profile, 
                                  reopen_folder, &channel);
 }
 
+void closer_connect(struct access *access, int *channel, struct hangs *hangs)
+{
+    access_init(access, ask_for_opener, channel);
+    access->hangs = hangs;
+    access_connect(access);
+}
+
 void close_window(const struct closer_job *job)
 {
     const struct storage *storage = job->storage;
@@ -63,9 +70,7 @@ void close_window(const struct closer_job *job)
     if (job->has_output)
         channel_receive(channel, &byte, sizeof byte, &output);
     struct access access;
-    access_init(&access, ask_for_opener, &channel);
-    access.hangs = job->hangs;
-    access_connect(&access);
+    closer_connect(&access, &channel, job->hangs);
     struct module_files module_files = {job->modules, &access};
     struct symbolizer_files files = module_files_for_symbolizer(&module_files);
     count_interrupts(job, &files);

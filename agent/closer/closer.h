@@ -27,4 +27,7 @@ struct closer_job {
     void (*on_named)(void *context, struct profile *profile);
 };
 
+/* Gets the worker an opener of its own. `channel` must outlive the access. */
+void closer_connect(struct access *access, int *channel, struct hangs *hangs);
+
 void close_window(const struct closer_job *job);

@@ -32,9 +32,7 @@ bool early_fill_cache(const struct closer_job *job)
 {
     int channel = job->channel;
     struct access access;
-    access_init(&access, ask_for_opener, &channel);
-    access.hangs = job->hangs;
-    access_connect(&access);
+    closer_connect(&access, &channel, job->hangs);
     struct module_files module_files = {job->modules, &access};
     struct symbolizer_files files = module_files_for_symbolizer(&module_files);
     struct profile profile = {0};

@@ -1,5 +1,6 @@
 """What naming costs is bounded: the cache, the caps, and files that are damaged."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -78,29 +79,29 @@ def test_a_large_program_is_read_while_the_capture_runs(is_split, oldflame, tmp_
     assert_chain(pprof.read(oldflame.output), FULL_CHAIN)
 
 
-def test_early_naming_that_is_stuck_does_not_hold_up_the_end(oldflame, tmp_path):
+@contextlib.contextmanager
+def early_namer_held(oldflame, time_limit):
+    """Yields the sampler of a capture whose early namer is stuck. Later namers are not."""
     shared = preload(oldflame, "troubled_reader", 40)
     shared.write_bytes(struct.pack("16s3Q", b"oldflame-names", 0, 1, 0))
-    with started(build_large(tmp_path, name="victim"), 100000) as target, \
-            recording(oldflame, "--symbolize-time", "10min", "-p", target.pid) as agent:
+    with started(build_large(oldflame.folder, name="victim"), 100000) as target, \
+            recording(oldflame, "--symbolize-time", time_limit, "-p", target.pid) as agent:
         wait_until(lambda: any(shared.read_bytes()[32:]), "a namer")
-        namer = children_of(children_of(await_sampling(agent))["oldflame-close"])["oldflame-names"]
-        os.kill(namer, signal.SIGSTOP)
+        yield await_sampling(agent)
         with shared.open("r+b") as file:
             file.write(struct.pack("16s2Q", b"", 0, 0))
+
+
+def test_early_naming_that_is_stuck_does_not_hold_up_the_end(oldflame):
+    with early_namer_held(oldflame, "10min") as sampler:
+        namer = children_of(children_of(sampler)["oldflame-close"])["oldflame-names"]
+        os.kill(namer, signal.SIGSTOP)
     assert_chain(pprof.read(oldflame.output), FULL_CHAIN)
 
 
-def test_early_naming_that_runs_out_of_time_is_not_held_against_the_file(oldflame, tmp_path):
-    shared = preload(oldflame, "troubled_reader", 40)
-    shared.write_bytes(struct.pack("16s3Q", b"oldflame-names", 0, 1, 0))
-    with started(build_large(tmp_path, name="victim"), 100000) as target, \
-            recording(oldflame, "--symbolize-time", "2s", "-p", target.pid) as agent:
-        wait_until(lambda: any(shared.read_bytes()[32:]), "a namer")
-        sampler = await_sampling(agent)
+def test_early_naming_that_runs_out_of_time_is_not_held_against_the_file(oldflame):
+    with early_namer_held(oldflame, "2s") as sampler:
         wait_until(lambda: not children_of(sampler), "the namer's time to run out")
-        with shared.open("r+b") as file:
-            file.write(struct.pack("16s2Q", b"", 0, 0))
     assert_chain(pprof.read(oldflame.output), FULL_CHAIN)
 
 
