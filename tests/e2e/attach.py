@@ -8,7 +8,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from harness import started, wait_until
+from harness import RATE, started, wait_until
 
 
 def children_of(pid):
@@ -44,7 +44,7 @@ def await_sampling(agent):
 @contextlib.contextmanager
 def recording(oldflame, *arguments, **options):
     """Records to oldflame.output while the block runs."""
-    with oldflame.start("record", "-F", 999, "-d", "100s", "-o", oldflame.output, *arguments,
+    with oldflame.start("record", "-F", RATE, "-d", "100s", "-o", oldflame.output, *arguments,
                         **options) as agent:
         await_sampling(agent)
         yield agent

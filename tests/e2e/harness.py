@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -16,9 +17,14 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 OLDFLAME = Path(os.environ.get("TEST_OLDFLAME", ROOT / "oldflame")).resolve()
 IS_SANITIZED = OLDFLAME.exists() and b"__asan_init" in OLDFLAME.read_bytes()
+USES_HOST_LIBCURL = OLDFLAME.exists() and b"libcurl.so.4" in OLDFLAME.read_bytes()
 
 NO_FRAME_POINTERS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"]
 # Whole-host captures run in here, so that they read no process but the test's own.
+# Two profilers at one rate drift so slowly that the readers of one can hide a target from the
+# other's samples for long. So each of the tests that run at once has a rate of its own.
+WORKER = re.fullmatch(r"gw(\d+)", os.environ.get("PYTEST_XDIST_WORKER", ""))
+RATE = (1031, 1061, 1093)[int(WORKER[1]) % 3] if WORKER else 999
 OWN_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -118,7 +124,7 @@ class Oldflame:
         return sorted((self.state / "history").rglob("[!.]*.pb.gz"))
 
     def record(self, *arguments, **options):
-        """Records at 999 Hz unless told otherwise, and returns the profile."""
-        done = self("record", "-F", 999, "-o", self.output, *arguments, **options)
+        """Records at about 1,000 Hz unless told otherwise, and returns the profile."""
+        done = self("record", "-F", RATE, "-o", self.output, *arguments, **options)
         assert done.returncode == 0, done.stderr
         return pprof.read(self.output)

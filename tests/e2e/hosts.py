@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import pprof
+from harness import RATE
 
 CHAIN = ("spin", "inner", "outer", "main")
 # Ids without accounts, so that they own no process but a test's.
@@ -32,7 +33,7 @@ def chain_share(profile):
 
 def record_verbosely(oldflame, *arguments, **options):
     """Returns the profile and the messages."""
-    done = oldflame("record", "-v", "-F", 999, "-o", oldflame.output, *arguments, **options)
+    done = oldflame("record", "-v", "-F", RATE, "-o", oldflame.output, *arguments, **options)
     assert done.returncode == 0, done.stderr
     return pprof.read(oldflame.output), done.stderr
 

@@ -113,12 +113,12 @@ def test_an_ordinary_user_sees_all_parts_of_short_processes(users_oldflame, prog
 
 def test_an_older_child_is_not_the_targets(warm_oldflame, program):
     older = f"({program('chain')} 500; echo ready; read go) <&3"
-    script = f"exec 3<&0; {older} & wait; {program('chain')} 200; echo done; read go"
+    script = f"exec 3<&0; {older} & wait; {program('chain')} 600; echo done; read go"
     with steered("sh", "-c", script) as target:
         with recording(warm_oldflame, "-p", target.pid):
             release(target)
             assert target.stdout.readline() == b"done\n"
-    assert pprof.read(warm_oldflame.output).total_seconds == pytest.approx(0.2, rel=0.2)
+    assert pprof.read(warm_oldflame.output).total_seconds == pytest.approx(0.6, rel=0.2)
 
 
 @needs_root

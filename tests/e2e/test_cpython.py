@@ -15,7 +15,8 @@ import pytest
 
 import pprof
 from attach import await_sampling, children_of, read_of_threads, recording
-from harness import OWN_PID_NAMESPACE, PROGRAMS, ROOT, build, needs_root, run, started, wait_until
+from harness import (OWN_PID_NAMESPACE, PROGRAMS, RATE, ROOT, build, needs_root, run, started,
+                     wait_until)
 from languages import PYTHON, interpreters, label_of
 from shipping import Server, fields
 
@@ -240,7 +241,7 @@ def test_names_stay_right_when_their_table_is_emptied_between_windows(warm_oldfl
         *earlier, last = [set(), *map(made_in, windows())]
         return last and len(set().union(*earlier)) * 400 > 1 << 20
     with started(SYSTEM_PYTHON, WORK, "crowd", 100) as process, \
-            warm_oldflame.start("run", "-d", "700ms", "-F", 999, "-p", process.pid, "--symbolize",
+            warm_oldflame.start("run", "-d", "700ms", "-F", RATE, "-p", process.pid, "--symbolize",
                                 "remote", "--backend", f"dir={tmp_path}") as agent:
         wait_until(has_outlasted_the_table, "a window after the table was emptied")
         agent.terminate()

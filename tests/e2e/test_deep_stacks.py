@@ -7,7 +7,7 @@ import pytest
 import pprof
 from attach import steered
 from faults import preload
-from harness import build, needs_root, wait_until
+from harness import RATE, build, needs_root, wait_until
 from stack_cases import FRAME_POINTERS
 
 
@@ -21,7 +21,7 @@ def is_wrong(sample):
                                 for caller in ("first", "second"))
 
 
-def record(oldflame, program, *arguments, frequency=999):
+def record(oldflame, program, *arguments, frequency=RATE):
     profile = oldflame.record("-F", frequency, "--", program, *arguments)
     return profile.where(lambda s: "under_first" in s.names or "under_second" in s.names)
 

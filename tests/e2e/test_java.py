@@ -9,7 +9,7 @@ import pytest
 
 import pprof
 from attach import await_sampling
-from harness import Oldflame, build, started, wait_until
+from harness import RATE, Oldflame, build, started, wait_until
 from jdk import build_programs, check_calls, has_java, is_java, jdk_under_test, program_sources
 from languages import garble_reads
 
@@ -223,7 +223,7 @@ def test_garbled_memory_is_survived(jdk, tmp_path):
     library = build(tmp_path / "garble.so", "-shared", "-fPIC", "-D_GNU_SOURCE", "garbled_reads.c")
     oldflame = Oldflame(tmp_path)
     oldflame.env.update(LD_PRELOAD=str(library), ASAN_OPTIONS="verify_asan_link_order=0")
-    done = oldflame("record", "-v", "-F", 999, "--symbolize", "remote", "-o", oldflame.output,
+    done = oldflame("record", "-v", "-F", RATE, "--symbolize", "remote", "-o", oldflame.output,
                     "--", "env", "-u", "LD_PRELOAD", *jdk.compile_programs(tmp_path))
     assert done.returncode == 0 and not re.search("crash|Sanitizer|runtime error", done.stderr)
     profile = pprof.read(oldflame.output).where(has_java)

@@ -15,7 +15,7 @@ import pytest
 
 import pprof
 from attach import await_sampling, children_of, finish, release, steered
-from harness import build, needs_root, run, started, wait_until
+from harness import RATE, build, needs_root, run, started, wait_until
 from hosts import CAPABILITIES, OTHER_USER, USER, as_user, chain_share, home_in
 from shipping import Server, spool, stored
 from symbols import split_off
@@ -106,7 +106,7 @@ def test_a_closer_inherits_no_way_to_the_stacks(warm_oldflame, tmp_path):
 def test_a_lasting_worker_that_dies_is_replaced(worker, warm_oldflame, program):
     script = f"echo ready; read line; {program('chain')} 600; true"
     with steered("sh", "-c", script) as target:
-        with warm_oldflame.start("record", "-F", 999, "-d", "100s", "-p", target.pid, "-o",
+        with warm_oldflame.start("record", "-F", RATE, "-d", "100s", "-p", target.pid, "-o",
                                  warm_oldflame.output) as agent:
             await_sampling(agent)
             victim = wait_until(lambda: children_of(agent.pid).get(worker), worker)

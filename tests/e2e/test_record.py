@@ -14,8 +14,8 @@ import pytest
 
 import pprof
 from attach import await_sampling, finish, recording, release, steered
-from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, build, needs_root, new_cgroup, run,
-                     started, wait_until)
+from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, RATE, build, needs_root, new_cgroup,
+                     run, started, wait_until)
 from stack_cases import CHAIN, LIBRARY
 
 
@@ -113,8 +113,8 @@ def test_the_agents_settings_leave_a_command_alone(name, value, source, warm_old
 
 def test_a_process_with_old_and_new_threads(warm_oldflame, program):
     with started(program("chain"), 100000), \
-            steered(program("lives"), "adds_a_thread", 900) as target:
-        with warm_oldflame.start("record", "-F", 999, "-d", "100s", "-p", target.pid) as agent:
+            steered(program("lives"), "adds_a_thread", 2000) as target:
+        with warm_oldflame.start("record", "-F", RATE, "-d", "100s", "-p", target.pid) as agent:
             await_sampling(agent)
             finish(target)
             assert agent.wait(timeout=60) == 0, "it ends when its target does"
@@ -122,7 +122,7 @@ def test_a_process_with_old_and_new_threads(warm_oldflame, program):
     assert profile.where(comm="lives", pid=str(target.pid)).count == profile.count
     for thread in ("lives", "started later ?"):
         working = profile.where(lambda s: s.has_chain("spin", "worker"), thread_name=thread)
-        assert working.cpu_seconds == pytest.approx(0.9, rel=0.1)
+        assert working.cpu_seconds == pytest.approx(2, rel=0.1)
 
 
 def test_a_process_whose_main_thread_has_exited(warm_oldflame, program):
@@ -135,16 +135,16 @@ def test_a_process_whose_main_thread_has_exited(warm_oldflame, program):
 
 
 def test_a_rename_takes_effect_at_its_time(warm_oldflame, program):
-    profile = warm_oldflame.record("--", program("lives"), "renames", 600)
+    profile = warm_oldflame.record("--", program("lives"), "renames", 2000)
     for comm in ("lives", "renamed"):
-        assert profile.where(comm=comm).cpu_seconds == pytest.approx(0.6, rel=0.1)
+        assert profile.where(comm=comm).cpu_seconds == pytest.approx(2, rel=0.1)
 
 
 @needs_root
 def test_the_whole_host(warm_oldflame, program):
     script = f"""{program("chain")} 100000 & sleep 0.1
         (sleep 0.3; {program("split")} 100) &
-        exec {OLDFLAME} record -F 999 -d 1500ms -o {warm_oldflame.output}"""
+        exec {OLDFLAME} record -F {RATE} -d 1500ms -o {warm_oldflame.output}"""
     with started(program("places"), "vdso", 100000):
         run(*OWN_PID_NAMESPACE, "sh", "-c", script, env=warm_oldflame.env)
     profile = pprof.read(warm_oldflame.output)
@@ -162,7 +162,7 @@ def test_a_cgroup(kind, by_name, warm_oldflame, program):
     with new_cgroup(kind) as folder:
         script = f"""{program("split")} 1000 &
             sh -c 'echo $$ >{folder}/below/cgroup.procs; exec {program("chain")} 100000' &
-            sleep 0.2; exec {OLDFLAME} record -F 999 -d 1s -o {warm_oldflame.output} \
+            sleep 0.2; exec {OLDFLAME} record -F {RATE} -d 1s -o {warm_oldflame.output} \
                 --cgroup {folder.name if by_name else folder}"""
         run(*OWN_PID_NAMESPACE, "sh", "-c", script, env=warm_oldflame.env)
     profile = pprof.read(warm_oldflame.output)
@@ -204,7 +204,7 @@ def test_losses_are_counted_and_mappings_repaired(goes_on, warm_oldflame, progra
 def test_a_signal_ends_the_capture_and_keeps_it(stop, warm_oldflame, program):
     with steered(program("lives"), "waits_then_loads", 800, "libm.so.6") as target:
         with warm_oldflame.start("record", "-d", "1h", "-p", f"{target.pid},{os.getpid()}",
-                                 "-F", 999, "-o", warm_oldflame.output) as agent:
+                                 "-F", RATE, "-o", warm_oldflame.output) as agent:
             await_sampling(agent)
             release(target)
             target.wait()

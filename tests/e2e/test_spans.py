@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import pprof
-from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, ROOT, needs_root, run, started,
+from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, RATE, ROOT, needs_root, run, started,
                      wait_until)
 from shipping import read_metrics
 from spans import LIBRARY, assert_joined, build_spans, judge, publish
@@ -155,7 +155,7 @@ def packaged_python(tmp_path_factory):
 def test_the_python_package_needs_no_code(warm_oldflame, packaged_python):
     warm_oldflame.env["LD_LIBRARY_PATH"] = str(LIBRARY.parent)
     for mode in ("threads", "asyncio", "gevent", "uvloop"):
-        done = warm_oldflame("record", "-F", 999, "--symbolize", "remote", "-o",
+        done = warm_oldflame("record", "-F", RATE, "--symbolize", "remote", "-o",
                              warm_oldflame.output, "--",
                              packaged_python, "-B", PROGRAMS / "concurrent_requests.py", mode)
         assert done.returncode == 0, done.stderr

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from faults import preload
-from harness import OLDFLAME, build, needs_root, run, started, wait_until
+from harness import OLDFLAME, RATE, build, needs_root, run, started, wait_until
 from shipping import Server
 
 pytestmark = needs_root
@@ -119,7 +119,7 @@ def test_only_a_backends_shipper_has_its_credentials(source, oldflame, hold, tmp
 def test_a_commands_arguments_and_environment_stay_with_it(oldflame, hold, tmp_path):
     victim = build(tmp_path / "victim", "chain.c")
     oldflame.env["TOKEN"] = secret("variable")
-    with oldflame.start("record", "-F", 999, "--", "sh", "-c",
+    with oldflame.start("record", "-F", RATE, "--", "sh", "-c",
                         f'echo "$TOKEN $0" >seen; {victim} 100',
                         secret("argument")) as agent:
         hold.wait()
@@ -146,7 +146,7 @@ def test_stack_bytes_do_not_reach_the_namers(command, language, oldflame, hold, 
         library = build(tmp_path / "victim", "secretive_caller.c", "-shared", "-fPIC")
         program = [sys.executable, "-c", PYTHON, library, MARKER[::-1]]
     with started(*program) as target, \
-            oldflame.start(command, "-d", "1s", "-F", 999, "-p", target.pid) as agent:
+            oldflame.start(command, "-d", "1s", "-F", RATE, "-p", target.pid) as agent:
         hold.wait()
         forks = {pid: name for pid, name in workers(agent).items()
                  if name in ("oldflame-close", "oldflame-names")}
