@@ -4,6 +4,8 @@
 
 /* Symbols have no sizes here. One that nothing follows this closely ends the code around it. */
 #define MAX_FUNCTION_SIZE (256 * KIB)
+/* Somewhat less than the mean. Arrays that grow step by step are copied at each. */
+#define USUAL_LINE_SIZE 36
 
 enum {
     MODULE_NAME,
@@ -44,12 +46,11 @@ uint64_t kallsyms_hash_modules(char *modules)
 
 static bool is_section_mark(const char *name)
 {
-    const char *tail = strstr(name, "text");
-    return *name == '_' && tail &&
-           (strcmp(tail, "text_start") == 0 || strcmp(tail, "text_end") == 0 ||
-            strcmp(name, "_text") == 0 || strcmp(name, "_stext") == 0 ||
-            strcmp(name, "_etext") == 0 || strcmp(name, "_sinittext") == 0 ||
-            strcmp(name, "_einittext") == 0);
+    const char *tail = *name == '_' ? strstr(name, "text") : NULL;
+    return tail && (strcmp(tail, "text_start") == 0 || strcmp(tail, "text_end") == 0 ||
+                    strcmp(name, "_text") == 0 || strcmp(name, "_stext") == 0 ||
+                    strcmp(name, "_etext") == 0 || strcmp(name, "_sinittext") == 0 ||
+                    strcmp(name, "_einittext") == 0);
 }
 
 /* ADDRESS TYPE NAME, and for a module a tab and [MODULE]. */
@@ -76,12 +77,16 @@ static int compare_boundaries(const void *left, const void *right)
 void kallsyms_parse(char *kallsyms, char *modules, struct symbol_list *list)
 {
     boundary_list boundaries = {0};
+    const size_t length = kallsyms ? strlen(kallsyms) : 0;
+    ARRAY_RESERVE(boundaries, length / USUAL_LINE_SIZE);
     for (char *line; (line = strsep(&kallsyms, "\n"));)
         add_line(line, &boundaries);
     for (char *fields[MODULE_FIELDS]; next_module(&modules, fields);)
         ARRAY_PUSH(boundaries, (struct boundary){strtoull(fields[MODULE_ADDRESS], NULL, 16) +
                                                  strtoull(fields[MODULE_SIZE], NULL, 10)});
     ARRAY_SORT(boundaries, compare_boundaries);
+    ARRAY_RESERVE(list->symbols, boundaries.count);
+    buffer_reserve(&list->names, length / 3 * 2);
     const char *module = "";
     uint32_t source = 0;
     for (size_t i = 0, next = 0; i < boundaries.count; i++) {

@@ -31,6 +31,7 @@ void spans_flatten(span_list *spans)
 {
     ARRAY_SORT(*spans, compare_spans);
     span_list open = {0}, flat = {0};
+    ARRAY_RESERVE(flat, spans->count);
     uint64_t at = 0;
     ARRAY_EACH (span, *spans) {
         advance(&open, &at, span->start, &flat);

@@ -104,6 +104,7 @@ void symbol_list_settle(struct symbol_list *list)
 {
     sort_items_with(list->symbols.items, list->symbols.count, sizeof(struct symbol),
                     compare_symbols, list);
+    ARRAY_RESERVE(list->spans, list->symbols.count + list->frames.count);
     for (uint32_t i = 0; i < list->symbols.count; i++)
         ARRAY_PUSH(list->spans, span_of(list, i));
     ARRAY_EACH (frame, list->frames)
@@ -208,6 +209,9 @@ void symbol_list_tabulate(struct symbol_list *list, struct table_builder *builde
 {
     qualify_homonyms(list);
     builder->expects_no_repeats = true;
+    ARRAY_RESERVE(builder->pieces, list->spans.count);
+    ARRAY_RESERVE(builder->frames, MIN(list->spans.count, list->symbols.count));
+    buffer_reserve(&builder->strings, list->names.size);
     ARRAY_EACH (span, list->spans) {
         struct table_piece piece = {span->start, span->end, FRAME_NUMBER};
         if (span->value == SYMBOL_UNNAMED) {

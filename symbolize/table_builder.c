@@ -90,6 +90,7 @@ static void append_range(struct buffer *ranges, struct name_range range)
 static void tile(struct table_builder *builder, struct buffer *ranges)
 {
     ARRAY_SORT(builder->pieces, compare_pieces);
+    buffer_reserve(ranges, (builder->pieces.count + 2) * sizeof(struct name_range));
     uint64_t at = 0;
     ARRAY_EACH (piece, builder->pieces) {
         if (piece->end <= at)
