@@ -37,7 +37,10 @@ OLDFLAME_LIBRARY([elf], [elf_begin], [libelf.h], [libelf-dev], [elfutils-libelf-
 OLDFLAME_LIBRARY([dw], [dwarf_cfi_addrframe], [elfutils/libdw.h], [libdw-dev], [elfutils-devel])
 OLDFLAME_LIBRARY([protobuf-c], [protobuf_c_message_pack], [protobuf-c/protobuf-c.h],
   [libprotobuf-c-dev], [protobuf-c-devel])
-OLDFLAME_LIBRARY([curl], [curl_easy_init], [curl/curl.h], [libcurl4-openssl-dev], [libcurl-devel])
+# See compat/libcurl.h.
+AC_CHECK_HEADER([curl/curl.h], [],
+  [OLDFLAME_MISSING([libcurl], [libcurl4-openssl-dev], [libcurl-devel])])
+AC_CHECK_FUNCS([curl_easy_init], [], [AC_SEARCH_LIBS([dlopen], [dl])])
 AC_CHECK_PROGS([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"],
   [OLDFLAME_MISSING([protoc-c], [protobuf-c-compiler], [protobuf-c-compiler])])

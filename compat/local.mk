@@ -12,6 +12,7 @@ liboldflame_a_SOURCES += \
 	compat/hash.h \
 	compat/index.c compat/index.h \
 	compat/json.c compat/json.h \
+	compat/libcurl.c compat/libcurl.h \
 	compat/log.c compat/log.h \
 	compat/log_file.h \
 	compat/memory.c compat/memory.h \

@@ -15,6 +15,7 @@
 #include "agent/privilege/capabilities.h"
 #include "agent/privilege/sandbox.h"
 #include "compat/file.h"
+#include "compat/libcurl.h"
 #include "compat/log.h"
 #include "compat/secrets.h"
 
@@ -116,6 +117,8 @@ void worker_withhold_arguments(char **arguments)
 static pid_t fork_worker(const char *title, enum worker_kind kind, const char *const *secrets,
                          size_t count)
 {
+    if (kind == WORKER_NETWORK)
+        libcurl_preload();
     pid_t parent = getpid();
     pid_t child = fork();
     if (child != 0)

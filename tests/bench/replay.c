@@ -14,6 +14,7 @@
 #include "agent/privilege/paths.h"
 #include "agent/sampler/intake.h"
 #include "compat/file.h"
+#include "compat/libcurl.h"
 #include "export/formats/pprof.h"
 
 #if defined(__x86_64__) && !defined(SANITIZED)
@@ -142,6 +143,8 @@ static void start_processes(struct replay *replay)
 {
     AUTO_BUFFER struct buffer maps = {0};
     ARRAY(struct mmap_event) code = {0};
+    /* With its libraries, each process has some forty mappings of code, as a server does. */
+    libcurl_preload();
     read_file(AT_FDCWD, "/proc/self/maps", MAX_MAPS_SIZE, &maps);
     struct maps_line line;
     for (char *text = maps.data; proc_next_mapping(&text, &line);) {

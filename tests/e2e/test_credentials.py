@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 import pytest
 
-from harness import OLDFLAME, build, free_port, run
+from harness import USES_HOST_LIBCURL, build, free_port
 from shipping import Server, flush, make_certificates, nginx, spool
 
 URL = "http://127.0.0.1:1/in"
@@ -115,7 +115,7 @@ class Tunnel(socketserver.BaseRequestHandler):
 
 @pytest.mark.parametrize("keepalive", [0, 60])
 def test_an_old_libcurl_sends_no_token_to_the_proxy(keepalive, cold_oldflame, tmp_path):
-    if "libcurl" not in run("readelf", "--dynamic", OLDFLAME):
+    if not USES_HOST_LIBCURL:
         pytest.skip("the portable binary has its own, new libcurl")
     cold_oldflame.env["LD_PRELOAD"] = str(
         build(tmp_path / "old.so", "old_libcurl.c", "-D_GNU_SOURCE", "-shared", "-fPIC", "-ldl"))

@@ -6,13 +6,15 @@ import random
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import pprof
-from harness import OLDFLAME, build, needs_root, started, wait_until
+from harness import OLDFLAME, USES_HOST_LIBCURL, build, needs_root, started, wait_until
 from shipping import Server, flush, in_turn, read_metrics, spool, stored
 
 KILL_ROUNDS = int(os.environ.get("TEST_KILL_ROUNDS", 20))
@@ -60,6 +62,21 @@ def test_a_refused_profile_stays_readable(oldflame, tmp_path):
     metrics = read_metrics(tmp_path / "m.prom")
     assert metrics['deliveries_total{backend="b",result="refused"}'] == 1
     assert metrics['deliveries_total{backend="b",result="delivered"}'] == 1
+
+
+@pytest.mark.skipif(not USES_HOST_LIBCURL, reason="the portable binary has its own libcurl")
+def test_libcurl_is_loaded_only_for_a_server(oldflame):
+    profile = spool(oldflame)
+    # The shipper has no privilege, and would pass over a folder that it may not read.
+    with tempfile.TemporaryDirectory() as folder, Server() as server:
+        os.chmod(folder, 0o755)
+        Path(folder, "libcurl.so.4").touch()
+        broken = {**oldflame.env, "LD_LIBRARY_PATH": folder}
+        done = oldflame("record", "-o", "out", "--", "true", env=broken)
+        assert (done.returncode, done.stderr) == (0, "")
+        assert "install libcurl" in flush(oldflame, f"http={server.url}", status=75, env=broken)
+        flush(oldflame, f"http={server.url}")
+    assert server.bodies == [profile]
 
 
 def test_a_profile_that_breaks_the_server_blocks_no_others(oldflame):

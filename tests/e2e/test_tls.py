@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 import pprof
-from harness import OLDFLAME, free_port, needs_root, run
+from harness import USES_HOST_LIBCURL, free_port, needs_root, run
 from shipping import (BUILD_ID, flush, make_certificates, nginx, queue_symbols, recipe, secret,
                       spool, stored)
 
@@ -54,7 +54,7 @@ def test_a_certificate_for_another_name_is_rejected(oldflame, web_server):
 
 
 def test_the_hosts_lowest_tls_version_is_kept_to(oldflame, tmp_path):
-    if "libcurl" not in run("readelf", "--dynamic", OLDFLAME):
+    if not USES_HOST_LIBCURL:
         pytest.skip("the portable binary reads crypto-policies instead, as the next test shows")
     make_certificates(tmp_path)
     port = free_port()
@@ -83,7 +83,7 @@ def test_the_hosts_lowest_tls_version_is_kept_to(oldflame, tmp_path):
     ("SignatureAlgorithms = ?mldsa44:ECDSA+SHA256", True),
     ("SignatureAlgorithms = ?mldsa44:rsa_pss_rsae_sha256", False)])
 def test_the_portable_binary_keeps_to_crypto_policies(line, is_allowed, oldflame, tmp_path):
-    if "libcurl" in run("readelf", "--dynamic", OLDFLAME):
+    if USES_HOST_LIBCURL:
         pytest.skip("the host's own OpenSSL sees to that")
     make_certificates(tmp_path)
     (tmp_path / "policy").write_text(f"{line}\n\n[openssl_init]\nalg_section = evp_properties\n")
