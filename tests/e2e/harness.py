@@ -25,6 +25,7 @@ NO_FRAME_POINTERS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling
 # other's samples for long. So each of the tests that run at once has a rate of its own.
 WORKER = re.fullmatch(r"gw(\d+)", os.environ.get("PYTEST_XDIST_WORKER", ""))
 RATE = (1031, 1061, 1093)[int(WORKER[1]) % 3] if WORKER else 999
+PERIOD = 10**9 // RATE
 OWN_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

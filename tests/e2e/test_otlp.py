@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import free_port, run, started, wait_for_port
+from harness import PERIOD, free_port, run, started, wait_for_port
 from shipping import Server, flush, in_turn, message, recipe, spool
 
 
@@ -77,14 +77,14 @@ def test_the_collector_decodes_what_the_pprof_holds(oldflame, collector, program
                   if key != "pid"}
         stack = tuple((f.address, f.mapping, f.name, f.file, f.line) for f in sample.frames)
         expected[stack,
-                 frozenset({**labels, "region": "eu,1"}.items())] += sample.values[1] / 1001001
+                 frozenset({**labels, "region": "eu,1"}.items())] += sample.values[1] / PERIOD
     for sample in received():
         assert sample["resource"].pop("host.id") and sample["type"] == "samples/count"
         labels = {k: str(v) for k, v in {**sample["resource"], **sample["attributes"]}.items()}
         stack = tuple((at["address"], at["file"], *line)
                       for at in sample["stack"] for line in at["lines"] or [("", "", 0)])
         decoded[stack, frozenset(labels.items())] += len(sample["timestamps"])
-        assert not sample["values"] and sample["period"] == "1001001 cpu/nanoseconds"
+        assert not sample["values"] and sample["period"] == f"{PERIOD} cpu/nanoseconds"
         assert all(0 <= time - sample["time"] < sample["duration"] for time in sample["timestamps"])
         for at in sample["stack"]:
             kind = "kernel" if at["file"].startswith("[kernel") else "native"

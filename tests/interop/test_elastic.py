@@ -8,14 +8,13 @@ from collections import Counter
 
 import pytest
 
-from harness import Oldflame, build, free_port, started, wait_for_port, wait_until
+from harness import PERIOD, Oldflame, build, free_port, started, wait_for_port, wait_until
 from jdk import build_programs, jdk_under_test
 from languages import LANGUAGES, LUAJIT, interpreters, script_of
 from shipping import Server
 
 COLLECTOR = os.environ.get("TEST_COLLECTOR")
 pytestmark = pytest.mark.skipif(not COLLECTOR, reason="needs a program in TEST_COLLECTOR")
-PERIOD = 1001001
 FRAME_ID_LENGTH = 32
 
 
