@@ -1,5 +1,6 @@
 #include "agent/supervisor/control.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -154,10 +155,15 @@ bool control_find_agents(const char *state_dir, running_agents *agents)
         AUTO_CLOSE int fd = new_socket();
         if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0)
             continue;
-        struct running_agent agent = {take_fd(&fd)};
-        agent.has_answered = channel_wait(agent.fd, monotonic_ns() + ANSWER_TIME) &&
-                             channel_receive(agent.fd, &agent.status, sizeof agent.status, NULL) ==
-                                 sizeof agent.status &&
+        struct running_agent agent = {0};
+        ssize_t size = channel_wait(fd, monotonic_ns() + ANSWER_TIME)
+                           ? channel_receive(fd, &agent.status, sizeof agent.status, NULL)
+                           : 0;
+        /* It has ended with our connection still in its queue. */
+        if (size < 0 && errno == ECONNRESET)
+            continue;
+        agent.fd = take_fd(&fd);
+        agent.has_answered = size == sizeof agent.status &&
                              agent.status.version == AGENT_STATUS_VERSION &&
                              agent.status.backend_count <= MAX_BACKENDS;
         if (!agent.has_answered)

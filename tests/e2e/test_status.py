@@ -2,8 +2,11 @@
 
 import json
 import random
+import select
 import shutil
 import signal
+import socket
+import subprocess
 import time
 
 import pytest
@@ -167,3 +170,18 @@ def test_record_finds_processes_by_name_and_command_line(warm_oldflame, program,
         (first.pid, True), (second.pid, False)}
     done = warm_oldflame("record", "-p", named.name)
     assert done.returncode == 1 and f"no process named '{named.name}'" in done.stderr
+
+
+@pytest.mark.parametrize("command, words", [(["report"], "main"), (["status"], "not running")])
+def test_an_agent_that_ends_as_it_is_asked_is_passed_over(command, words, oldflame, monkeypatch):
+    remember(oldflame, 0, [("main", 1)])
+    monkeypatch.chdir(oldflame.state)  # its path is too long for an address
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as dying:
+        dying.bind("run-cpu-0.socket")
+        dying.listen()
+        with oldflame.start(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                            text=True) as asker:
+            assert select.select([dying], [], [], 60)[0]
+            dying.close()
+            shown, complaints = asker.communicate(timeout=60)
+    assert words in shown and not complaints
