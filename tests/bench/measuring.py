@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
+# Reading smaps disturbs a process, but the first look may come before all its rings are mapped.
+LOOKS_AT_RINGS = 10
 PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -68,13 +70,17 @@ def measure(command, name, cost, **options):
     """Adds a command's CPU time to `cost`, and raises its peak. `name` starts its processes'."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     before = children_cpu()
-    rings = 0
+    rings = looks_at_rings = 0
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
     with subprocess.Popen([str(word) for word in command], start_new_session=True,
                           **options) as process:
         while process.poll() is None:
             family = list(family_of(process.pid, name))
-            rings = (rings or rings_beyond_resident(family)) if has_rings(process.pid) else 0
+            if not has_rings(process.pid):
+                rings = 0
+            elif not rings or looks_at_rings < LOOKS_AT_RINGS:
+                rings = rings_beyond_resident(family)
+                looks_at_rings += bool(rings)
             cost.peak = max(cost.peak, resident(family) + rings)
             time.sleep(0.02 if rings else 0.004)
     assert process.returncode == 0, f"{command} gave {process.returncode}"
