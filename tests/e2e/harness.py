@@ -20,12 +20,12 @@ IS_SANITIZED = OLDFLAME.exists() and b"__asan_init" in OLDFLAME.read_bytes()
 USES_HOST_LIBCURL = OLDFLAME.exists() and b"libcurl.so.4" in OLDFLAME.read_bytes()
 
 NO_FRAME_POINTERS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"]
-# Whole-host captures run in here, so that they read no process but the test's own.
 # Two profilers at one rate drift so slowly that the readers of one can hide a target from the
 # other's samples for long. So each of the tests that run at once has a rate of its own.
 WORKER = re.fullmatch(r"gw(\d+)", os.environ.get("PYTEST_XDIST_WORKER", ""))
 RATE = (1031, 1061, 1093)[int(WORKER[1]) % 3] if WORKER else 999
 PERIOD = 10**9 // RATE
+# Whole-host captures run in here, so that they read no process but the test's own.
 OWN_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
