@@ -74,6 +74,7 @@ void close_window(const struct closer_job *job)
     struct module_files module_files = {job->modules, &access};
     struct symbolizer_files files = module_files_for_symbolizer(&module_files);
     count_interrupts(job, &files);
+    window_free_indexes(job->window);
     struct window_message message = {.kind = WINDOW_STORED, .tally = job->window->tally};
 
     struct profile profile = {.time_ns = job->time_ns, .duration_ns = job->duration_ns};

@@ -9,6 +9,16 @@
 
 #define CENSUS_INTERVAL (30 * NS_PER_SECOND)
 #define MAX_KERNEL_FRAMES 512
+#define MMAP_THRESHOLD (512 * KIB)
+#define TRIM_THRESHOLD (2 * MIB)
+
+/* glibc would raise its threshold as the first window is freed. Later windows would then grow by
+ * copying, and leave holes in the heap. */
+static void keep_large_arrays_off_heap(void)
+{
+    mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+    mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD);
+}
 
 static void begin_window(struct intake *intake, int64_t time)
 {
@@ -21,6 +31,7 @@ struct intake *intake_create(const struct sampler_job *job, struct access *acces
     const struct settings *settings = job->settings;
     const struct events *first = job->events->items;
     bool needs_filter = event_set_needs_filter(job->events);
+    keep_large_arrays_off_heap();
     struct intake *intake = NEW(struct intake);
     rings_init(&intake->rings, &first->attr);
     tracker_init(&intake->tracker, access, debug_files_of(job->storage->symbolizer),

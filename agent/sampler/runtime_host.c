@@ -93,10 +93,10 @@ static bool runs_same_program(const struct hosted_process *hosted,
     ARRAY_EACH (old, before->mappings) {
         if (!old->file)
             continue;
-        const struct mapping *now = address_space_find(hosted->process->space, old->code.start);
+        const struct mapping *now = address_space_find(hosted->process->space, old->start);
         if (!now || !now->file || now->file->inode != old->file->inode)
             return false;
-        mapped = mapped ? mapped : old->code.start;
+        mapped = mapped ? mapped : old->start;
     }
     /* Without address randomization a new program can look the same, but our descriptor is tied to
      * the memory of the old one. */
@@ -214,7 +214,7 @@ static bool is_largest_of_its_file(const struct address_space *space, const stru
 {
     ARRAY_EACH (other, space->mappings)
         if (other->file == mapping->file &&
-            other->code.end - other->code.start > mapping->code.end - mapping->code.start)
+            other->end - other->start > mapping->end - mapping->start)
             return false;
     return true;
 }
@@ -240,7 +240,7 @@ static void look_for(struct runtime_host *host, enum runtime_id id, enum file_ch
             runtime->recognizes && runtime->recognizes(path_basename(mapping->file->path));
         if (!has_name && choice != FILES_ALL && !(choice == FILES_OPENED && mapping->file->module))
             continue;
-        const struct code_range *code = tracker->unwinder.find_code(tracker, mapping->code.start);
+        const struct code_range *code = tracker->unwinder.find_code(tracker, mapping->start);
         if (code && code->image &&
             (has_name || runtimes_in(modules_get(&tracker->modules, code->file)) >> id & 1) &&
             is_largest_of_its_file(process->space, mapping) && offer(host, id, code))

@@ -10,14 +10,24 @@ struct text_origin {
     int64_t mapped_at;
 };
 
-struct mapping {
-    struct code_range code; /* beyond its bounds, valid only if `epoch` is the tracker's */
-    uint64_t offset;
-    struct file_note *file; /* NULL for generated code */
-    int64_t mapped_at;      /* Unix time */
+/* Kept apart, because most of a process's mappings are never sampled and have no origin. */
+struct mapping_detail {
     struct text_origin origin;
+    struct code_range code; /* valid only if `epoch` is the tracker's */
     uint32_t epoch;
 };
+
+struct mapping {
+    uint64_t start, end, offset;
+    struct file_note *file;        /* NULL for generated code */
+    int64_t mapped_at;             /* Unix time */
+    struct mapping_detail *detail; /* or NULL. A space makes and frees its own copy. */
+};
+
+static inline struct text_origin mapping_origin(const struct mapping *mapping)
+{
+    return mapping->detail ? mapping->detail->origin : (struct text_origin){0};
+}
 
 struct address_space {
     struct {

@@ -16,10 +16,10 @@ static bool is_same_file(const struct mmap_event *a, const struct mmap_event *b)
 
 struct text_origin origin_of_replaced(const struct address_space *space, const struct mapping *new)
 {
-    const struct mapping *old = address_space_first_in(space, new->code.start, new->code.end);
-    if (!old || old->origin.file || !old->file || old->file == new->file)
-        return old ? old->origin : (struct text_origin){0};
-    return (struct text_origin){old->file, old->code.start - old->offset, old->mapped_at};
+    const struct mapping *old = address_space_first_in(space, new->start, new->end);
+    if (!old || mapping_origin(old).file || !old->file || old->file == new->file)
+        return old ? mapping_origin(old) : (struct text_origin){0};
+    return (struct text_origin){old->file, old->start - old->offset, old->mapped_at};
 }
 
 /* The rest of a file starts past its offset 0, at most a huge page after the text. */
@@ -58,22 +58,21 @@ bool restore_origin(struct mapping *mapping, const struct module *module,
 {
     const struct image *image = &module->image;
     const uint8_t *file = (const uint8_t *)elf_rawfile(image->elf, NULL);
-    struct code_range *range = &mapping->code;
+    const struct text_origin origin = mapping_origin(mapping);
     uint64_t shift;
     for (int position = 0; image_next_shift(image, &position, &shift);) {
-        const uint64_t bias = mapping->origin.base - shift;
+        const uint64_t bias = origin.base - shift;
         /* Huge pages may reach past the segment on either side. */
         struct memory code =
-            image_code_within(image, range->start - bias, range->end - range->start);
-        uint64_t start = MAX(range->start, code.address + bias);
-        uint64_t end = MIN(range->end, code.address + bias + code.size);
+            image_code_within(image, mapping->start - bias, mapping->end - mapping->start);
+        uint64_t start = MAX(mapping->start, code.address + bias);
+        uint64_t end = MIN(mapping->end, code.address + bias + code.size);
         if (start >= end || !holds_code(reader, &code, bias, start, end))
             continue;
-        *mapping = (struct mapping){.code = {.start = start, .end = end},
-                                    .offset = (uint64_t)(code.bytes - file) +
-                                              (start - bias - code.address),
-                                    .file = mapping->origin.file,
-                                    .mapped_at = mapping->origin.mapped_at};
+        const uint64_t offset = (uint64_t)(code.bytes - file) + (start - bias - code.address);
+        *mapping =
+            (struct mapping){start, end, offset, origin.file, origin.mapped_at, mapping->detail};
+        *mapping->detail = (struct mapping_detail){{0}};
         return true;
     }
     return false;

@@ -11,7 +11,8 @@
 static struct mapping mapping_of(struct tracker *tracker, const struct mmap_event *note,
                                  int64_t mapped_at)
 {
-    return (struct mapping){.code = {.start = note->start, .end = note->end},
+    return (struct mapping){.start = note->start,
+                            .end = note->end,
                             .offset = note->offset,
                             .file = modules_note(&tracker->modules, note),
                             .mapped_at = mapped_at};
@@ -36,8 +37,8 @@ static void note_future(void *context, const struct perf_record *record)
     if (record->pid != future->pid)
         return;
     if (record->type == PERF_RECORD_MMAP)
-        address_space_map(future->mapped, (struct mapping){.code = {.start = record->mapping.start,
-                                                                    .end = record->mapping.end}});
+        address_space_map(future->mapped,
+                          (struct mapping){record->mapping.start, record->mapping.end});
     future->is_replaced |= starts_program(record);
 }
 
@@ -61,9 +62,12 @@ static bool read_maps(struct tracker *tracker, struct address_space *space, pid_
         struct mapping mapping = mapping_of(tracker, &line.mapping, now);
         const struct mmap_event *origin = origin_among_neighbours(
             &before.mapping, &line.mapping, has_after ? &after.mapping : NULL);
-        if (origin)
-            mapping.origin = (struct text_origin){modules_note(&tracker->modules, origin),
-                                                  origin->start - origin->offset, now};
+        struct mapping_detail detail = {{0}};
+        if (origin) {
+            detail.origin = (struct text_origin){modules_note(&tracker->modules, origin),
+                                                 origin->start - origin->offset, now};
+            mapping.detail = &detail;
+        }
         address_space_fill(space, mapping);
     }
     address_space_release(future.mapped);
@@ -90,8 +94,8 @@ static struct module *find_module(struct tracker *tracker, struct mapping *mappi
     struct file_note *note = mapping->file;
     if (!note)
         return NULL;
-    struct mapped_file file = {mapping->code.start, mapping->code.end, note->device,
-                               note->inode,         note->generation,  mapping->mapped_at};
+    struct mapped_file file = {mapping->start, mapping->end,     note->device,
+                               note->inode,    note->generation, mapping->mapped_at};
     struct module *module = modules_find(&tracker->modules, note, tid, &file);
     /* A file from the future must not pass for rewritten when the clock catches up with it. */
     if (module && module->was_found)
@@ -103,8 +107,8 @@ static struct module *find_module(struct tracker *tracker, struct mapping *mappi
 static struct module *find_origin(struct tracker *tracker, struct mapping *mapping)
 {
     const pid_t tid = tracker->walked->tid;
-    struct mapping original = {.file = mapping->origin.file,
-                               .mapped_at = mapping->origin.mapped_at};
+    struct text_origin *origin = &mapping->detail->origin;
+    struct mapping original = {.file = origin->file, .mapped_at = origin->mapped_at};
     /* Another process may share the mapping, and be there to ask. */
     if (!task_exists(tid))
         return NULL;
@@ -118,20 +122,22 @@ static struct module *find_origin(struct tracker *tracker, struct mapping *mappi
         tracker->walked->process->space->files_mapped++;
         return module;
     }
-    mapping->origin.file = NULL;
+    origin->file = NULL;
     return NULL;
 }
 
 static void resolve(struct tracker *tracker, struct mapping *mapping)
 {
-    struct code_range *code = &mapping->code;
+    if (!mapping->detail)
+        mapping->detail = NEW(struct mapping_detail);
+    struct code_range *code = &mapping->detail->code;
     struct module *module = find_module(tracker, mapping, tracker->walked->tid);
-    if (mapping->origin.file && !(module && module->is_usable)) {
+    if (mapping->detail->origin.file && !(module && module->is_usable)) {
         struct module *origin = find_origin(tracker, mapping);
         module = origin ? origin : module;
     }
-    *code = (struct code_range){.start = code->start, .end = code->end, .file = FILE_ANONYMOUS};
-    mapping->epoch = tracker->epoch;
+    *code = (struct code_range){mapping->start, mapping->end, .file = FILE_ANONYMOUS};
+    mapping->detail->epoch = tracker->epoch;
     uint64_t address = mapping->offset;
     if (!module)
         return;
@@ -161,11 +167,10 @@ static const struct code_range *find_code(void *context, uint64_t address)
         return NULL;
     if (mapping->file)
         hangs_take_in_hand(tracker->access->hangs, mapping->file->id);
-    if (mapping->epoch != tracker->epoch)
+    if (!mapping->detail || mapping->detail->epoch != tracker->epoch)
         resolve(tracker, mapping);
     /* Moved text has just been cut to its segment. */
-    return address - mapping->code.start < mapping->code.end - mapping->code.start ? &mapping->code
-                                                                                   : NULL;
+    return address - mapping->start < mapping->end - mapping->start ? &mapping->detail->code : NULL;
 }
 
 /* What was lost may have been this process's exec, mmap or rename, so trust nothing older. */
@@ -233,7 +238,8 @@ static void follow_mapping(struct tracker *tracker, const struct perf_record *re
         process->executable = copy_string(mapping.file->path);
         process->described_at = 0;
     }
-    mapping.origin = origin_of_replaced(process->space, &mapping);
+    struct mapping_detail detail = {origin_of_replaced(process->space, &mapping)};
+    mapping.detail = detail.origin.file ? &detail : NULL;
     process->space = address_space_unshare(process->space);
     address_space_map(process->space, mapping);
     if (tracker->opens_eagerly && mapping.file && !mapping.file->module &&
@@ -317,8 +323,8 @@ static void mark_files(struct tracker *tracker, bool of_exited_tasks)
             continue;
         space->marked_in = tracker->epoch;
         ARRAY_EACH (mapping, space->mappings) {
-            if (mapping->origin.file)
-                mapping->origin.file->is_marked = true;
+            if (mapping_origin(mapping).file)
+                mapping_origin(mapping).file->is_marked = true;
             if (!mapping->file)
                 continue;
             mapping->file->is_marked = true;

@@ -14,15 +14,20 @@ enum {
 const char *const off_cpu_state_names[OFF_CPU_STATE_COUNT] = {"", "waiting", "preempted",
                                                               "running"};
 
+void window_free_indexes(struct window *window)
+{
+    index_free(&window->node_index);
+    index_free(&window->label_set_index);
+    index_free(&window->count_index);
+}
+
 void window_free(struct window *window)
 {
     ARRAY_FREE(window->nodes);
     ARRAY_FREE(window->label_sets);
     ARRAY_FREE(window->counts);
     ARRAY_FREE(window->second_ends);
-    index_free(&window->node_index);
-    index_free(&window->label_set_index);
-    index_free(&window->count_index);
+    window_free_indexes(window);
     string_table_free(&window->strings);
     *window = (struct window){0};
 }

@@ -15,7 +15,8 @@
 /* Past this many, no label set is added for a span or a timestamp. */
 #define MAX_REFINED_LABEL_SETS (1 << 18)
 
-struct stack_node {
+/* Packed, because nodes are most of a window. */
+struct __attribute__((packed, aligned(4))) stack_node {
     uint64_t path_hash; /* of all frames from the root to this one */
     uint64_t address;
     uint32_t file, parent;
@@ -92,6 +93,8 @@ struct window {
     uint64_t stray_walk_ends[WALK_END_COUNT]; /* those in no module */
 };
 
+/* For one that will only be read from now on. */
+void window_free_indexes(struct window *window);
 /* Leaves it empty and ready. */
 void window_free(struct window *window);
 

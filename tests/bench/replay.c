@@ -180,6 +180,7 @@ static void close_window(struct replay *replay)
     AUTO_BUFFER struct buffer bytes = {0};
     replay->whole += intake->window.tally.whole;
     replay->windows++;
+    window_free_indexes(&intake->window);
     convert_window(&intake->window, &intake->tracker.modules, &intake->runtimes.names, &columns,
                    &profile, &files);
     pprof_encode(&profile, &bytes);
