@@ -7,6 +7,7 @@ liboldflame_a_SOURCES += \
 	agent/supervisor/loop.c agent/supervisor/loop.h \
 	agent/supervisor/pacing.c agent/supervisor/pacing.h \
 	agent/supervisor/request.h \
+	agent/supervisor/schedule.c agent/supervisor/schedule.h \
 	agent/supervisor/shared.c agent/supervisor/shared.h \
 	agent/supervisor/signals.c agent/supervisor/signals.h \
 	agent/supervisor/supervisor.c agent/supervisor/supervisor.h \
