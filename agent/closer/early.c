@@ -15,8 +15,7 @@ bool early_finds_slow_file(const struct symbolizer *symbolizer, const struct mod
         if (!module || !module->is_usable || module->last_window != modules->window ||
             module->is_judged_for_naming || module->origin.status.st_size < LEAST_FILE_SIZE)
             continue;
-        struct module_files only = {
-            modules, modules->access, {.items = &module->number, .count = 1}};
+        struct module_files only = module_files_of_one(module);
         struct symbolizer_files files = module_files_for_symbolizer(&only);
         module->is_judged_for_naming = true;
         hangs_take_in_hand(modules->access->hangs, module_file_id(module));

@@ -46,11 +46,15 @@ struct symbolizer_files module_files_for_symbolizer(struct module_files *files)
                                      open_host, note_hang,   origin_of};
 }
 
+struct module_files module_files_of_one(const struct module *module)
+{
+    return (struct module_files){
+        module->owner, module->owner->access, {.items = (uint32_t *)&module->number, .count = 1}};
+}
+
 static int open_debug_file(const void *symbolizer, const struct module *module)
 {
-    uint32_t number = module->number;
-    struct module_files only = {
-        module->owner, module->owner->access, {.items = &number, .count = 1}};
+    struct module_files only = module_files_of_one(module);
     struct symbolizer_files files = module_files_for_symbolizer(&only);
     return symbolizer_open_debug_file(symbolizer, &files, 0, module->path);
 }
@@ -65,9 +69,7 @@ static int open_and_hold(void *context, uint32_t mapping, const char *path)
 
 static void hold_debug_files(const void *symbolizer, const struct module *module)
 {
-    uint32_t number = module->number;
-    struct module_files only = {
-        module->owner, module->owner->access, {.items = &number, .count = 1}};
+    struct module_files only = module_files_of_one(module);
     struct symbolizer_files files = module_files_for_symbolizer(&only);
     files.open_near = open_and_hold;
     symbolizer_seek_debug_files(symbolizer, &files, 0, module->path);

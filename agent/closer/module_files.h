@@ -12,6 +12,8 @@ struct module_files {
     file_list numbers; /* of the module for each of a profile's mappings */
 };
 
+/* With this module as mapping 0. It needs no freeing. */
+struct module_files module_files_of_one(const struct module *module);
 struct symbolizer_files module_files_for_symbolizer(struct module_files *files);
 
 /* For tracker_init. */

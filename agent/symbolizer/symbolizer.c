@@ -94,55 +94,73 @@ size_t symbolizer_folders(const struct symbolizer *symbolizer, struct state_fold
     return symbolizer->wanted_fd >= 0 ? 2 : symbolizer->cache.folder_fd >= 0;
 }
 
+/* One mapped file, opened outside the naming of a profile. */
+struct lone_file {
+    struct symbolizer symbolizer;
+    struct binary binary;
+    struct elf_file file, debug;
+    struct debug_query query;
+};
+
+static void lone_file_close(struct lone_file *lone)
+{
+    elf_file_close(&lone->debug);
+    elf_file_close(&lone->file);
+}
+
+#define AUTO_LONE_FILE __attribute__((cleanup(lone_file_close)))
+
+static bool lone_file_open(struct lone_file *lone, const struct symbolizer_files *files,
+                           uint32_t mapping, const char *path)
+{
+    binary_init(&lone->binary, &lone->symbolizer, files, mapping, path, "");
+    if (!elf_file_open_unmapped(&lone->file, binary_open_file(&lone->binary)))
+        return false;
+    lone->query = debug_query_for(&lone->file, path, lone->file.build_id);
+    return true;
+}
+
+/* Without a build id, a search would read each file whole for its checksum. */
+static const struct elf_file *find_dwarf_by_build_id(struct lone_file *lone)
+{
+    if (*lone->file.build_id && !elf_file_has_section(&lone->file, ".debug_info"))
+        debug_file_find(&lone->binary.places, &lone->query, &lone->debug);
+    return lone->debug.elf ? &lone->debug : &lone->file;
+}
+
 int symbolizer_open_debug_file(const struct symbolizer *symbolizer,
                                const struct symbolizer_files *files, uint32_t mapping,
                                const char *path)
 {
-    AUTO_ELF_FILE struct elf_file file = {0}, debug = {0};
-    struct symbolizer copy = *symbolizer;
-    struct binary binary;
-    binary_init(&binary, &copy, files, mapping, path, "");
-    if (!elf_file_open_unmapped(&file, binary_open_file(&binary)))
-        return -1;
-    struct debug_query query = debug_query_for(&file, path, file.build_id);
-    return debug_file_find(&binary.places, &query, &debug) ? take_fd(&debug.fd) : -1;
+    AUTO_LONE_FILE struct lone_file lone = {*symbolizer};
+    return lone_file_open(&lone, files, mapping, path) &&
+                   debug_file_find(&lone.binary.places, &lone.query, &lone.debug)
+               ? take_fd(&lone.debug.fd)
+               : -1;
 }
 
 void symbolizer_seek_debug_files(const struct symbolizer *symbolizer,
                                  const struct symbolizer_files *files, uint32_t mapping,
                                  const char *path)
 {
-    AUTO_ELF_FILE struct elf_file file = {0}, debug = {0}, alternate = {0};
-    struct symbolizer copy = *symbolizer;
-    struct binary binary;
-    binary_init(&binary, &copy, files, mapping, path, "");
-    if (!elf_file_open_unmapped(&file, binary_open_file(&binary)))
+    AUTO_LONE_FILE struct lone_file lone = {*symbolizer};
+    AUTO_ELF_FILE struct elf_file alternate = {0};
+    if (!lone_file_open(&lone, files, mapping, path))
         return;
-    struct debug_query query = debug_query_for(&file, path, file.build_id);
-    /* Without a build id, a search would read each file whole for its checksum. */
-    if (!*file.build_id)
-        debug_file_fingerprint(&binary.places, &query);
-    else if (!elf_file_has_section(&file, ".debug_info"))
-        debug_file_find(&binary.places, &query, &debug);
-    debug_file_find_alternate(&binary.places, path, debug.elf ? &debug : &file, &alternate);
+    if (!*lone.file.build_id)
+        debug_file_fingerprint(&lone.binary.places, &lone.query);
+    debug_file_find_alternate(&lone.binary.places, path, find_dwarf_by_build_id(&lone), &alternate);
 }
 
 bool symbolizer_gains_by_early_start(const struct symbolizer *symbolizer,
                                      const struct symbolizer_files *files, uint32_t mapping,
                                      const char *path)
 {
-    AUTO_ELF_FILE struct elf_file file = {0}, debug = {0};
-    struct symbolizer copy = *symbolizer;
-    struct binary binary;
-    binary_init(&binary, &copy, files, mapping, path, "");
+    AUTO_LONE_FILE struct lone_file lone = {*symbolizer};
     if (symbolizer->cache.folder_fd < 0 || symbolizer->settings->mode == SYMBOLIZE_REMOTE ||
-        !elf_file_open_unmapped(&file, binary_open_file(&binary)))
+        !lone_file_open(&lone, files, mapping, path))
         return false;
-    struct debug_query query = debug_query_for(&file, path, file.build_id);
-    /* Without a build id, a search would read each file whole for its checksum. */
-    if (!elf_file_has_section(&file, ".debug_info") && *file.build_id)
-        debug_file_find(&binary.places, &query, &debug);
-    const struct elf_file *richest = debug.elf ? &debug : &file;
+    const struct elf_file *richest = find_dwarf_by_build_id(&lone);
     struct elf_section info;
     struct stat status;
     /* Compressed DWARF would be inflated again for the addresses that come later. */

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import pprof
-from harness import OLDFLAME, USES_HOST_LIBCURL, build, needs_root, started, wait_until
+from harness import OLDFLAME, USES_HOST_LIBCURL, build, needs_root, run, started, wait_until
 from shipping import Server, flush, in_turn, read_metrics, spool, stored
 
 KILL_ROUNDS = int(os.environ.get("TEST_KILL_ROUNDS", 20))
@@ -66,6 +66,8 @@ def test_a_refused_profile_stays_readable(oldflame, tmp_path):
 
 @pytest.mark.skipif(not USES_HOST_LIBCURL, reason="the portable binary has its own libcurl")
 def test_libcurl_is_loaded_only_for_a_server(oldflame):
+    if "[libcurl." in run("readelf", "--dynamic", OLDFLAME):
+        pytest.skip("this build was told to link libcurl")
     profile = spool(oldflame)
     # The shipper has no privilege, and would pass over a folder that it may not read.
     with tempfile.TemporaryDirectory() as folder, Server() as server:
