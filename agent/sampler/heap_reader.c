@@ -15,14 +15,12 @@ static bool read_at(const struct heap_reader *reader, uint64_t offset, void *out
 
 bool heap_reader_open(struct heap_reader *reader, struct access *access, pid_t pid, bool holds_file)
 {
-    struct named_mapping found;
-    if (!find_named_mapping(access, pid, is_log, &found))
+    struct found_log log;
+    if (!find_log(access, pid, is_log, holds_file, &log))
         return false;
-    int fd = holds_file ? access_mapped(access, pid, &found.file, found.path) : -1;
-    *reader = (struct heap_reader){
-        {access, pid, fd}, fd < 0 ? found.file.start : 0, .tail = HEAP_RING_SIZE};
-    if (fd >= 0)
-        ARRAY_PUSH(access->memory_fds, fd);
+    *reader = (struct heap_reader){log.source, log.base, .tail = HEAP_RING_SIZE};
+    if (log.source.fd >= 0)
+        ARRAY_PUSH(access->memory_fds, log.source.fd);
     if (read_at(reader, 0, &reader->header, sizeof reader->header) &&
         reader->header.version == HEAP_LOG_VERSION)
         return true;

@@ -78,21 +78,17 @@ static void notice_library(struct spans *spans, struct process *process)
 static bool open_log(struct traced *traced, pid_t tid)
 {
     struct spans *spans = traced->spans;
-    struct access *access = spans->tracker->access;
-    struct named_mapping found;
-    if (!find_named_mapping(access, tid, is_log, &found))
+    struct found_log log;
+    if (!find_log(spans->tracker->access, tid, is_log, spans->held_logs < MAX_HELD_LOGS, &log))
         return false;
-    int fd =
-        spans->held_logs < MAX_HELD_LOGS ? access_mapped(access, tid, &found.file, found.path) : -1;
     struct span_reader *reader = &traced->reader;
-    if (!span_reader_open(reader, (struct memory_reader){access, tid, fd},
-                          fd < 0 ? found.file.start : 0) ||
+    if (!span_reader_open(reader, log.source, log.base) ||
         span_host_time(reader, reader->header.created_at) < traced->forked_at) {
         span_reader_close(reader);
         return false;
     }
-    spans->held_logs += fd >= 0;
-    traced->address = found.file.start;
+    spans->held_logs += log.source.fd >= 0;
+    traced->address = log.address;
     return true;
 }
 

@@ -35,3 +35,24 @@ bool find_mapping_at(struct access *access, pid_t tid, uint64_t address,
 {
     return find(access, tid, NULL, address, found);
 }
+
+bool find_log(struct access *access, pid_t tid, bool (*is_log)(const char *path), bool wants_file,
+              struct found_log *log)
+{
+    struct named_mapping found;
+    if (!find_named_mapping(access, tid, is_log, &found))
+        return false;
+    struct memory_reader source = {access, tid, -1};
+    if (wants_file)
+        source.fd = access_mapped(access, tid, &found.file, found.path);
+    /* The opener refuses a log that has no magic yet, and the library may have written it since. */
+    if (wants_file && source.fd < 0) {
+        uint64_t magic = 0;
+        memory_reader_read(&source, found.file.start, &magic, sizeof magic);
+        if (!magic)
+            return false;
+        source.fd = access_mapped(access, tid, &found.file, found.path);
+    }
+    *log = (struct found_log){source, source.fd < 0 ? found.file.start : 0, found.file.start};
+    return true;
+}

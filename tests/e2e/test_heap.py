@@ -9,6 +9,7 @@ import pytest
 
 import pprof
 from attach import await_sampling, finish, recording, release, steered
+from faults import preload
 from harness import OLDFLAME, build, needs_root, run, wait_until
 from hosts import as_user, needs_user_events
 from languages import garble_reads
@@ -27,10 +28,10 @@ def near(amount):
 
 
 def heap_of(oldflame, *command, allocator=None):
-    preload = allocator and ctypes.util.find_library(allocator)
-    assert bool(preload) == bool(allocator)
-    with_allocator = ["sh", "-c", f'LD_PRELOAD=$LD_PRELOAD:{preload} exec "$@"', "-"]
-    return oldflame.record("--event", "heap", "--", *(with_allocator if preload else []), *command)
+    library = allocator and ctypes.util.find_library(allocator)
+    assert bool(library) == bool(allocator)
+    with_allocator = ["sh", "-c", f'LD_PRELOAD=$LD_PRELOAD:{library} exec "$@"', "-"]
+    return oldflame.record("--event", "heap", "--", *(with_allocator if library else []), *command)
 
 
 @each_allocator
@@ -83,6 +84,13 @@ def assert_news_count_once(profile):
 def test_new_and_delete(allocator, warm_oldflame, tmp_path):
     news = build(tmp_path / "news", "-std=c++17", "news.cc", compiler="g++")
     assert_news_count_once(heap_of(warm_oldflame, news, allocator=allocator))
+
+
+def test_a_log_that_is_found_before_its_header_is_read_to_the_end(warm_oldflame, tmp_path):
+    news = build(tmp_path / "news", "-std=c++17", "news.cc", compiler="g++")
+    logs_seen = preload(warm_oldflame, "late_header", 4)
+    assert_news_count_once(heap_of(warm_oldflame, news))
+    assert any(logs_seen.read_bytes())
 
 
 def test_a_cxx_library_that_a_c_program_opens(warm_oldflame, tmp_path):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import pprof
+from faults import preload
 from harness import (OLDFLAME, OWN_PID_NAMESPACE, PROGRAMS, RATE, ROOT, needs_root, run, started,
                      wait_until)
 from shipping import read_metrics
@@ -99,6 +100,14 @@ def test_a_log_that_is_cut_short_does_no_harm(oldflame, spans):
     profile, missed = record_with_metrics(oldflame, "--", spans, "cut")
     assert_joined(profile)
     assert missed["unreadable"] >= profile.where(lambda s: "in_none" in s.names).count > 50
+
+
+def test_a_log_that_is_found_before_its_header_is_read_to_the_end(oldflame, spans):
+    logs_seen = preload(oldflame, "late_header", 4)
+    profile, missed = record_with_metrics(oldflame, "--", spans, "threads", 100)
+    assert_joined(profile)
+    assert "unreadable" not in missed
+    assert any(logs_seen.read_bytes())
 
 
 def test_waits_carry_their_span(oldflame, spans):
