@@ -137,6 +137,16 @@ static bool name_with_downloads(const struct job *job)
     return false;
 }
 
+/* The user may have uploaded the file a moment ago. File times lag the clock by up to a tick, so
+ * our own misses must come that much later. */
+static void forget_earlier_misses(struct symbolizer *symbolizer)
+{
+    symbolizer->misses_count_from = unix_ns();
+    struct timespec tick = {0};
+    clock_getres(CLOCK_REALTIME_COARSE, &tick);
+    nanosleep(&tick, NULL);
+}
+
 int command_symbolize(const struct symbolizer_settings *settings, const struct state *state,
                       const char *input, const char *output)
 {
@@ -151,8 +161,8 @@ int command_symbolize(const struct symbolizer_settings *settings, const struct s
     local.upload_symbols = false;
     struct job job = {symbolizer_open(&local, state, NULL), input,
                       .result_fd = open_anonymous_file()};
-    /* The user may have uploaded the file a moment ago. File times lag the clock by a tick. */
-    job.symbolizer->misses_count_from = clock_ns(CLOCK_REALTIME_COARSE);
+    if (settings->debuginfod_urls.count)
+        forget_earlier_misses(job.symbolizer);
     bool is_done = read_input(input, &job.input) && name_with_downloads(&job) &&
                    write_output(output, job.result_fd);
     close_fd(&job.result_fd);

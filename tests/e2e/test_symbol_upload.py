@@ -194,6 +194,20 @@ def test_capture_downloads_debug_files_for_the_next(oldflame, store, tmp_path):
     assert_chain(oldflame.record("--", program), FULL_CHAIN)
 
 
+def test_symbolize_asks_again_for_what_was_missing_a_moment_ago(oldflame, tmp_path):
+    """File times go by ticks, and about every other round begins in the tick of the miss."""
+    program = build_named(tmp_path)
+    split_off(program, tmp_path / "unused")
+    with Server(lambda request: 404) as server:
+        oldflame("record", "-o", oldflame.output, "--debuginfod", server.url, "--", program)
+        [miss] = tmp_path.glob(f"state/symbols/{build_id(program)}.absent")
+        for _ in range(20):
+            miss.touch()
+            missed_at = miss.stat().st_mtime_ns
+            oldflame("symbolize", "--debuginfod", server.url, oldflame.output)
+            assert miss.stat().st_mtime_ns > missed_at
+
+
 def test_download_of_the_wrong_file_is_refused_and_an_outage_is_not_remembered(oldflame, store,
                                                                                tmp_path):
     program, port = build_named(tmp_path), free_port()
