@@ -1,5 +1,6 @@
 """Events other than CPU time: waiting, page faults and the PMU's counters."""
 
+import os
 import re
 import signal
 from collections import Counter
@@ -98,7 +99,9 @@ def test_page_faults_are_weighed(warm_oldflame, program):
 @needs_root
 @pytest.mark.parametrize("hz", [19, 99])
 def test_page_faults_in_bursts_keep_their_shares(hz, warm_oldflame, program):
-    profile = faults_of(warm_oldflame, hz, program("waits"), "faults_in_bursts", 50)
+    """The bounds are those of one counter. Each move to another CPU's would add chance to them."""
+    profile = faults_of(warm_oldflame, hz, "taskset", "-c", max(os.sched_getaffinity(0)),
+                        program("waits"), "faults_in_bursts", 50)
     large, small = (weight(profile.where(lambda sample: burst in sample.names))
                     for burst in ("large_burst", "small_burst"))
     period = 200000 / hz
