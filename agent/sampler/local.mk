@@ -24,5 +24,6 @@ liboldflame_a_SOURCES += \
 	agent/sampler/syscall_stack.c agent/sampler/syscall_stack.h \
 	agent/sampler/thinner.h \
 	agent/sampler/user_side.c agent/sampler/user_side.h \
+	agent/sampler/wait_classes.c agent/sampler/wait_classes.h \
 	agent/sampler/wait_labels.c agent/sampler/wait_labels.h \
 	agent/sampler/wakeup.c agent/sampler/wakeup.h

@@ -7,6 +7,7 @@
  * before it, and the threads that did not switch in it are read from /proc in turns. */
 #include "agent/sampler/backoff.h"
 #include "agent/sampler/blocked.h"
+#include "agent/sampler/wait_classes.h"
 #include "agent/sampler/wait_labels.h"
 #include "compat/clock.h"
 
@@ -21,19 +22,7 @@
 
 enum {
     READINGS_EACH_SLICE = 8,
-    /* Each holds waits four times as long as the last, from 4 us on. */
-    LENGTH_CLASSES = 10,
-    SHORTEST_CLASS_BITS = 12,
     MAX_THREADS = 1 << 16,
-};
-
-/* Waits of one thread that are alike in kind and length. */
-struct wait_class {
-    struct stack_key latest; /* its node is NO_NODE until one of them had a stack */
-    uint32_t owed_count;     /* of those without */
-    uint64_t owed_ns, owed_since, owed_until;
-    uint64_t last_ended_at;
-    uint64_t gap_before_owed; /* from the wait that `latest` is of, to the first without a stack */
 };
 
 struct waiting_thread {
@@ -44,7 +33,7 @@ struct waiting_thread {
     uint64_t known_at; /* when a record or /proc last told what it was doing */
     uint64_t read_at;  /* when /proc was asked of the present wait, or 0 */
     bool has_switched; /* since `unseen_since` */
-    struct wait_class classes[2][LENGTH_CLASSES]; /* blocked, then pre-empted */
+    struct wait_classes classes;
 };
 
 struct off_cpu_recorder {
@@ -84,13 +73,6 @@ static void free_recorder(struct recorder *base)
     thread_walk_free(&recorder->search);
 }
 
-static void forget_classes(struct waiting_thread *thread)
-{
-    for (int kind = 0; kind < 2; kind++)
-        for (int length = 0; length < LENGTH_CLASSES; length++)
-            thread->classes[kind][length] = (struct wait_class){.latest.node = NO_NODE};
-}
-
 static void add_thread(struct off_cpu_recorder *recorder, struct waiting_thread *thread)
 {
     index_insert(&recorder->index, hash_mix(0, (uint64_t)thread->tid),
@@ -114,7 +96,7 @@ static struct waiting_thread *get_thread(struct off_cpu_recorder *recorder, pid_
     thread = NEW(struct waiting_thread);
     thread->tid = tid;
     thread->next_stack.node = NO_NODE;
-    forget_classes(thread);
+    wait_classes_init(&thread->classes);
     add_thread(recorder, thread);
     return thread;
 }
@@ -163,69 +145,14 @@ static struct waiting_thread *unseen_thread(struct off_cpu_recorder *recorder,
     return thread && !thread->has_switched && !thread->left_at ? thread : NULL;
 }
 
-static void add_waits(struct off_cpu_recorder *recorder, struct stack_key key, uint32_t count,
-                      uint64_t length, uint64_t from, uint64_t until)
-{
-    const struct intake *intake = recorder->base.intake;
-    key.second = 0;
-    if ((int64_t)from <= intake_window_began(intake) && (int64_t)until >= intake->tracker.now)
-        window_add(recorder->window, key, count, length);
-    else
-        window_add_between(recorder->window, key, count, length,
-                           (int64_t)from + intake->unix_offset,
-                           (int64_t)until + intake->unix_offset);
-}
-
-static void pay(struct off_cpu_recorder *recorder, struct wait_class *class)
-{
-    if (!class->owed_count)
-        return;
-    struct stack_key key = class->latest;
-    if (key.node == NO_NODE) {
-        key.node = window_marker(recorder->window, FILE_TRUNCATED);
-        key.completeness = STACK_TRUNCATED;
-    } else {
-        key.completeness = completeness_if_borrowed(key.completeness);
-    }
-    add_waits(recorder, key, class->owed_count, class->owed_ns, class->owed_since,
-              class->owed_until);
-    class->owed_count = 0;
-    class->owed_ns = 0;
-}
-
 static void count_until(struct off_cpu_recorder *recorder, struct waiting_thread *thread,
                         uint64_t time)
 {
     if (time <= thread->counted_until)
         return;
-    int bits = 63 - __builtin_clzll((time - thread->left_at) >> SHORTEST_CLASS_BITS | 1);
-    struct wait_class *class = &thread->classes[thread->stack.off_cpu_state == OFF_CPU_PREEMPTED]
-                                               [MIN(bits / 2, LENGTH_CLASSES - 1)];
-    uint64_t length = time - thread->counted_until;
+    wait_classes_count(&thread->classes, recorder->base.intake, thread->stack, thread->left_at,
+                       thread->counted_until, time);
     thread->counted_until = time;
-    /* A wait may borrow another's stack, but not its span. */
-    if (class->latest.label_set != thread->stack.label_set)
-        pay(recorder, class);
-    /* Waits without a stack take that of their nearer neighbour in time. The budget tends to come
-     * back only once a storm is over, when the thread is doing something else. */
-    uint64_t gap = thread->left_at - MIN(class->last_ended_at, thread->left_at);
-    class->last_ended_at = time;
-    if (!class->owed_count)
-        class->gap_before_owed = gap;
-    else if (thread->stack.node != NO_NODE && class->latest.node != NO_NODE &&
-             gap > class->gap_before_owed)
-        pay(recorder, class);
-    class->latest.label_set = thread->stack.label_set;
-    if (thread->stack.node != NO_NODE || class->latest.node == NO_NODE)
-        class->latest = thread->stack;
-    if (thread->stack.node == NO_NODE) {
-        class->owed_since = class->owed_count++ ? class->owed_since : time - length;
-        class->owed_until = time;
-        class->owed_ns += length;
-    } else {
-        add_waits(recorder, thread->stack, 1, length, time - length, time);
-        pay(recorder, class);
-    }
 }
 
 /* Whether the last pause came after all that we know of it. */
@@ -470,9 +397,7 @@ static void settle(struct recorder *base)
         /* Of one that has only just been found, a record may be waiting in the rings. */
         if (thread->left_at && (thread->has_switched || (int64_t)thread->read_at <= now))
             count_until(recorder, thread, (uint64_t)now);
-        for (int kind = 0; kind < 2; kind++)
-            for (int length = 0; length < LENGTH_CLASSES; length++)
-                pay(recorder, &thread->classes[kind][length]);
+        wait_classes_settle(&thread->classes, base->intake);
     }
 }
 
@@ -501,7 +426,7 @@ static void carry_over(struct recorder *base, const struct window *last, bool ke
         if (thread->left_at)
             intake_carry_over(base->intake, last, keeps_named_frames, &thread->stack);
         thread->next_stack.node = NO_NODE;
-        forget_classes(thread);
+        wait_classes_init(&thread->classes);
         add_thread(recorder, thread);
     }
 }
