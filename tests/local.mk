@@ -43,7 +43,7 @@ SAMPLED_COMMAND = tests/differential/sampled_command.c tests/differential/sample
 tests_differential_compare_SOURCES = tests/differential/compare.c $(SAMPLED_COMMAND)
 tests_differential_handicaps_SOURCES = tests/differential/handicaps.c $(SAMPLED_COMMAND)
 check-local: tests/bench/replay tests/differential/compare tests/differential/handicaps check-fuzz
-	tests/bench/replay 2 10 100 1 >/dev/null
+	tests/bench/replay 2 10 40 100 1 >/dev/null
 
 check-differential: tests/differential/compare
 	$(SUITE) $(top_srcdir)/tests/differential/all_workloads.py tests/differential/compare

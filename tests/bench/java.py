@@ -1,4 +1,4 @@
-"""What Java frames cost beside native ones, and how they compare with async-profiler's."""
+"""What Java frames cost beside native ones, and their cost and accuracy beside async-profiler."""
 
 import argparse
 import itertools
@@ -16,6 +16,7 @@ from measuring import measure_profiler, print_header, print_row, spread
 from workloads import compiler
 
 PEER = "tools.profiler:async-profiler:4.1"
+SIGNAL_HANDLING = {"arch_do_signal_or_restart", "__do_sys_rt_sigreturn", "__x64_sys_rt_sigreturn"}
 
 
 def cost_of(work, folder, rate, *options):
@@ -30,7 +31,31 @@ def cost_of(work, folder, rate, *options):
     return 1e6 * cost.cpu / samples, 1e6 * (cost.cpu - naming) / samples, cost.peak / 1e6
 
 
+def async_profiler(folder, interval_us):
+    """The JVM's option that loads it. Its makers' jar on Maven Central holds the agent."""
+    with zipfile.ZipFile(from_maven(PEER, folder)) as jar:
+        library = jar.extract("linux-x64/libasyncProfiler.so", folder)
+    return (f"-agentpath:{library}=start,event=cpu,interval={interval_us}us,ann,collapsed,"
+            f"file={folder}/collapsed")
+
+
+def is_their_work(sample):
+    return any("libasyncProfiler" in frame.mapping or frame.name in SIGNAL_HANDLING
+               for frame in sample.frames)
+
+
+def their_cost_of(work, folder, agent):
+    """Microseconds a sample. It runs inside the JVM, whose CPU time varies by more than it adds.
+    So its time is read from a profile of that JVM."""
+    profile = Oldflame(folder).record("--", "env", f"JAVA_TOOL_OPTIONS={agent}", "bash", "-c", work,
+                                      timeout=900)
+    lines = (folder / "collapsed").read_bytes().splitlines()
+    samples = sum(int(line.rpartition(b" ")[2]) for line in lines)
+    return 1e6 * profile.where(is_their_work).cpu_seconds / samples
+
+
 def show_costs(jdk, javac, folder, options):
+    agent = async_profiler(folder, 1_000_000 // options.rate)
     java = f"{jdk.java} -cp {build_programs(jdk, folder)}"
     chain = build(folder / "chain", "chain.c")
     with compiler(folder, options.seconds) as gxx:
@@ -42,23 +67,23 @@ def show_costs(jdk, javac, folder, options):
         ]
         print_header(f"JDK {jdk.version} at {options.rate} Hz; median (range) of {options.rounds}",
                      "Work", "CPU a sample, us", "Times native", "Without native names, us",
-                     "Times native", "Peak MB")
+                     "Times native", "Peak MB", "async-profiler, us", "Times ours")
         for group in groups:
             for _, work in group:  # fills the cache of names
                 cost_of(f"timeout 5 bash -c {shlex.quote(work)}; true", folder, options.rate)
             rounds = [[cost_of(work, folder, options.rate) for _, work in group]
                       for _ in range(options.rounds)]
             native = [statistics.median(column) for column in zip(*(each[0] for each in rounds))]
-            for (name, _), results in zip(group, zip(*rounds)):
+            for position, ((name, work), results) in enumerate(zip(group, zip(*rounds))):
                 *times, peaks = zip(*results)
+                peer = ["", ""]
+                if position > 0:  # the first is native
+                    theirs = [their_cost_of(work, folder, agent) for _ in range(options.rounds)]
+                    peer = [spread(theirs),
+                            f"{statistics.median(theirs) / statistics.median(times[0]):.1f}"]
                 print_row(name, *(cell for column, base in zip(times, native) for cell in (
-                    spread(column), f"{statistics.median(column) / base:.1f}")), spread(peaks, 0))
-
-
-def async_profiler(folder):
-    """Its makers' jar on Maven Central holds the agent."""
-    with zipfile.ZipFile(from_maven(PEER, folder)) as jar:
-        return jar.extract("linux-x64/libasyncProfiler.so", folder)
+                    spread(column), f"{statistics.median(column) / base:.1f}")), spread(peaks, 0),
+                    *peer)
 
 
 def their_methods(collapsed):
@@ -93,8 +118,7 @@ def web_server(jdk, folder, seconds, flags):
 
 
 def show_agreement(jdk, javac, folder, options):
-    agent = (f"-agentpath:{async_profiler(folder)}=start,event=cpu,interval=1100us,ann,collapsed,"
-             f"file={folder}/collapsed")
+    agent = async_profiler(folder, 1100)
     works = {"javac": lambda flags: [*javac, *(f"-J{flag}" for flag in flags)],
              "web server": lambda flags: web_server(jdk, folder, options.seconds, flags)}
     print_header("Under both at once", "Work", "Collector", "Our samples", "Whole, %", "Theirs",

@@ -18,10 +18,13 @@ bench-peers bench-agent bench-stacks bench-naming bench-report bench-runtimes: o
 	$(SUITE) $(top_srcdir)/tests/bench/$(@:bench-%=%).py $(BENCH)
 bench-replay: tests/bench/replay
 	@echo 'A simulation of a minute at 99 Hz with every CPU busy'; echo
-	@echo '| CPUs | Processes | Samples | Windows | Stacks in them | CPU a sample, us | Of one core, % | Peak MB |'
-	@echo '|---|---|---|---|---|---|---|---|'
+	@echo '| CPUs | Processes | Mappings of each | Distinct stacks | Samples | Windows | Stacks in them' \
+		'| CPU a sample, us | Of one core, % | Peak MB |'
+	@echo '|---|---|---|---|---|---|---|---|---|---|'
 	@for cpus in 8 64 256; do for processes in 1000 10000; do \
-		tests/bench/replay $$cpus $$processes $$((cpus * 4000)) 60 || exit; done; done
+		tests/bench/replay $$cpus $$processes 40 $$((cpus * 4000)) 60 || exit; done; done
+	@for load in '1000 40 3200' '1000 400 32000' '10 6000 32000' '10 60000 32000'; do \
+		tests/bench/replay 8 $$load 60 || exit; done
 
 bench-java: oldflame$(EXEEXT)
 	cd $(top_srcdir) && . scripts/common.sh && install_packages tests/bench/packages.txt

@@ -1,7 +1,7 @@
-/* replay CPUS PROCESSES STACKS SECONDS: a simulation. It fills rings as the kernel would at 99 Hz
- * with every CPU busy, and times the real pipeline on them, from the drain to the gzip pprof.
- * The stacks are of this program's own code, so that they unwind by real CFI. Naming is left out:
- * its cost follows distinct addresses, of which there are few here. */
+/* replay CPUS PROCESSES MAPPINGS STACKS SECONDS: a simulation. It fills rings as the kernel would
+ * at 99 Hz with every CPU busy, and times the real pipeline on them, from the drain to the gzip
+ * pprof. The stacks are of this program's own code, so that they unwind by real CFI. Naming is left
+ * out: its cost follows distinct addresses, of which there are few here. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -26,6 +26,7 @@ enum {
     LEVELS = 20,
     OUTER_LEVELS = 10,
     MOST_STACK = 8192,
+    MAPPINGS_EACH_DRAIN = 1024,
 };
 
 static struct {
@@ -66,10 +67,10 @@ static __attribute__((noinline)) void descend(int levels, uint64_t path)
 }
 
 struct replay {
-    long cpus, processes, stacks, seconds;
+    long cpus, processes, mappings, stacks, seconds;
     struct event_set events;
     struct intake *intake;
-    uint64_t time;
+    uint64_t time, mappings_put;
     int64_t cpu_ns; /* the pipeline's alone */
     size_t distinct, windows;
     uint64_t whole;
@@ -139,11 +140,33 @@ static void drain(struct replay *replay)
     replay->cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
 }
 
+static void put_mapping(struct replay *replay, uint64_t task, const struct mmap_event *note)
+{
+    put_side_band(replay, PERF_RECORD_MMAP2, 0,
+                  (const uint64_t[]){task, note->start, note->end - note->start, note->offset,
+                                     (uint64_t)minor(note->device) << 32 | major(note->device),
+                                     note->inode, 0, 0},
+                  8, note->path);
+    if (++replay->mappings_put % MAPPINGS_EACH_DRAIN == 0)
+        drain(replay);
+}
+
+/* A library that no sample falls in. They lie below ours, downward as the kernel places them. */
+static void put_library(struct replay *replay, uint64_t task, uint64_t number)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/usr/lib64/libunsampled%lu.so", (unsigned long)number);
+    uint64_t start = (UINT64_C(7) << 44) - number * MIB;
+    put_mapping(replay, task,
+                &(struct mmap_event){
+                    .start = start, .end = start + MIB / 2, .inode = number, .path = path});
+}
+
 static void start_processes(struct replay *replay)
 {
     AUTO_BUFFER struct buffer maps = {0};
     ARRAY(struct mmap_event) code = {0};
-    /* With its libraries, each process has some forty mappings of code, as a server does. */
+    /* With its libraries, it has nearly forty mappings of code, as a server does. */
     libcurl_preload();
     read_file(AT_FDCWD, "/proc/self/maps", MAX_MAPS_SIZE, &maps);
     struct maps_line line;
@@ -157,14 +180,9 @@ static void start_processes(struct replay *replay)
         uint64_t task = task_word(process);
         put_side_band(replay, PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, &task, 1, "replay");
         ARRAY_EACH (note, code)
-            put_side_band(
-                replay, PERF_RECORD_MMAP2, 0,
-                (const uint64_t[]){task, note->start, note->end - note->start, note->offset,
-                                   (uint64_t)minor(note->device) << 32 | major(note->device),
-                                   note->inode, 0, 0},
-                8, note->path);
-        if (process % 32 == 0)
-            drain(replay);
+            put_mapping(replay, task, note);
+        for (uint64_t number = code.count; number < (uint64_t)replay->mappings; number++)
+            put_library(replay, task, number);
     }
     drain(replay);
     ARRAY_FREE(code);
@@ -213,9 +231,9 @@ static void play(struct replay *replay)
     }
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    printf("| %ld | %ld | %lu | %zu | %zu | %.2f | %.1f | %ld |\n", replay->cpus, replay->processes,
-           (unsigned long)number, replay->windows, replay->distinct,
-           (double)replay->cpu_ns / 1e3 / (double)number,
+    printf("| %ld | %ld | %ld | %ld | %lu | %zu | %zu | %.2f | %.1f | %ld |\n", replay->cpus,
+           replay->processes, replay->mappings, replay->stacks, (unsigned long)number,
+           replay->windows, replay->distinct, (double)replay->cpu_ns / 1e3 / (double)number,
            (double)replay->cpu_ns / 1e7 / (double)replay->seconds,
            usage.ru_maxrss * 1024 / 1000000);
 }
@@ -233,9 +251,10 @@ int main(int argc, char **argv)
     static struct storage storage;
     static struct progress progress;
     static struct target target;
-    if (argc != 5)
+    long *const numbers[] = {&replay.cpus, &replay.processes, &replay.mappings, &replay.stacks,
+                             &replay.seconds};
+    if (argc != 1 + COUNT_OF(numbers))
         return 2;
-    long *const numbers[] = {&replay.cpus, &replay.processes, &replay.stacks, &replay.seconds};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         *numbers[i] = strtol(argv[i + 1], NULL, 10);
     replay.events = (struct event_set){{{.is_first = true}}, 1, {{EVENT_CPU}, 1}};
