@@ -85,7 +85,7 @@ def test_a_signal_takes_one_fast_capture_in_place_of_the_usual_windows(oldflame,
 SCENARIO = """
 agent=$1 rule=$2; shift 2
 "$agent" run -d 500ms --trigger "$rule" --trigger 'service nothing cpu > 1%' \\
-    --trigger 'load > 9999' --trigger-duration 500ms &
+    --trigger 'load > 9999' --trigger-duration 2s &
 sleep 2.5; "$agent" report 2>&1 | grep -q Triggered || touch was-quiet
 "$@" >/dev/null &
 for _ in $(seq 200); do "$agent" report 2>&1 | grep -q Triggered && break; sleep 0.2; done
