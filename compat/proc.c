@@ -76,6 +76,7 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
 {
     enum { /* as proc(5) numbers the fields */
         PARENT = 4,
+        FLAGS = 9,
         USER = 14,
         SYSTEM = 15,
         CHILDREN_USER = 16,
@@ -83,9 +84,14 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
         THREADS = 20,
         STARTED_AT = 22,
         RESIDENT = 24,
+        CODE_START = 26,
         STACK_START = 28,
         STACK_POINTER = 29,
         PC = 30
+    };
+    enum {
+        PF_EXITING = 0x4,
+        PF_KTHREAD = 0x200000
     };
     AUTO_BUFFER struct buffer text = {0};
     if (!read_file(proc_fd, path, 4 * KIB, &text))
@@ -102,6 +108,8 @@ static bool read_stat_at(int proc_fd, const char *path, struct task_stat *stat)
     at += 3;
     for (int number = PARENT; number <= PC; number++)
         fields[number] = strtoll(at, &at, 10);
+    stat->is_exiting = fields[FLAGS] & PF_EXITING;
+    stat->is_in_exec = !fields[CODE_START] && !(fields[FLAGS] & (PF_EXITING | PF_KTHREAD));
     stat->parent = (pid_t)fields[PARENT];
     stat->threads = fields[THREADS];
     const int64_t tick = NS_PER_SECOND / sysconf(_SC_CLK_TCK);

@@ -21,6 +21,8 @@ void proc_strip_deleted(char *path);
 struct task_stat {
     char name[TASK_NAME_SIZE];
     char state;
+    bool is_exiting; /* or a zombie */
+    bool is_in_exec; /* its new program has yet to get its arguments and environment */
     pid_t parent;
     long threads;
     int64_t cpu_ns, children_cpu_ns; /* the second is of those that it has reaped */

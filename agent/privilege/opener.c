@@ -75,7 +75,9 @@ static bool read_facts(const struct opener_rights *rights, pid_t tid, struct tas
 {
     AUTO_CLOSE int task_fd = open_of_task(rights, tid, ".");
     struct stat status;
-    if (task_fd < 0 || fstat(task_fd, &status) != 0)
+    struct task_stat before;
+    if (task_fd < 0 || fstat(task_fd, &status) != 0 ||
+        !proc_read_stat(rights->proc_fd, tid, &before))
         return false;
     *facts = (struct task_facts){.uid = status.st_uid};
     AUTO_BUFFER struct buffer cgroups = {0};
@@ -86,6 +88,13 @@ static bool read_facts(const struct opener_rights *rights, pid_t tid, struct tas
         read_service_name(task_fd, facts);
         facts->command_lines = match_command_line(task_fd, rights->command_lines);
     }
+    struct task_stat after;
+    if (!proc_read_stat(rights->proc_fd, tid, &after))
+        return false;
+    facts->is_partial = before.is_in_exec || after.is_in_exec || after.is_exiting;
+    /* Version 1 hierarchies, which are listed first, put every exiting task at their roots. */
+    if (after.is_exiting && !text_after(facts->cgroups, "0::"))
+        facts->cgroups[0] = '\0';
     return true;
 }
 

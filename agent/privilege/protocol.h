@@ -60,6 +60,8 @@ struct syscall_stack {
 
 struct task_facts {
     uid_t uid;
+    /* It was exiting or in an exec. Then only its user counts, and its cgroups unless "". */
+    bool is_partial;
     uint64_t command_lines; /* a bit for each of the opener's patterns that matches */
     char executable[512];
     char otel_service_name[256];

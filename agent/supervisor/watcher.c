@@ -66,13 +66,16 @@ static struct watched_usage measure_host(const struct watcher *watcher, enum tri
     return usage;
 }
 
-static uint32_t rules_of_process(struct watcher *watcher, pid_t pid)
+static uint32_t rules_of_process(struct watcher *watcher, const struct watched_process *process)
 {
+    const pid_t pid = process->pid;
     const struct trigger_rules *rules = &watcher->settings->triggers.rules;
     struct task_stat stat;
     struct task_facts facts;
     if (!access_stat(&watcher->access, pid, &stat) || !access_facts(&watcher->access, pid, &facts))
         return 0;
+    if (facts.is_partial)
+        return process->rules;
     struct process_labels labels;
     labels_describe(&watcher->settings->labels,
                     &(struct process_facts){stat.name, facts.executable, facts.cgroups,
@@ -95,7 +98,7 @@ static void add_process(struct watcher *watcher, struct watched_process *process
     uint32_t before = process->rules;
     bool is_young = process->ticks++ < YOUNG_TICKS;
     if (is_young || (watcher->ticks + (uint64_t)process->pid) % TICKS_BETWEEN_LOOKS == 0)
-        process->rules = rules_of_process(watcher, process->pid);
+        process->rules = rules_of_process(watcher, process);
     struct task_stat stat;
     clockid_t clock;
     struct timespec own;

@@ -23,30 +23,55 @@ static void name_task(const struct describer *describer, struct task *task)
     task->label_set_window = 0;
 }
 
-static bool read_origin(const struct describer *describer, struct process *process, pid_t tid)
+static int64_t lifetime_of_labels(const struct describer *describer)
 {
-    struct task_facts facts;
-    /* Most short processes are gone by now, and asking costs more than this check. */
-    if (!task_exists(tid) || !access_facts(describer->access, tid, &facts))
-        return false;
-    origin_release(process->origin);
-    process->origin = NEW(struct origin);
-    *process->origin = (struct origin){1, facts.uid, copy_string(facts.cgroups),
-                                       copy_string(facts.otel_service_name), facts.command_lines};
-    if (!process->executable && facts.executable[0])
-        process->executable = copy_string(facts.executable);
-    return true;
+    const struct target *filter = describer->filter;
+    return filter && filter->kind == TARGET_CGROUP ? MEMBERSHIP_LIFETIME : LABELS_LIFETIME;
 }
 
-static void borrow_origin(const struct describer *describer, struct process *process)
+static bool read_facts(const struct describer *describer, pid_t tid, struct task_facts *facts)
 {
-    for (struct process *ancestor = process->parent; ancestor; ancestor = ancestor->parent) {
-        if (ancestor->origin || read_origin(describer, ancestor, ancestor->pid)) {
-            process->origin = ancestor->origin;
+    /* Most short processes are gone by now, and asking costs more than this check. */
+    return task_exists(tid) && access_facts(describer->access, tid, facts);
+}
+
+/* What the facts lack stays as it was. */
+static void set_origin(struct process *process, const struct task_facts *facts)
+{
+    struct origin *before = process->origin;
+    const struct origin *kept = facts->is_partial ? before : NULL;
+    process->origin = NEW(struct origin);
+    *process->origin = (struct origin){
+        1, facts->uid, copy_string(kept && !facts->cgroups[0] ? kept->cgroups : facts->cgroups),
+        copy_string(kept ? kept->otel_service_name : facts->otel_service_name),
+        kept ? kept->command_lines : facts->command_lines};
+    origin_release(before);
+    if (!process->executable && facts->executable[0])
+        process->executable = copy_string(facts->executable);
+}
+
+/* Asks through the thread, or through the leader if that has ended. Ancestors are few. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void read_origin(const struct describer *describer, const struct tasks *tasks,
+                        struct process *process, pid_t tid, int64_t now)
+{
+    /* The number of an ancestor that is long gone may be another's by now. */
+    const struct task *task = tasks_find(tasks, tid);
+    struct task_facts facts;
+    bool has_facts = task && task->process == process && read_facts(describer, tid, &facts);
+    if (tid != process->pid && (!has_facts || facts.is_partial))
+        has_facts = read_facts(describer, process->pid, &facts);
+    struct process *parent = process->parent;
+    if (has_facts && !facts.is_partial) {
+        process->origin_read_at = now;
+    } else if (!process->origin && parent) {
+        if (!parent->origin_read_at || now - parent->origin_read_at > lifetime_of_labels(describer))
+            read_origin(describer, tasks, parent, parent->pid, now);
+        if ((process->origin = parent->origin))
             process->origin->users++;
-            return;
-        }
     }
+    if (has_facts)
+        set_origin(process, &facts);
 }
 
 static void name_process(const struct describer *describer, struct tasks *tasks,
@@ -67,12 +92,11 @@ static void name_process(const struct describer *describer, struct tasks *tasks,
 }
 
 static void describe_process(const struct describer *describer, struct tasks *tasks,
-                             const struct task *task)
+                             const struct task *task, int64_t now)
 {
     struct process *process = task->process;
     name_process(describer, tasks, process);
-    if (!read_origin(describer, process, task->tid) && !process->origin)
-        borrow_origin(describer, process);
+    read_origin(describer, tasks, process, task->tid, now);
     const struct origin *origin = process->origin;
     struct process_facts facts = {
         .comm = process->name,
@@ -139,15 +163,15 @@ bool describe_task(const struct describer *describer, struct tasks *tasks, struc
     const struct target *filter = describer->filter;
     if (filter && filter->kind != TARGET_CGROUP && !is_target(describer, tasks, process))
         return false;
-    int64_t lifetime =
-        filter && filter->kind == TARGET_CGROUP ? MEMBERSHIP_LIFETIME : LABELS_LIFETIME;
+    /* One that could not be read, as during its exec, is asked again at the next drain. */
+    int64_t lifetime = process->origin_read_at ? lifetime_of_labels(describer) : 0;
     if (!process->described_at || now - process->described_at > lifetime) {
-        describe_process(describer, tasks, task);
+        describe_process(describer, tasks, task, now);
         process->described_at = now;
     }
     if (process->is_admitted &&
         process_context_look(&process->context, describer->access, task->tid, now))
-        describe_process(describer, tasks, task);
+        describe_process(describer, tasks, task, now);
     if (process->is_admitted)
         name_task(describer, task);
     return process->is_admitted;

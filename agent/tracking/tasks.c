@@ -161,6 +161,7 @@ void tasks_rename(struct tasks *tasks, const struct perf_record *record)
     process->space = address_space_create(true);
     task->robust_list = 0;
     process->is_in_exec = true;
+    process->origin_read_at = 0;
     free(process->executable);
     process->executable = NULL;
 }

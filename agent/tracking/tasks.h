@@ -6,7 +6,7 @@
 #include "agent/tracking/observer.h"
 #include "agent/tracking/process_context.h"
 
-/* Where a process runs and for whom. Children that we never saw alive borrow their parent's. */
+/* Where a process runs and for whom. One that we cannot read borrows its parent's. */
 struct origin {
     uint32_t users;
     uid_t uid;
@@ -37,7 +37,8 @@ struct process {
     char name[TASK_NAME_SIZE];
     char *executable;
     struct origin *origin;
-    int64_t described_at; /* monotonic; 0 until the next two are set */
+    int64_t origin_read_at; /* monotonic; 0 unless all of it was read of this program */
+    int64_t described_at;   /* monotonic; 0 until the next two are set */
     bool is_admitted;
     struct process_labels labels;
     uint32_t version; /* rises with each change that samples' labels would show */

@@ -186,7 +186,7 @@ static void repair(struct tracker *tracker, struct task *task)
     address_space_release(before);
     if (task_exists(task->tid)) {
         task->is_named = false;
-        process->described_at = 0;
+        process->described_at = process->origin_read_at = 0;
         free(process->executable);
         process->executable = NULL;
     }

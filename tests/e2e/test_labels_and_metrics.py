@@ -6,7 +6,7 @@ import socket
 import pytest
 
 import pprof
-from harness import build, run
+from harness import OLDFLAME, OWN_PID_NAMESPACE, RATE, build, needs_root, new_cgroup, run
 from shipping import read_metrics
 
 
@@ -33,6 +33,39 @@ def test_samples_carry_the_hosts_and_their_services_labels(oldflame, programs):
 def test_rules_choose_the_processes(oldflame, programs):
     profile = oldflame.record("--include=*a", "--exclude=name:beta", *programs)
     assert values(profile, "comm") == {"alpha", "gamma"}
+
+
+def briefly(profile):
+    return profile.where(lambda sample: "work_briefly" in sample.names)
+
+
+def test_zombies_keep_their_service_and_their_rules(oldflame, program):
+    zombies = f"{program('brief')} zombies 150"
+    worked = briefly(oldflame.record(
+        "--exclude=cmdline:unwanted", "--", "sh", "-c",
+        f"OTEL_SERVICE_NAME=kept {zombies} & {zombies} $(echo un)wanted; wait"))
+    assert worked.count > 200 and values(worked, "service_name") == {"kept"}
+
+
+@needs_root
+@pytest.mark.parametrize("kind", ["cgroup", "cgroup2"])
+def test_zombies_keep_their_cgroup(kind, oldflame, program):
+    with new_cgroup(kind) as folder:
+        profile = oldflame.record(
+            f"--exclude=cgroup:{folder.name}", "--", "sh", "-c",
+            f"{program('chain')} 100; sh -c 'echo $$ >{folder}/below/cgroup.procs; "
+            f"exec {program('brief')} zombies 150'")
+    assert profile.where(comm="chain").count > 50 and briefly(profile).count == 0
+
+
+@needs_root
+def test_a_process_is_known_though_its_sampled_threads_have_ended(oldflame, program):
+    """Each process is described at its first sample, which for most is such a thread's."""
+    script = f"""for _ in 1 2 3 4; do OTEL_SERVICE_NAME=kept {program("brief")} threads 99999 & done
+        sleep 0.2; exec {OLDFLAME} record -F {RATE} -d 1s -o {oldflame.output}"""
+    run(*OWN_PID_NAMESPACE, "sh", "-c", script, env=oldflame.env)
+    worked = briefly(pprof.read(oldflame.output))
+    assert worked.count > 50 and values(worked, "service_name") == {"kept"}
 
 
 def test_rare_values_are_folded(oldflame, programs):
