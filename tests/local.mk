@@ -142,9 +142,11 @@ check-source: dist
 	TEST_TARBALL=$(distdir).tar.gz $(PYTEST) $(srcdir)/tests/install/test_source.py
 
 # make check-guest [KERNEL=image] [GLIBC=2.17] [CASES=test_kernel.py]
+# A guest has two CPUs. One that waits for a real CPU gets its timer late, which moves its samples.
 check-guest: portable
 	TEST_OLDFLAME=oldflame-portable TEST_KERNEL='$(KERNEL)' TEST_GLIBC='$(GLIBC)' \
-	    $(PYTEST) -n 2 --dist loadfile -rP $(addprefix $(srcdir)/tests/guest/,$(or $(CASES),.))
+	    $(PYTEST) -n $$(($$(nproc) / 2)) --dist loadfile -rP \
+	    $(addprefix $(srcdir)/tests/guest/,$(or $(CASES),.))
 
 check-arm64:
 	$(MAKE) checksums ARCH=arm64
