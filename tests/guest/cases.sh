@@ -39,7 +39,7 @@ echo 2 >/sys/class/net/lo/queues/rx-0/rps_cpus
 ifconfig lo mtu 1500
 start_busy taskset 1 shapes sending
 taskset -p 1 $$
-record softirq -d 4
+record softirq -d 16
 taskset -p 3 $$
 record softirq-excluded -d 1 --include shapes
 kill "$busy"
