@@ -30,9 +30,9 @@
 #define SHARE_OF_CPU 4
 #define MOST_ALLOWANCE (20 * NS_PER_MS)
 #define LONGEST_REST NS_PER_SECOND
-/* One that runs for longer without a pause becomes an ordinary thread. The second is for one that
- * fails to, and makes the kernel end the sampler. */
+/* One that runs for this long on end must pause. If it fails to, the kernel ends the sampler. */
 #define LONGEST_REALTIME_RUN_US 10000
+#define PAUSE_AFTER_LONG_RUN (5 * NS_PER_MS)
 #define FATAL_REALTIME_RUN_US 2000000
 
 struct thread_usage {
@@ -57,8 +57,6 @@ struct reader {
     uint64_t checks; /* rises each time that it has found itself holding on */
 };
 
-static __thread volatile sig_atomic_t was_demoted;
-
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
 
@@ -68,14 +66,17 @@ static void limit_realtime_runs(void)
               &(struct rlimit){LONGEST_REALTIME_RUN_US, FATAL_REALTIME_RUN_US});
 }
 
+/* Going back to SCHED_OTHER is no way out. For a thread that was asleep when it left that class,
+ * RHEL 6 adds the CPU's min_vruntime a second time, and it then starves while it has the lock. */
 static void on_long_run(int number)
 {
     (void)number;
-    syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &(struct sched_param){0});
-    was_demoted = true;
+    const int interrupted_errno = errno;
+    nanosleep(&(struct timespec){.tv_nsec = PAUSE_AFTER_LONG_RUN}, NULL);
     /* The kernel raises the limit by a second with each signal. */
     syscall(SYS_setrlimit, LIMIT_OF_REALTIME_RUN,
             (uint64_t[]){LONGEST_REALTIME_RUN_US, FATAL_REALTIME_RUN_US});
+    errno = interrupted_errno;
 }
 
 static struct thread_usage own_usage(void)
@@ -93,8 +94,7 @@ static bool has_kept_cpu(const struct reader *self)
 {
     struct thread_usage now = own_usage();
     return now.voluntary == self->before_sleep.voluntary + 1 &&
-           (now.involuntary == self->before_sleep.involuntary ||
-            (self->is_realtime && !was_demoted));
+           (now.involuntary == self->before_sleep.involuntary || self->is_realtime);
 }
 
 static void pin(const struct reader *self)
@@ -183,12 +183,8 @@ static void *run_reader(void *argument)
     pthread_sigmask(SIG_UNBLOCK, &long_run, NULL);
     pin(self);
     ask_for_short_slice(true);
-    was_demoted = true;
+    readers->ask_for_priority(readers->context, self->tid);
     while (!LOAD(readers->is_stopping)) {
-        if (was_demoted) {
-            was_demoted = self->is_realtime = false;
-            readers->ask_for_priority(readers->context, self->tid);
-        }
         self->before_sleep = own_usage();
         self->slept_at = monotonic_ns();
         sigwaitinfo(&sample, NULL);

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import signal
+import struct
 import time
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import pytest
 
 import pprof
 from attach import await_sampling, children_of, read_of_threads, recording
+from faults import preload
 from harness import (OWN_PID_NAMESPACE, PROGRAMS, RATE, ROOT, build, needs_root, run, started,
                      wait_until)
 from languages import PYTHON, interpreters, label_of
@@ -398,6 +400,19 @@ def test_readers_take_a_bounded_share_of_their_cpus(warm_oldflame):
         shares = [(now - then) / (time.monotonic() - began)
                   for now, then in zip(seconds_used(), before)]
     assert 0.02 < max(shares) < 0.33
+
+
+@needs_root
+def test_a_reader_pauses_in_a_long_turn_and_keeps_its_class(warm_oldflame):
+    """RHEL 6 starves a thread that returns to the ordinary class."""
+    turn = preload(warm_oldflame, "long_turn", 24)
+    with started(SYSTEM_PYTHON, WORK, "outer", 100) as process, \
+            recording(warm_oldflame, "-p", process.pid, "-F", 99, "--symbolize", "remote"):
+        wait_until(lambda: turn.read_bytes()[0], "the long turn to end")
+    _, sleeps, policy = struct.unpack("3q", turn.read_bytes())
+    assert policy == os.SCHED_FIFO
+    # The kernel counts the 10 ms in ticks, and so makes them 20 at 100 Hz.
+    assert sleeps >= 8
 
 
 @pytest.mark.parametrize("is_stripped", [False, True])

@@ -3,10 +3,8 @@
 import guest
 import pprof
 from shapes import after_start_up, is_right
-from shortfall import falls_short, require
 
 SCRIPT = """
-uname -r >release
 # Naming is slow under emulation, and a stopping agent has little time for it.
 oldflame record --state-dir /tmp/state -F 499 -- shapes reading 500
 for shape in kernel reading; do shapes $shape 600000 & done
@@ -18,7 +16,7 @@ cp -r /tmp/state/history .
 """
 
 
-def test_stacks_are_whole(request):
+def test_stacks_are_whole():
     out = guest.boot(SCRIPT, {"/bin/shapes": guest.guest_program("shapes.c")})
     working = after_start_up(pprof.read(*out.glob("history/*.pb.gz")))
     whole = working.where(lambda sample: sample.whole)
@@ -27,7 +25,5 @@ def test_stacks_are_whole(request):
     assert working.count > 1000
     assert all(is_right(sample, ["kernel", "main"]) or is_right(sample, ["reading", "main"])
                for sample in whole.samples)
-    if (out / "release").read_text().startswith(("2.6.", "3.10.")):
-        request.applymarker(falls_short("under emulation, readers come late for some system calls"))
-    require(whole.count >= 0.99 * working.count,
-            working.where(lambda sample: not sample.whole).describe())
+    cut_short = working.where(lambda sample: not sample.whole)
+    assert whole.count >= 0.99 * working.count, cut_short.describe()

@@ -73,6 +73,12 @@ def test_stacks_are_right(out, case):
     assert right.count >= least * working.count, working.describe()
 
 
+def test_no_sample_is_lost(out):
+    losses = {case: re.search(r"(\d+) lost", (out / f"{case}.log").read_text())[1]
+              for case in CALLERS if not case.startswith("http")}
+    assert set(losses.values()) == {"0"}, losses
+
+
 def test_frame_pointers_alone_lead_to_main(out):
     if (out / "release").read_text().startswith("2.6."):
         pytest.skip("RHEL 6 gives timer samples no frame-pointer chain")
