@@ -9,7 +9,7 @@
 
 static struct {
     long has_ended, sleeps, policy;
-} *turn;
+} * turn;
 
 __attribute__((constructor)) static void share(void)
 {
