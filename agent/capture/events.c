@@ -64,6 +64,14 @@ static struct perf_event_attr best_attr(enum unwind_mode unwind, int64_t frequen
     return attr;
 }
 
+/* RHEL 6 and Linux 3.14 to 4.1 restart a timer on the CPU that asks. That one is then sampled twice
+ * and the event's own never. Records of context switches came after the fix. */
+static bool restarts_timers_in_place(struct perf_event_attr attr)
+{
+    attr.flags |= ATTR_CONTEXT_SWITCH;
+    return perf_accepts(perf_open, &attr);
+}
+
 static bool probe(struct events *events, const struct capture_settings *settings, int64_t frequency,
                   struct error *error)
 {
@@ -74,6 +82,8 @@ static bool probe(struct events *events, const struct capture_settings *settings
         events->quirks = quirks_find(&events->attr);
     else
         events->attr.flags &= ~(uint64_t)ATTR_SIDE_BAND;
+    events->can_restart_timers =
+        events->kind == EVENT_CPU && restarts_timers_in_place(events->attr);
     events->period_ns = (int64_t)events->attr.sample_period;
     if (events->attr.sample_type & PERF_SAMPLE_STACK_USER)
         events->wanted_copy =

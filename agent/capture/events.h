@@ -44,7 +44,7 @@ struct events {
     ARRAY(struct task_event) task_events;
     number_list side_band_fds; /* twins that bring those records, where the others may pause */
     uint64_t past_losses;      /* of events that have been replaced */
-    bool is_on;
+    bool is_on, can_restart_timers;
     bool needs_filter; /* they sample more than the target */
 };
 
@@ -71,7 +71,7 @@ void events_pause(const struct events *events, bool is_paused);
  * Rings for the former are appended. The dense events need a call of their own. */
 void events_follow_cpus(struct events *events, struct target *target);
 
-/* Gives each CPU's timer a new phase, where the kernel can (from Linux 3.14). Returns how long to
+/* Gives each CPU's timer a new phase, where the kernel can (from Linux 4.3). Returns how long to
  * wait before the next call, which is drawn at random, or NEVER. */
 int64_t events_restart_timers(const struct events *events);
 /* A CPU without ticks never ends a throttle by itself. */

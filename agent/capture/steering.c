@@ -78,7 +78,7 @@ int64_t events_time_to_fill(const struct events *events)
 
 int64_t events_restart_timers(const struct events *events)
 {
-    if (events->kind != EVENT_CPU || events->scope == SCOPE_THREADS)
+    if (!events->can_restart_timers || events->scope == SCOPE_THREADS)
         return NEVER;
     for (size_t i = 0; i < events->rings.count; i++) {
         stagger(events, i, LONG_STAGGER);

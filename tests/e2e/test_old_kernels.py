@@ -130,6 +130,15 @@ def test_cpus_that_are_offline_are_passed_over(warm_oldflame, pretend, program):
 
 
 @needs_two_cpus
+def test_a_cpu_keeps_its_timer_where_a_restart_would_move_it(warm_oldflame, pretend, program):
+    pretend(warm_oldflame, "rhel6")
+    profile, _ = record(warm_oldflame, "--", "taskset", "-c", 1, program("chain"), 2000,
+                        under=["taskset", "-c", "0"])
+    assert profile.where(lambda sample: sample.has_chain(*CHAIN)).cpu_seconds == \
+        pytest.approx(2, rel=0.15)
+
+
+@needs_two_cpus
 def test_a_new_cpu_is_sampled(warm_oldflame, pretend, program, tmp_path):
     pretend(warm_oldflame, online="0\n")
     with steered("taskset", "-c", 1, program("lives"), "waits_then_spins", 800) as target:

@@ -55,6 +55,14 @@ record kthreads -d 2
 kill $!
 echo never >"$huge/enabled"
 
+start_busy taskset 1 shapes plain
+on_first=$busy
+start_busy taskset 2 shapes-fp plain
+taskset -p 1 $$
+record each-cpu -d 3
+taskset -p 3 $$
+kill "$on_first" "$busy"
+
 start_busy shapes plain
 record host -d 1
 record pid -d 1 -p "$busy"

@@ -79,6 +79,14 @@ def test_no_sample_is_lost(out):
     assert set(losses.values()) == {"0"}, losses
 
 
+def test_each_cpu_is_sampled_by_its_own_timer(out):
+    """One program keeps each CPU busy. A timer that moved would give one of them all samples."""
+    profile = profile_of(out, "each-cpu")
+    first, second = (profile.where(comm=name).count for name in ("shapes", "shapes-fp"))
+    print(f"each-cpu: {first} and {second} samples")
+    assert first / (first + second) == pytest.approx(0.5, abs=0.15), profile.describe()
+
+
 def test_frame_pointers_alone_lead_to_main(out):
     if (out / "release").read_text().startswith("2.6."):
         pytest.skip("RHEL 6 gives timer samples no frame-pointer chain")

@@ -4,11 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -26,6 +28,7 @@ static const struct kernel {
 
 /* Copies, since oldflame's workers blank their environment. */
 static char *words, *other_files;
+static int cpu_of_event[1024];
 
 static char *copy_variable(const char *name)
 {
@@ -105,7 +108,23 @@ long syscall(long number, ...)
         return -1;
     }
     long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
-    return real(number, word[0], word[1], word[2], word[3], word[4], word[5]);
+    long result = real(number, word[0], word[1], word[2], word[3], word[4], word[5]);
+    if (number == SYS_perf_event_open && result >= 0 && result < 1024)
+        cpu_of_event[result] = (int)word[2];
+    return result;
+}
+
+/* RHEL 6 restarts a timer on the caller's CPU, so that the event's own goes unsampled. */
+int ioctl(int fd, unsigned long request, ...)
+{
+    va_list list;
+    va_start(list, request);
+    long argument = va_arg(list, long);
+    va_end(list);
+    if (has("rhel6") && request == PERF_EVENT_IOC_PERIOD && fd < 1024 &&
+        cpu_of_event[fd] != sched_getcpu())
+        return (int)syscall(SYS_ioctl, (long)fd, PERF_EVENT_IOC_DISABLE, 0L, 0L, 0L, 0L);
+    return (int)syscall(SYS_ioctl, (long)fd, request, argument, 0L, 0L, 0L);
 }
 
 int prctl(int option, ...)
