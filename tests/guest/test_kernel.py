@@ -144,7 +144,10 @@ def test_interrupts_of_an_idle_cpu_are_shown(out):
     profile = profile_of(out, "softirq")
     idle_task = profile.where(comm="swapper")
     assert idle_task.count >= LEAST_SAMPLES, profile.describe()
-    assert not [s for s in idle_task.samples if re.search("halt|idle", s.names[0])]
+    # The scheduler's softirq does real work in idle_cpu and _nohz_idle_balance.
+    idling = idle_task.where(lambda s: re.search("halt|idle", s.names[0]) and
+                             not {"__do_softirq", "handle_softirqs"} & set(s.names[1:]))
+    assert idling.count == 0, idling.describe()
     if not (out / "release").read_text().startswith("2.6."):  # which gives no callers
         # A late emulated timer fires as interrupts come back on, before the softirq's handler.
         assert idle_task.share(lambda s: "softirq" in " ".join(s.names)) > 0.5, idle_task.describe()
