@@ -185,7 +185,7 @@ def test_the_python_package_needs_no_code(warm_oldflame, packaged_python):
 def test_the_span_processor_with_the_opentelemetry_sdk(oldflame, sdk_python):
     oldflame.env.update(PYTHONPATH=str(EXAMPLES), LD_LIBRARY_PATH=str(LIBRARY.parent))
     for mode, span_of_query in [("outermost", "search"), ("every", "query")]:
-        done = oldflame("record", "-F", 499, "-o", oldflame.output, "--", sdk_python, "-B",
+        done = oldflame("record", "-F", RATE, "-o", oldflame.output, "--", sdk_python, "-B",
                         PROGRAMS / "traced.py", mode)
         assert done.returncode == 0, done.stderr
         exported, profile = json.loads(done.stdout), pprof.read(oldflame.output)
@@ -193,7 +193,7 @@ def test_the_span_processor_with_the_opentelemetry_sdk(oldflame, sdk_python):
             span = exported[span_of_query if function == "query" else function]
             samples = profile.where(lambda sample: function == next(
                 (name for name in sample.names if name in exported), None))
-            assert samples.count > 10, profile.describe()
+            assert samples.count > 100, profile.describe()
             if function == "stream":
                 assert samples.share(lambda sample: "span_id" in sample.labels) == 0
                 continue

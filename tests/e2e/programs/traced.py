@@ -18,7 +18,7 @@ tracer = provider.get_tracer("shop")
 
 
 def burn():
-    end = time.thread_time() + 0.1
+    end = time.thread_time() + 0.3
     while time.thread_time() < end:
         sum(range(2000))
 
