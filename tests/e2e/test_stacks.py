@@ -37,6 +37,19 @@ def test_lazy_binding_in_the_loader(warm_oldflame, program):
 
 
 @needs_root
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_the_way_back_from_a_signal_handler(compiler, warm_oldflame, tmp_path):
+    """The trampoline ends with its system call, so the pc lies beyond it."""
+    places = build(tmp_path / "places", "places.c", "-D_GNU_SOURCE", "-pthread", compiler=compiler)
+    profile = warm_oldflame.record("--", places, "signals_often", 1500)
+    there = profile.where(lambda sample: any("rt_sigreturn" in name for name in sample.names))
+    assert there.count >= 50, profile.describe()
+    case = Case("", None, ("signals_often", "outer", "main"))
+    assert right_share(there, case) >= 0.95, there.describe()
+    assert right_share(there.where(lambda sample: sample.whole), case) == 1, there.describe()
+
+
+@needs_root
 def test_kernel_frames_lie_above_user_frames(warm_oldflame, program):
     profile = warm_oldflame.record("--", program("places"), "system_calls", 200)
 

@@ -111,6 +111,7 @@ TEST(calls_and_the_signal_trampoline_are_recognized)
     assert_int_equal(aarch64_call_before(&code, START + 16, &target), NOT_A_CALL);
     assert_int_equal(aarch64_call_before(&code, START, &target), NOT_A_CALL);
     assert_int_equal(scan(words, COUNT_OF(words), 3, true).kind, RULE_SIGNAL_CONTEXT);
+    assert_int_equal(scan(words, COUNT_OF(words), 5, false).kind, RULE_SIGNAL_CONTEXT);
 }
 
 TEST(random_words_give_no_rule_that_points_down_the_stack)

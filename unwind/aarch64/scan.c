@@ -220,7 +220,9 @@ static bool make_rule(const struct aarch64_path *path, struct rule *rule)
 
 struct rule aarch64_scan(const struct scan_request *request)
 {
-    if (is_signal_trampoline(&request->code, request->pc))
+    /* In the system call, the pc is past the trampoline's end. */
+    if (is_signal_trampoline(&request->code, request->pc) ||
+        (!request->is_return_address && is_signal_trampoline(&request->code, request->pc - 8)))
         return (struct rule){.kind = RULE_SIGNAL_CONTEXT};
     if (request->is_return_address && request->has_foreign_calls)
         return (struct rule){.kind = RULE_NONE};

@@ -122,17 +122,28 @@ static struct rule scan_prologue(const struct scan_request *request, struct rule
     return otherwise;
 }
 
+/* mov $SYS_rt_sigreturn, %rax or %eax; syscall */
+#define LONG_TRAMPOLINE "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"
+#define SHORT_TRAMPOLINE "\xb8\x0f\0\0\0\x0f\x05"
+
 static bool is_signal_trampoline(const struct memory *code, uint64_t pc)
 {
-    /* mov $SYS_rt_sigreturn, %rax or %eax; syscall */
-    return CODE_IS(code, pc, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05") ||
-           CODE_IS(code, pc, "\xb8\x0f\0\0\0\x0f\x05");
+    return CODE_IS(code, pc, LONG_TRAMPOLINE) || CODE_IS(code, pc, SHORT_TRAMPOLINE);
+}
+
+/* In the system call, the pc is past the trampoline's end and its CFI. */
+static bool is_in_sigreturn(const struct scan_request *request)
+{
+    const struct memory *code = &request->code;
+    return !request->is_return_address &&
+           (CODE_IS(code, request->pc - (sizeof LONG_TRAMPOLINE - 1), LONG_TRAMPOLINE) ||
+            CODE_IS(code, request->pc - (sizeof SHORT_TRAMPOLINE - 1), SHORT_TRAMPOLINE));
 }
 
 struct rule x86_scan(const struct scan_request *request)
 {
     if (request->machine->word_size == 8) {
-        if (is_signal_trampoline(&request->code, request->pc))
+        if (is_signal_trampoline(&request->code, request->pc) || is_in_sigreturn(request))
             return (struct rule){.kind = RULE_SIGNAL_CONTEXT};
         /* musl starts a thread with: xor %ebp, %ebp; pop %rdi; call *%r9 */
         if (CODE_IS(&request->code, request->pc - 6, "\x31\xed\x5f\x41\xff\xd1"))

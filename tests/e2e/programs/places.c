@@ -155,6 +155,18 @@ static OWN_FRAME void signals_elsewhere(long ms)
     interrupted(ms, SA_ONSTACK);
 }
 
+static void returns_at_once(int number)
+{
+    (void)number;
+}
+
+static OWN_FRAME void signals_often(long ms)
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = returns_at_once}, NULL);
+    FOR_MS (ms, 100)
+        raise(SIGUSR1);
+}
+
 static OWN_FRAME void *worker(void *ms)
 {
     spin((long)ms);
@@ -200,4 +212,4 @@ static OWN_FRAME void stays_in_stub(long ms)
 MAIN_OF_MODES(MODE(prologues), MODE(stubs), MODE(vdso), MODE(loader), MODE(system_calls),
               MODE(sorts), MODE(allocates), MODE(realigns), MODE(never_returns), MODE(jumps),
               MODE(signals), MODE(signals_elsewhere), MODE(threads), MODE(endless),
-              MODE(stays_in_stub))
+              MODE(stays_in_stub), MODE(signals_often))
