@@ -163,8 +163,8 @@ static void returns_at_once(int number)
 static OWN_FRAME void signals_often(long ms)
 {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = returns_at_once}, NULL);
-    FOR_MS (ms, 100)
-        raise(SIGUSR1);
+    FOR_MS(ms, 100)
+    raise(SIGUSR1);
 }
 
 static OWN_FRAME void *worker(void *ms)
