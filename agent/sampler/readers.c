@@ -22,8 +22,9 @@
 #define LEAST_QUEUING (400 * NS_PER_US)
 #define MOST_QUEUING (5 * NS_PER_MS)
 /* How long the holder of the lock waits for another CPU's reader to wake, and then to answer. CPUs
- * whose timers fire together would otherwise take each other's samples early, every time. */
-#define LONGEST_WAIT_FOR_WAKE (250 * NS_PER_US)
+ * whose timers fire together would otherwise take each other's samples early, every time. A
+ * real-time one may have yielded to another of its kind, which keeps the sampled thread off too. */
+#define LONGEST_REALTIME_ANSWER (250 * NS_PER_US)
 #define LONGEST_ANSWER (20 * NS_PER_US)
 
 /* A reader takes at most this part of its CPU's time, of which so much can be saved up. */
@@ -286,6 +287,11 @@ void readers_close(struct readers *readers)
     ARRAY_FREE(readers->by_cpu);
 }
 
+static int64_t patience_for(const struct reader *reader)
+{
+    return LOAD(reader->is_realtime) ? LONGEST_REALTIME_ANSWER : LONGEST_ANSWER;
+}
+
 bool readers_were_woken_by(const struct readers *readers, int cpu, int64_t taken_at)
 {
     const struct reader *reader = reader_of(readers, cpu);
@@ -294,9 +300,7 @@ bool readers_were_woken_by(const struct readers *readers, int cpu, int64_t taken
     int64_t woke_at = LOAD(reader->woke_at);
     /* We may have seen the sample before its own reader has. */
     while (!woke_at && reader != readers->draining && cpu != readers->locking_cpu &&
-           !LOAD(reader->is_resting) &&
-           monotonic_ns() - taken_at <
-               (LOAD(reader->is_realtime) ? LONGEST_WAIT_FOR_WAKE : LONGEST_ANSWER))
+           !LOAD(reader->is_resting) && monotonic_ns() - taken_at < patience_for(reader))
         woke_at = LOAD(reader->woke_at);
     if (!woke_at || !taken_at)
         return woke_at && reader->is_realtime;
@@ -319,9 +323,9 @@ bool readers_still_hold(const struct readers *readers, int cpu, int64_t taken_at
         return has_kept_cpu(reader);
     /* A check that was under way may have looked too early. */
     const uint64_t wanted = LOAD(reader->checks) + 2;
-    const int64_t limit = monotonic_ns() + LONGEST_ANSWER;
+    const int64_t limit = monotonic_ns() + patience_for(reader);
     while (LOAD(reader->checks) < wanted)
-        if (monotonic_ns() > limit)
+        if (!LOAD(reader->woke_at) || monotonic_ns() > limit)
             return false;
     return readers_were_woken_by(readers, cpu, taken_at);
 }

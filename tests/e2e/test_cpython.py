@@ -415,6 +415,22 @@ def test_a_reader_pauses_in_a_long_turn_and_keeps_its_class(warm_oldflame):
     assert sleeps >= 8
 
 
+@needs_root
+@pytest.mark.alone
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs 2 CPUs")
+def test_one_reader_waits_for_the_answer_of_another(warm_oldflame):
+    """Where timers fire together, the first reader to wake reads both CPUs' samples."""
+    preload(warm_oldflame, "slow_answers", 8)
+    with started("taskset", "-c", 0, SYSTEM_PYTHON, WORK, "outer", 100) as first, \
+            started("taskset", "-c", 1, SYSTEM_PYTHON, WORK, "outer", 100) as second:
+        profile = warm_oldflame.record("-p", f"{first.pid},{second.pid}", "-F", 499, "-d", "2s",
+                                       "--symbolize", "remote")
+    working = profile.where(lambda sample: "outer" in sample.names)
+    in_time = working.share(lambda sample: "stack" not in sample.labels)
+    print(f"{in_time:.1%} of {working.count} were read in time")
+    assert working.count > 1500 and in_time > 0.95, profile.describe()
+
+
 @pytest.mark.parametrize("is_stripped", [False, True])
 def test_an_application_that_links_it_statically(warm_oldflame, tmp_path, is_stripped):
     folder, headers, version = run(
