@@ -156,7 +156,8 @@ def test_a_profile_that_cannot_be_set_aside_stays_in_the_spool(oldflame):
 
 
 def test_flushes_at_once_send_each_profile_once(oldflame):
-    profiles = [spool(oldflame, age=age) for age in range(30)]
+    # Ages a second apart would give one profile twice if the clock ticked between them.
+    profiles = [spool(oldflame, age=60 * minutes) for minutes in range(30)]
     with Server(lambda request: time.sleep(0.005) or 200) as server:
         command = [OLDFLAME, "flush", "--backend", f"http={server.url} name=b"]
         flushes = [subprocess.Popen(command, env=oldflame.env) for _ in range(4)]
