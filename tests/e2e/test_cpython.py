@@ -17,8 +17,8 @@ import pytest
 import pprof
 from attach import await_sampling, children_of, read_of_threads, recording
 from faults import preload
-from harness import (OWN_PID_NAMESPACE, PROGRAMS, RATE, ROOT, build, needs_root, run, started,
-                     wait_until)
+from harness import (OWN_PID_NAMESPACE, PROGRAMS, RATE, ROOT, build, needs_root, needs_two_cpus,
+                     run, started, wait_until)
 from languages import PYTHON, interpreters, label_of
 from shipping import Server, fields
 
@@ -417,7 +417,7 @@ def test_a_reader_pauses_in_a_long_turn_and_keeps_its_class(warm_oldflame):
 
 @needs_root
 @pytest.mark.alone
-@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs 2 CPUs")
+@needs_two_cpus
 def test_one_reader_waits_for_the_answer_of_another(warm_oldflame):
     """Where timers fire together, the first reader to wake reads both CPUs' samples."""
     preload(warm_oldflame, "slow_answers", 8)

@@ -1,6 +1,5 @@
 """The probe, against stand-ins for other kernels: real events, less what those would refuse."""
 
-import os
 import re
 import signal
 
@@ -8,12 +7,11 @@ import pytest
 
 import pprof
 from attach import await_sampling, finish, recording, release, steered
-from harness import OWN_PID_NAMESPACE, build, needs_root, started, wait_until
+from harness import OWN_PID_NAMESPACE, build, needs_root, needs_two_cpus, started, wait_until
 from hosts import CHAIN, chain_share, needs_x86, notes, record_verbosely as record
 
 pytest_plugins = ["host_fixtures"]
 pytestmark = needs_root
-needs_two_cpus = pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs 2 CPUs")
 
 
 @pytest.mark.parametrize("kernel", ["rhel6", "rhel7", "rhel8", "no-pmu"])
