@@ -423,7 +423,7 @@ def test_one_reader_waits_for_the_answer_of_another(warm_oldflame):
     preload(warm_oldflame, "slow_answers", 8)
     with started("taskset", "-c", 0, SYSTEM_PYTHON, WORK, "outer", 100) as first, \
             started("taskset", "-c", 1, SYSTEM_PYTHON, WORK, "outer", 100) as second:
-        profile = warm_oldflame.record("-p", f"{first.pid},{second.pid}", "-F", 499, "-d", "2s",
+        profile = warm_oldflame.record("-p", f"{first.pid},{second.pid}", "-F", 499, "-d", "4s",
                                        "--symbolize", "remote")
     working = profile.where(lambda sample: "outer" in sample.names)
     in_time = working.share(lambda sample: "stack" not in sample.labels)
