@@ -246,11 +246,11 @@ static bool open_on_threads(struct events *events, const struct plan *plan, stru
 
 /* A thread's own event starts with a whole period on each CPU, and what is left of that ends with
  * the thread. So short processes and crowds of threads go unseen, unless the CPUs do the counting.
+ * An event that records every occurrence misses none, and on CPUs would pay for other processes'.
  */
 static bool prefers_cpus(const struct events *events)
 {
-    return events->kind == EVENT_CPU || events->kind == EVENT_PAGE_FAULTS ||
-           events->kind == EVENT_MEMORY;
+    return events->kind == EVENT_CPU || events->kind == EVENT_PAGE_FAULTS;
 }
 
 static enum opening open_on_cpus(struct events *events, const struct plan *plan,

@@ -7,7 +7,7 @@ import pytest
 import pprof
 from attach import recording, release, steered
 from faults import inside
-from harness import needs_root, new_cgroup
+from harness import needs_root, new_cgroup, started
 
 MB = 1e6
 
@@ -16,9 +16,7 @@ def growth_of(oldflame, *command):
     return oldflame.record("--event", "memory", "--", *command)
 
 
-@pytest.mark.alone
 def test_a_leak_is_weighed_and_what_is_freed_is_not(warm_oldflame, program):
-    """Other tests' faults would use up the budget, and the result would be an estimate."""
     profile = growth_of(warm_oldflame, program("memory"), "mixes", 190)
     assert profile.types == ["samples/count", "memory_growth/bytes"]
     for name in ("leaks", "maps_and_keeps"):
@@ -35,6 +33,15 @@ def test_a_leak_is_found_in_a_storm_of_faults(warm_oldflame, program):
     print(profile.total("memory_growth", "leaks"), profile.total("memory_growth"))
     assert profile.total("memory_growth", "leaks", "main") == pytest.approx(190 * MB, rel=0.3)
     assert profile.total("memory_growth", "maps_and_frees") < 20 * MB
+
+
+def test_faults_of_other_processes_leave_the_result_exact(warm_oldflame, program):
+    with started(program("memory"), "faults_forever", 1):
+        done = warm_oldflame("record", "-v", "--event", "memory", "-o", warm_oldflame.output, "--",
+                             program("memory"), "mixes", 100)
+    assert "is estimated" not in done.stderr
+    profile = pprof.read(warm_oldflame.output)
+    assert profile.total("memory_growth", "leaks", "main") == pytest.approx(50 * MB, rel=0.3)
 
 
 def test_huge_pages_count_at_their_size(warm_oldflame, program):

@@ -63,6 +63,12 @@ static OWN_FRAME void storms(long mb)
     }
 }
 
+static OWN_FRAME void faults_forever(long mb)
+{
+    for (;;)
+        maps_and_frees(mb * MB);
+}
+
 static OWN_FRAME void leaks_huge_pages(long mb)
 {
     char *memory = map(mb * MB + 2 * HUGE_PAGE);
@@ -164,5 +170,6 @@ static OWN_FRAME void calls_each(long mb)
     grows_a_buffer(mb * MB);
 }
 
-MAIN_OF_MODES(MODE(mixes), MODE(storms), MODE(leaks_huge_pages), MODE(only_reads),
-              MODE(rewrites_after_a_fork), MODE(serves), MODE(spreads), MODE(calls_each))
+MAIN_OF_MODES(MODE(mixes), MODE(storms), MODE(faults_forever), MODE(leaks_huge_pages),
+              MODE(only_reads), MODE(rewrites_after_a_fork), MODE(serves), MODE(spreads),
+              MODE(calls_each))
