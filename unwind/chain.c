@@ -43,11 +43,13 @@ static bool follow(struct walker *walker, struct pointer_chain chain, size_t nex
 void walk_join_chain(struct unwinder *unwinder, const struct walk_position *start,
                      const struct memory *stack, struct pointer_chain chain, struct walk *walk)
 {
+    const enum walk_end end = walk->end;
+    /* With another end, the walk may never have begun, and then it has no position. */
+    if (end != WALK_COPY_ENDED && end != WALK_NO_CFI && end != WALK_NO_FILE)
+        return;
     const struct walk_position *at = &walk->position;
     const uint8_t fp = at->machine->tracked[0];
-    enum walk_end end = walk->end;
-    if ((end != WALK_COPY_ENDED && end != WALK_NO_CFI && end != WALK_NO_FILE) ||
-        !register_is_known(&at->registers, fp))
+    if (!register_is_known(&at->registers, fp))
         return;
     /* Retrace the kernel's steps inside the copy, up to the frame where our walk stands. */
     size_t next = 1;

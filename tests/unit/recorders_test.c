@@ -87,6 +87,31 @@ TEST(every_sample_is_kept_or_counted_as_lost)
     stream_close(stream);
 }
 
+/* RHEL 6 and 7 give one with the kernel's pc in AX, at the start of a system call. */
+TEST(the_first_sample_may_have_no_usable_registers)
+{
+    enum {
+        CODE = 0x400000,
+        SAMPLED_AX = 0,
+        SAMPLED_IP = 8
+    };
+    struct event_stream *stream = OPEN(EVENT_CPU);
+    struct intake *intake = stream->intake;
+    put_mmap(stream, PID,
+             &(struct mmap_event){.start = CODE, .end = 2 * KIB + CODE, .path = "//anon"});
+    stream_drain(stream);
+    intake->quirks.has_stale_sp = true;
+    const uint64_t registers[64] = {[SAMPLED_AX] = SPIN, [SAMPLED_IP] = CODE};
+    struct perf_record record = {.type = PERF_RECORD_SAMPLE, .pid = PID, .tid = PID};
+    record.sample = (struct perf_sample){.ip = SPIN,
+                                         .is_in_kernel = true,
+                                         .registers = registers,
+                                         .register_abi = PERF_SAMPLE_REGS_ABI_64};
+    intake_count_sample(intake, 0, &record, 1);
+    assert_int_equal(weight_at(stream, SPIN, STACK_TRUNCATED), 1);
+    stream_close(stream);
+}
+
 TEST(time_without_samples_is_counted_once_under_its_own_frame)
 {
     struct event_stream *stream = OPEN(EVENT_CPU);
@@ -213,6 +238,7 @@ TEST(one_window_holds_several_events_each_in_its_own_value)
 }
 
 RUN_TESTS(cmocka_unit_test(every_sample_is_kept_or_counted_as_lost),
+          cmocka_unit_test(the_first_sample_may_have_no_usable_registers),
           cmocka_unit_test(time_without_samples_is_counted_once_under_its_own_frame),
           cmocka_unit_test(a_wait_is_split_between_the_windows_that_it_spans),
           cmocka_unit_test(a_wait_without_a_stack_borrows_only_from_one_of_like_length),
