@@ -9,19 +9,27 @@
 #define BEST_NICE (-20)
 
 static const struct sched_param lowest = {.sched_priority = 1};
+static const struct sched_param next_to_lowest = {.sched_priority = 2};
+
+/* On RHEL 7, a thread that waits for a CPU does not take it on becoming real-time, and then no tick
+ * hands it over. It does on a change from one real-time priority to another. */
+static bool make_realtime(pid_t tid, int flags)
+{
+    sched_setscheduler(tid, SCHED_FIFO | flags, &next_to_lowest);
+    return sched_setscheduler(tid, SCHED_FIFO | flags, &lowest) == 0;
+}
 
 void priority_raise(pid_t process, pid_t tid)
 {
     /* A cgroup with no real-time share refuses even root. */
-    if (process > 0 && syscall(SYS_tgkill, process, tid, 0) == 0 &&
-        sched_setscheduler(tid, SCHED_FIFO, &lowest) != 0)
+    if (process > 0 && syscall(SYS_tgkill, process, tid, 0) == 0 && !make_realtime(tid, 0))
         setpriority(PRIO_PROCESS, (id_t)tid, BEST_NICE);
 }
 
 void priority_raise_opener(pid_t opener)
 {
     if (opener > 0)
-        sched_setscheduler(opener, SCHED_FIFO | RESET_ON_FORK, &lowest);
+        make_realtime(opener, RESET_ON_FORK);
 }
 
 bool priority_can_be_realtime(void)

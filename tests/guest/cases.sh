@@ -63,6 +63,8 @@ record each-cpu -d 3
 taskset -p 3 $$
 kill "$on_first" "$busy"
 
+raised >raised.log
+
 start_busy shapes plain
 record host -d 1
 record pid -d 1 -p "$busy"

@@ -1,12 +1,13 @@
 """oldflame's main job on the guest's kernel and glibc. cases.sh is the half that runs inside."""
 
 import re
+import statistics
 
 import pytest
 
 import guest
 import pprof
-from harness import run
+from harness import ROOT, run
 from shapes import after_start_up, is_right
 
 LEAST_RIGHT = 0.95
@@ -45,6 +46,7 @@ def out():
         "/bin/shapes-bare": guest.guest_program("shapes.c", "-g0", "-fno-unwind-tables",
                                                 "-fno-asynchronous-unwind-tables"),
         "/bin/shapes-hardened": guest.guest_program("shapes.c", HARDENING[guest.ARCH]),
+        "/bin/raised": guest.guest_program("raised.c", ROOT / "agent/privilege/priority.c"),
         "/bin/servers": guest.guest_program("servers.c", "-lssl", "-lcrypto", *gaps),
         "/etc/server.pem": key.read_text() + certificate.read_text(),
         bundle: certificate,
@@ -77,6 +79,13 @@ def test_no_sample_is_lost(out):
     losses = {case: re.search(r"(\d+) lost", (out / f"{case}.log").read_text())[1]
               for case in CALLERS if not case.startswith("http")}
     assert set(losses.values()) == {"0"}, losses
+
+
+@pytest.mark.parametrize("role", ["reader", "opener"])
+def test_a_waiting_thread_gets_the_cpu_with_its_priority(out, role):
+    """Otherwise it waits until something else wakes there, and meanwhile the rings fill."""
+    kept_waiting_us = re.findall(rf"{role} (\d+)", (out / "raised.log").read_text())
+    assert statistics.median(map(int, kept_waiting_us)) < 20000
 
 
 def test_each_cpu_is_sampled_by_its_own_timer(out):
