@@ -90,6 +90,7 @@ TEST(every_sample_is_kept_or_counted_as_lost)
 /* RHEL 6 and 7 give one with the kernel's pc in AX, at the start of a system call. */
 TEST(the_first_sample_may_have_no_usable_registers)
 {
+#ifdef __x86_64__
     enum {
         CODE = 0x400000,
         SAMPLED_AX = 0,
@@ -110,6 +111,9 @@ TEST(the_first_sample_may_have_no_usable_registers)
     intake_count_sample(intake, 0, &record, 1);
     assert_int_equal(weight_at(stream, SPIN, STACK_TRUNCATED), 1);
     stream_close(stream);
+#else
+    skip(); /* other architectures save every register */
+#endif
 }
 
 TEST(time_without_samples_is_counted_once_under_its_own_frame)
