@@ -1,5 +1,6 @@
 /* compare COMMAND...: unwinds each sample twice, with our walker and with libdwfl's, from the same
  * registers and stack bytes. Prints how many agree, and to stderr each one that does not. */
+#include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,19 +8,24 @@
 #include "tests/differential/sampled_command.h"
 
 #define RED_ZONE_SIZE 128
+#define DWARF_RBX 3
 
 enum verdict {
     SAME,
     ONLY_WE_GO_ON,
     IN_EPILOGUE,
+    FORGOT_RBX,
     DIFFERENT,
     NOT_COMPARED,
     VERDICT_COUNT
 };
 
 static const char *const verdict_names[] = {
-    "same", "same until libdwfl meets code without CFI",
-    "same until libdwfl needs a register that an epilogue has popped", "different",
+    "same",
+    "same until libdwfl meets code without CFI",
+    "same until libdwfl needs a register that an epilogue has popped",
+    "same until libdwfl needs the rbx that a callee has left alone",
+    "different",
     "not compared: no user stack, or the process had moved on"};
 
 struct comparison {
@@ -122,12 +128,34 @@ static const char *file_of(Dwfl *dwfl, uint64_t address, uint64_t *file_address)
     return dwfl_module_info(module, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 }
 
-static bool has_cfi(Dwfl *dwfl, uint64_t address)
+static Dwarf_Frame *cfi_at(Dwfl *dwfl, uint64_t address)
 {
     Dwarf_Addr bias;
     Dwarf_CFI *cfi = dwfl_module_eh_cfi(dwfl_addrmodule(dwfl, address), &bias);
-    AUTO_FREE Dwarf_Frame *frame = NULL;
-    return cfi && dwarf_cfi_addrframe(cfi, address - bias, &frame) == 0;
+    Dwarf_Frame *frame;
+    return cfi && dwarf_cfi_addrframe(cfi, address - bias, &frame) == 0 ? frame : NULL;
+}
+
+static bool has_cfi(Dwfl *dwfl, uint64_t address)
+{
+    AUTO_FREE Dwarf_Frame *frame = cfi_at(dwfl, address);
+    return frame != NULL;
+}
+
+/* Calls preserve rbx, but libdw takes it for undefined until the callee has saved it. The frame of
+ * glibc's lazy binder is based on it. */
+static bool forgets_rbx(Dwfl *dwfl, uint64_t in_callee, uint64_t in_caller)
+{
+    AUTO_FREE Dwarf_Frame *callee = cfi_at(dwfl, in_callee);
+    AUTO_FREE Dwarf_Frame *caller = cfi_at(dwfl, in_caller);
+    Dwarf_Op room[3];
+    Dwarf_Op *ops;
+    size_t count;
+    if (!callee || !caller || dwarf_frame_cfa(caller, &ops, &count) != 0 || count != 1 ||
+        ops->atom != DW_OP_bregx || ops->number != DWARF_RBX)
+        return false;
+    /* This is how it says "undefined". */
+    return dwarf_frame_register(callee, DWARF_RBX, room, &ops, &count) == 0 && ops && count == 0;
 }
 
 struct exec_search {
@@ -169,6 +197,9 @@ static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
     if (comparison->wanted_popped_slot && same == comparison->theirs.count &&
         ours->end == WALK_ROOT)
         return IN_EPILOGUE;
+    if (same >= 2 && same == comparison->theirs.count && ours->end == WALK_ROOT &&
+        forgets_rbx(dwfl, theirs[same - 2], theirs[same - 1]))
+        return FORGOT_RBX;
     const struct frame *last = &ours->frames[same ? same - 1 : 0];
     const struct module *module =
         ours->count ? modules_get(&comparison->tracker->modules, last->file) : NULL;
