@@ -4,8 +4,9 @@
 
 #include "agent/closer/closer.h"
 
-/* Looks at the sampled files that it has not seen. Returns whether a new one is slow to name. */
-bool early_finds_slow_file(const struct symbolizer *symbolizer, const struct modules *modules);
+/* Whether a file that may be slow to name has been sampled since the last call. It opens nothing,
+ * since the sampler must not wait for a disk. */
+bool early_notices_large_file(const struct modules *modules);
 
 /* For a fork of the sampler. The job's times and deadline are not used. Returns whether the cache
  * lacked anything. */

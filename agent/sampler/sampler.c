@@ -190,7 +190,7 @@ static void consider_early_naming(struct sampler *sampler)
     sampler->next_early_naming =
         tracker->now + MAX((tracker->now - job->started_at) / 2, EARLY_NAMING_INTERVAL);
     bool is_wanted = __atomic_exchange_n(&job->progress->has_named_early, false, __ATOMIC_ACQUIRE);
-    is_wanted |= early_finds_slow_file(job->storage->symbolizer, &tracker->modules);
+    is_wanted |= early_notices_large_file(&tracker->modules);
     int ends[2];
     if (!is_wanted || !channel_create(ends))
         return;

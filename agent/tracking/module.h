@@ -36,7 +36,7 @@ struct module {
     struct mapped_file last_mapping;
     ARRAY(struct held_file) held;
     bool has_looked_near;
-    bool is_judged_for_naming, is_slow_to_name; /* see closer/early.h */
+    bool is_noticed_for_naming, is_slow_to_name; /* see closer/early.h */
 
     uint32_t last_window;
     bool is_marked;

@@ -13,7 +13,8 @@ import pytest
 import pprof
 from attach import await_sampling, children_of, recording
 from faults import preload
-from harness import IS_SANITIZED, build, run, started, wait_until
+from hangs import hanging, hanging_fs, needs_fuse
+from harness import IS_SANITIZED, build, needs_root, run, started, wait_until
 from symbols import (FULL_CHAIN, SYMBOL_CHAIN, address_of, assert_chain, build_id, build_named,
                      by_build_id, name_addresses, naming_tally, split_off, write_addresses)
 
@@ -77,6 +78,23 @@ def test_a_large_program_is_read_while_the_capture_runs(is_split, oldflame, tmp_
         wait_until(lambda: any(digits in path.name and path.suffix[1:].isdigit()
                                for path in cached_files(oldflame)), "a table of lines")
     assert_chain(pprof.read(oldflame.output), FULL_CHAIN)
+
+
+@needs_root
+@needs_fuse
+def test_a_slow_search_for_a_debug_file_costs_no_samples(oldflame, tmp_path):
+    """The search comes after 2 s. The rings hold half a second at most."""
+    (tmp_path / "table.c").write_text("const char table[2 << 20] = {1};")
+    program = build_named(tmp_path, tmp_path / "table.c")
+    run("objcopy", "--strip-debug", program)
+    with hanging_fs(tmp_path, program) as (enter, mount, switches), \
+            started(*enter, program, 100000) as target, \
+            recording(oldflame, "-F", 499, "--debug-dir", mount, "-p", target.pid, under=enter), \
+            hanging(switches, ["stat"]):
+        wait_until((switches / "has_hung").exists, "the search")
+        time.sleep(2.5)
+    profile = pprof.read(oldflame.output)
+    assert "lost" not in profile.header and profile.count > 500, profile.header
 
 
 @contextlib.contextmanager

@@ -1,17 +1,21 @@
 /* hanging_fs PROGRAM SWITCHES MOUNT_POINT: serves one file, /program. While the folder SWITCHES has
- * a file with an operation's name, that operation hangs, and not even SIGKILL frees its caller. */
+ * a file with an operation's name, that operation hangs, and not even SIGKILL frees its caller.
+ * The file has_hung then appears there. */
 #define FUSE_USE_VERSION 31
 #include <errno.h>
 #include <fuse3/fuse.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int program, switches;
 
 static void hang_if_asked(const char *operation)
 {
-    while (faccessat(switches, operation, F_OK, 0) == 0)
+    while (faccessat(switches, operation, F_OK, 0) == 0) {
+        mknodat(switches, "has_hung", S_IFREG | S_IRUSR, 0);
         usleep(100000);
+    }
 }
 
 /* The kernel then asks for each page only when it is needed, and for the attributes each time. */
