@@ -194,11 +194,10 @@ static enum verdict judge(struct comparison *comparison, Dwfl *dwfl)
         return NOT_COMPARED;
     if (same && !has_cfi(dwfl, theirs[same - 1]))
         return ONLY_WE_GO_ON;
-    if (comparison->wanted_popped_slot && same == comparison->theirs.count &&
-        ours->end == WALK_ROOT)
+    const bool only_we_reach_root = same == comparison->theirs.count && ours->end == WALK_ROOT;
+    if (only_we_reach_root && comparison->wanted_popped_slot)
         return IN_EPILOGUE;
-    if (same >= 2 && same == comparison->theirs.count && ours->end == WALK_ROOT &&
-        forgets_rbx(dwfl, theirs[same - 2], theirs[same - 1]))
+    if (only_we_reach_root && same >= 2 && forgets_rbx(dwfl, theirs[same - 2], theirs[same - 1]))
         return FORGOT_RBX;
     const struct frame *last = &ours->frames[same ? same - 1 : 0];
     const struct module *module =
