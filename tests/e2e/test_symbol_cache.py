@@ -65,10 +65,16 @@ def build_large(folder, *flags, name="named"):
     return program
 
 
+def write_large_table(folder):
+    """Source that keeps a program large enough for early naming when it is stripped."""
+    source = folder / "table.c"
+    source.write_text("const char table[2 << 20] = {1};")
+    return source
+
+
 @pytest.mark.parametrize("is_split", [False, True])
 def test_a_large_program_is_read_while_the_capture_runs(is_split, oldflame, tmp_path):
-    (tmp_path / "table.c").write_text("const char table[2 << 20] = {1};")
-    program = build_large(tmp_path, tmp_path / "table.c")
+    program = build_large(tmp_path, write_large_table(tmp_path))
     digits = build_id(program)
     (tmp_path / "debug").mkdir()
     if is_split:
@@ -84,8 +90,7 @@ def test_a_large_program_is_read_while_the_capture_runs(is_split, oldflame, tmp_
 @needs_fuse
 def test_a_slow_search_for_a_debug_file_costs_no_samples(oldflame, tmp_path):
     """The search comes after 2 s. The rings hold half a second at most."""
-    (tmp_path / "table.c").write_text("const char table[2 << 20] = {1};")
-    program = build_named(tmp_path, tmp_path / "table.c")
+    program = build_named(tmp_path, write_large_table(tmp_path))
     run("objcopy", "--strip-debug", program)
     with hanging_fs(tmp_path, program) as (enter, mount, switches), \
             started(*enter, program, 100000) as target, \
